@@ -61,11 +61,12 @@ def needs(session, version):
 
 @nox.session
 def lint(session):
-    """ruff on all code, and strict mypy on the source."""
+    """ruff on all code, strict mypy on the source, and the layers of its imports."""
     install(session, NEWEST_SDK, group="lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports")
 
 
 @nox.session
@@ -116,7 +117,8 @@ def record(session):
     if not session.posargs:
         session.error("Name the version: nox -s record -- 0.2.205")
     install(session, session.posargs[0])
-    pytest(session, "tests/recorded/test_replay.py", "--record-mode=rewrite", *session.posargs[1:])
+    recorders = "tests/recorded/test_replay.py", "tests/recorded/test_frames.py::test_recording"
+    pytest(session, *recorders, "--record-mode=rewrite", *session.posargs[1:])
     session.run("python", "-m", "recorded.drift", env={"PYTHONPATH": "tests"})
     pytest(session, "tests/recorded/test_drift.py")
 

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from hookspan.agents import config, install
 from hookspan.files.watch import Watch
+from hookspan.hooks import config, install
 from hookspan.store.spans import SpanStore, StoredSpan
 from timing import command, interleaved, milliseconds
 

@@ -11,8 +11,8 @@ import pytest
 from agents.support import configure, home
 from files.repo import Repo
 from hookspan import _names as names
-from hookspan.agents import config
 from hookspan.export.destination import Destination
+from hookspan.hooks import config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

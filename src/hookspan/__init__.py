@@ -5,8 +5,8 @@ if TYPE_CHECKING:
     from .export.providers import configure
     from .export.scrubbing import ScrubbingSpanExporter
     from .privacy import Policy
+    from .sdk.client import TracedClient, instrument, query, uninstrument, wrap
     from .sdk.turns import turn_of
-    from .sdk.wrappers import TracedClient, instrument, query, uninstrument, wrap
     from .tracker.caller import context
 
 __version__ = "0.1.0"
@@ -38,7 +38,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'hookspan' has no attribute {name!r}")
         from importlib import import_module
 
-        value = globals()[name] = getattr(import_module(f"hookspan.{_HOMES.get(name, 'sdk.wrappers')}"), name)
+        value = globals()[name] = getattr(import_module(f"hookspan.{_HOMES.get(name, 'sdk.client')}"), name)
         return value
 
     def __dir__() -> list[str]:

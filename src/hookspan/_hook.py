@@ -12,7 +12,7 @@ if __name__ == "__main__":
     try:
         at = time.time_ns()
         sys.path.append(os.path.dirname(sys.path.pop(0)))
-        from hookspan.agents.hook import run
+        from hookspan.hooks.receive import run
 
         run(at, *sys.argv[1:4])
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 
 TYPE_CHECKING = False
@@ -14,6 +15,14 @@ else:
 
 MILLISECOND = 1_000_000
 SECOND = 1_000_000_000
+
+
+def parse(line: bytes | str) -> Json:
+    """The object on this line, or an empty one."""
+    try:
+        return mapping(json.loads(line))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def mapping(value: object) -> Json:

@@ -1,8 +1,8 @@
 """What an agent did, as facts that name no agent or SDK.
 
 Times are nanoseconds since the epoch. An id is unique among all the turns, subagents, calls, hooks and permission
-requests of one tracker. `owner` is the id of a turn or a subagent. Values are as the agent gave them: the tracker
-passes them through the gate.
+requests of one tracker, except that a later turn may use a call's or a response's id again. `owner` is the id of a
+turn or a subagent. Values are as the agent gave them: the tracker passes them through the gate.
 """
 
 from __future__ import annotations
@@ -46,6 +46,7 @@ class Failure:
 
 
 INTERRUPTED = Failure("interrupted", "The turn was interrupted.")
+CUT_OFF = Failure("incomplete_response", "The response broke off before its end.")
 NO_RESULT = Failure("no_result", "The agent never reported how this call ended.")
 
 
@@ -73,6 +74,11 @@ class ToolResult:
     name: str
     result: object
     failed: bool
+
+
+def text_in(parts: Sequence[Answer | ToolRequest]) -> str:
+    """What a response says to its reader."""
+    return "\n".join(part.text for part in parts if isinstance(part, Answer) and not part.reasoning)
 
 
 @_fact
@@ -167,12 +173,15 @@ class ModelRetried:
 
 @_fact
 class ToolStarted:
+    """`call_id` is the agent's id of the call, if that is not `id`."""
+
     id: str
     at: int
     owner: str
     name: str
     input: object = None
     inferred: bool = False
+    call_id: str | None = None
 
 
 @_fact

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import claude_agent_sdk
+import pytest
 
 from agents.support import stored_spans
 from hookspan.testing import ToolCall
@@ -59,6 +60,12 @@ class Runner:
     def write(self, relative, text):
         (path := self.box.home / relative).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
+
+    def add_hook(self, event, command, **more):
+        path = self.box.home / {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}[self.name]
+        settings = json.loads(path.read_text())
+        settings["hooks"].setdefault(event, []).append({"hooks": [{"type": "command", "command": command, **more}]})
+        path.write_text(json.dumps(settings))
 
     def start(self, prompt, *more):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -196,3 +203,7 @@ class Opencode2(Opencode1):
 
 RUNNERS = {runner.name: runner for runner in (Claude, Codex, Copilot, Opencode1, Opencode2)}
 AVAILABLE = list(RUNNERS) if FOLDER else ["claude"]
+
+
+def only(*names):
+    return pytest.mark.parametrize("agent", [name for name in AVAILABLE if name.startswith(names)], indirect=True)

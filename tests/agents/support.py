@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-from hookspan.agents.install import command_for
+import psutil
+
+from hookspan.hooks.install import command_for
 from hookspan.store.spans import SpanStore
 from recorded.payloads import CASSETTES, PINS
 from support import cli
@@ -55,6 +58,11 @@ def hook(*payloads, **options):
         finished(start_hook(payload, **options))
 
 
+def followers():
+    """The detached processes that this test's hooks have started."""
+    return [each for each in psutil.process_iter(["cmdline"]) if str(home()) in (each.info["cmdline"] or ())]
+
+
 def flush():
     done = subprocess.run([sys.executable, "-m", "hookspan", "flush"], capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
@@ -69,7 +77,7 @@ def stored_spans():
     store = SpanStore()
     traces = {turn.trace_id for turn, _ in store.turns(1000)}
     assert not (home() / "hooks.log").exists(), (home() / "hooks.log").read_text()
-    return sorted((span for trace in traces for span in store.trace(trace)), key=lambda span: span.start)
+    return sorted((span for trace in traces for span in store.trace(trace)), key=lambda span: (span.start, -span.end))
 
 
 def named(spans, prefix):
@@ -82,3 +90,28 @@ def outcomes(spans):
 
 def sessions(*flags):
     return json.loads(cli("sessions", "--json", *flags).stdout)
+
+
+def wait_for(condition, every=0.05):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(every)
+
+
+def tokens(span):
+    return tuple(
+        span.attributes.get(f"gen_ai.usage.{name}")
+        for name in ("input_tokens", "output_tokens", "cache_read.input_tokens")
+    )
+
+
+def tree(spans, parent=None, depth=0):
+    """One line for each span, in order of start."""
+    lines = []
+    for span in spans:
+        if span.parent_id == parent:
+            name = "chat" if span.name.startswith("chat ") else span.name
+            lines.append("  " * depth + name + (f" !{span.attributes['error.type']}" if span.failed else ""))
+            lines += tree(spans, span.span_id, depth + 1)
+    return lines

@@ -4,18 +4,16 @@ from itertools import permutations
 
 import pytest
 
-from hookspan.agents import codex
-from hookspan.agents.parts import Call, Run
+from hookspan.agents.codex.log import Rollout
 
-ABORTED = {"type": "function_call_output", "output": "Wall time: 6.3 seconds\naborted by user"}
-KILLED = {"type": "item_completed", "item": {"exit_code": 137}}
+ABORTED = {"type": "function_call_output", "call_id": "call", "output": "Wall time: 6.3 seconds\naborted by user"}
+KILLED = {"type": "item_completed", "item": {"id": "call", "exit_code": 137}}
 
 
 def outcome_after(*lines):
-    call = Call("call", Run("turn", 0, 0), 0, "Bash")
-    for at, line in enumerate(lines, 1):
-        codex._ended(call, at, line)
-    return call.outcome, call.result
+    rollout = Rollout()
+    *_, last = (entry for at, line in enumerate(lines, 1) for entry in rollout.entries({"payload": line}, at))
+    return last.outcome, last.content
 
 
 @pytest.mark.parametrize("lines", list(permutations([ABORTED, KILLED])), ids=["aborted first", "killed first"])

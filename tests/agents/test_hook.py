@@ -8,7 +8,6 @@ import sqlite3
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
@@ -33,8 +32,13 @@ from agents.support import (
     outcomes,
     sessions,
     start_hook,
+    stored_spans,
+    tree,
+    wait_for,
 )
-from hookspan.agents import backlog, install, spool
+from hookspan.agents.hook_event import HookEvent
+from hookspan.hooks import backlog, install, spool
+from hookspan.hooks.record import Record
 from hookspan.store.spans import SpanStore
 from recorded.payloads import PINS, agent_cassette
 
@@ -51,8 +55,7 @@ def spooled(*payloads):
     (home() / "seal.lock").unlink(missing_ok=True)
     (home() / "seal.lock").mkdir()
     hook(*payloads)
-    while not (home() / "hooks.log").exists():
-        time.sleep(0.01)
+    wait_for((home() / "hooks.log").exists)
     (home() / "seal.lock").rmdir()
     (home() / "hooks.log").unlink()
 
@@ -144,14 +147,14 @@ def test_64_hooks_at_once_lose_nothing():
 
 def test_events_of_the_same_nanosecond_are_both_kept():
     for _ in range(2):
-        spool.append(str(home()), {"at": 1})
+        spool.append(str(home()), Record(event=HookEvent(at=1)))
     assert len(list(spool.waiting(str(home())))) == 2
 
 
 def test_events_of_the_same_time_keep_their_order():
     for number in range(20):
-        spool.append(str(home()), {"at": 1, "number": number})
-    assert [record["number"] for _, record in spool.waiting(str(home()))] == list(range(20))
+        spool.append(str(home()), Record(event=HookEvent(at=1, exit_code=number)))
+    assert [record.event.exit_code for _, record in spool.waiting(str(home()))] == list(range(20))
 
 
 def test_what_is_delivered_twice_is_exported_once(collector):
@@ -186,13 +189,13 @@ def test_a_turn_with_no_stop_and_a_call_with_no_post_are_no_successes(ending):
     ]
 
 
-def test_work_after_a_stop_that_another_hook_refused_is_a_turn_of_its_own():
+def test_work_after_a_stop_that_another_hook_refused_is_not_lost_even_with_no_log_to_say_so():
     hook(PROMPT, STOP)
     flush()
     hook(PRE, FAILURE, STOP | {"stop_hook_active": True})
     spans = flushed()
     assert [turn.attributes["hookspan.turn.origin"] for turn in named(spans, "invoke_agent")] == ["user", "agent"]
-    assert spans[2].parent_id == spans[1].span_id
+    assert named(spans, "execute_tool")[0].parent_id == named(spans, "invoke_agent")[1].span_id
 
 
 def test_the_wait_for_a_person_has_its_own_span():
@@ -265,7 +268,7 @@ def test_a_flush_waits_for_the_one_that_is_running_and_sends_nothing_twice(colle
 
 
 def test_a_full_spool_refuses_an_event_and_says_what_to_do():
-    spool.append(str(home()), {"at": 0})
+    spool.append(str(home()), Record())
     (kept,) = (home() / "spool").iterdir()
     for number in range(1, spool.MOST_EVENTS):
         os.link(kept, kept.with_stem(f"{kept.stem}{number}"))
@@ -279,8 +282,8 @@ def test_past_the_cap_the_oldest_spans_go_and_that_is_logged(monkeypatch):
     span, kept = flushed()[0], backlog.Backlog(str(home()))
     monkeypatch.setattr(backlog, "MOST_BYTES", 200_000)
     spans = [type(span)(**vars(span) | {"span_id": f"{n:016x}"}) for n in range(1000)]
-    kept.seal(kept.sessions()[0], spans, [], 0)
-    assert [span.span_id for span in kept.next_batch(1000).values()][-1] == spans[-1].span_id
+    kept.seal(kept.sessions()[0], [backlog.Outgoing(span, {}) for span in spans], [], backlog.Progress())
+    assert [each.span.span_id for each in kept.next_batch(1000).values()][-1] == spans[-1].span_id
     assert 0 < kept.undelivered() < 1000
     assert "oldest" in (home() / "hooks.log").read_text()
 
@@ -294,3 +297,40 @@ def test_the_first_formats_still_open_and_newer_ones_are_left_alone():
     assert [span.name for span in flushed()] == ["invoke_agent claude"] * 2 + ["execute_tool Bash"]
     (newer := home() / "spool" / "2.json").write_text('{"format": 99}')
     assert (flush()[0], newer.exists(), "upgrade" in (home() / "hooks.log").read_text()) == (0, True, True)
+
+
+def test_a_redact_pattern_that_matches_call_ids_splits_and_merges_no_call():
+    configure("[policy]\nredact = ['\\d{8}']")
+    calls = [each | {"tool_use_id": id_} for id_ in ("call_11111111", "call_22222222") for each in (PRE, FAILURE)]
+    hook(PROMPT, *calls, STOP)
+    assert [call.attributes["gen_ai.tool.call.id"] for call in named(flushed(), "execute_tool")] == [
+        "call_[redacted]"
+    ] * 2
+
+
+@pytest.mark.parametrize("flushes_between", [True, False])
+def test_a_later_turn_may_use_a_call_id_again(flushes_between):
+    hook(*TURN)
+    if flushes_between:
+        flush()
+    hook(*(payload | {"prompt_id": "next"} for payload in TURN))
+    assert tree(flushed()) == ["invoke_agent claude", "  execute_tool Bash !exit_code"] * 2
+
+
+def test_with_content_off_a_permission_is_under_the_call_that_asked():
+    configure("[policy]\ncontent = false")
+    other = {"tool_use_id": "asks", "tool_input": {"command": "touch b"}}
+    asked = claude_payload("PermissionRequest", tool_name=PRE["tool_name"], tool_input=other["tool_input"])
+    hook(PROMPT, PRE, PRE | other, asked, FAILURE | other, FAILURE, STOP)
+    spans = flushed()
+    (parent,) = [span for span in spans if span.span_id == named(spans, "permission")[0].parent_id]
+    assert parent.attributes["gen_ai.tool.call.id"] == "asks"
+
+
+def test_each_session_that_ends_in_a_batch_of_opencodes_is_flushed():
+    kinds = "chat.message", "session.idle"
+    deliveries = json.loads(agent_cassette("opencode1").read_text())
+    prompt, idle = (next(d["payload"] for d in deliveries if d["payload"]["hook_event_name"] == kind) for kind in kinds)
+    batch = [each | {"sessionID": id_, "root": id_, "at": None} for id_ in "ab" for each in (prompt, idle)]
+    hook(batch, agent="opencode")
+    wait_for(lambda: sorted(span.attributes["session.id"] for span in stored_spans()) == ["a", "b"])

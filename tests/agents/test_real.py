@@ -4,36 +4,20 @@ import json
 import os
 import signal
 import sys
-import time
 
 import claude_agent_sdk
 import pytest
 
 import hookspan
-from agents.runners import AVAILABLE
-from agents.support import home, named, outcomes, sessions
+from agents.runners import only
+from agents.support import followers, home, named, outcomes, sessions, stored_spans, tokens, tree, wait_for
+from collector import attributes
 from files.repo import blame, by
 from hookspan.testing import HttpError, Reply, ToolCall
 from recorded import payloads
 from support import counts
 
-TOKENS = "input_tokens", "output_tokens", "cache_read.input_tokens"
 SECRET = "canary in the environment"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def only(*names):
-    return pytest.mark.parametrize("agent", [name for name in AVAILABLE if name.startswith(names)], indirect=True)
-
-
-def tokens(span):
-    return tuple(span.attributes.get(f"gen_ai.usage.{name}") for name in TOKENS)
 
 
 def overhear(agent):
@@ -119,7 +103,8 @@ def test_a_live_session_shows_and_what_is_cut_short_is_no_success(agent, how):
     wait_for(lambda: not sessions())
     spans = agent.spans()
     assert [turn.failed for turn in named(spans, "invoke_agent")] == [True]
-    assert outcomes(spans) in (["interrupted"], ["unknown"])
+    says_so = how == signal.SIGINT and agent.name != "opencode1"  # That one dies without a word.
+    assert outcomes(spans) == ["interrupted" if says_so else "unknown"]
 
 
 def test_identical_parallel_calls_each_get_a_span(agent):
@@ -236,19 +221,12 @@ def test_a_command_that_never_gets_a_post_hook_keeps_its_lines(agent, how):
     assert named(agent.spans(), "execute_tool")[0].attributes["hookspan.files.paths"] == ["a"]
 
 
-def add_hook(agent, event, command):
-    path = agent.box.home / {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}[agent.name]
-    settings = json.loads(path.read_text())
-    settings["hooks"][event].append({"hooks": [{"type": "command", "command": command}]})
-    path.write_text(json.dumps(settings))
-
-
 @only("claude", "codex")
 def test_a_failure_after_a_stop_that_another_hook_refused_is_not_lost(agent):
-    add_hook(agent, "Stop", "mkdir once 2>/dev/null || exit 0; echo again! >&2; exit 2")
+    agent.add_hook("Stop", "mkdir once 2>/dev/null || exit 0; echo again! >&2; exit 2")
     agent.model.script |= {"go!": ["One.", HttpError(400)], "again!": [HttpError(400)]}
     agent.run("go!")
-    assert [turn.attributes.get("error.type") for turn in named(agent.spans(), "invoke_agent")] == [None, "api_error"]
+    assert [turn.attributes.get("error.type") for turn in named(agent.spans(), "invoke_agent")] == ["api_error"]
 
 
 @only("claude")
@@ -261,7 +239,7 @@ def test_a_failure_after_a_stop_that_another_hook_refused_is_not_lost(agent):
     ],
 )
 def test_a_turn_that_claude_ends_with_no_stop_says_why(agent, event, command, kind):
-    add_hook(agent, event, command)
+    agent.add_hook(event, command)
     agent.model.script["go!"] = [agent.shell("true")] * 2
     agent.run("go!", "--max-turns=1")
     assert [turn.attributes["error.type"] for turn in named(agent.spans(), "invoke_agent")] == [kind]
@@ -273,9 +251,46 @@ def test_a_flush_that_lacks_the_agents_secrets_exports_no_text_from_its_log(agen
     agent.model.script["go!"] = [Reply(f"It is {SECRET}.", agent.shell("touch running; sleep 20"))]
     with agent.start("go!") as process:
         wait_for((agent.workspace / "running").exists)
-        time.sleep(1)  # For the agent to write its log.
+        wait_for(lambda: any(SECRET in log.read_text() for log in agent.box.home.rglob("*.jsonl")))
+        for follower in followers():
+            follower.kill()
         os.killpg(process.pid, signal.SIGKILL)
     wait_for(lambda: not sessions())
     del agent.env["SHOP_SECRET"]
     exported = json.dumps([vars(span) for span in agent.spans()])
     assert (SECRET in exported, "touch running" in exported) == (False, True)
+
+
+@only("claude", "codex")
+def test_a_turn_that_another_hook_sends_back_to_work_stays_one_trace(agent):
+    agent.add_hook("Stop", "mkdir once 2>/dev/null || exit 0; sleep 2; echo again! >&2; exit 2")
+    agent.model.script |= {"go!": ["One.", agent.shell("true"), "Two."], "again!": [agent.shell("true"), "Two."]}
+    agent.run("go!")
+    spans = agent.spans()
+    assert tree(spans) == [f"invoke_agent {agent.agent}", "  chat", "  chat", "  execute_tool Bash", "  chat"]
+    (turn,) = named(spans, "invoke_agent")
+    assert (turn.attributes["input.value"], turn.attributes["output.value"]) == ("go!", "Two.")
+
+
+@pytest.mark.parametrize("where", ["at set-up", "in the agent's settings"])
+@only("claude")
+def test_resource_attributes_reach_the_backend(agent, collector, where):
+    given = {"OTEL_RESOURCE_ATTRIBUTES": "team=payments,note=a%20b"}
+    agent.env |= given if where == "at set-up" else {}
+    agent.hookspan("setup-hooks", "--agent", "claude", "--endpoint", collector.url)
+    agent.env.pop("OTEL_RESOURCE_ATTRIBUTES", None)
+    if where != "at set-up":
+        (agent.workspace / ".claude").mkdir()
+        (agent.workspace / ".claude" / "settings.json").write_text(json.dumps({"env": given}))
+    agent.run("go!")
+    agent.hookspan("flush")
+    assert attributes(collector.resources[0].resource) == {"service.name": "claude", "team": "payments", "note": "a b"}
+
+
+def test_a_killed_agents_turn_is_delivered_with_no_flush_by_hand(agent):
+    agent.model.script["go!"] = [agent.shell("touch running; sleep 20")]
+    with agent.start("go!") as process:
+        wait_for((agent.workspace / "running").exists)
+        os.killpg(process.pid, signal.SIGKILL)
+    wait_for(lambda: outcomes(stored_spans()) == ["unknown"])
+    wait_for(lambda: not followers())

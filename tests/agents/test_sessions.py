@@ -19,7 +19,7 @@ from agents.support import (
     sessions,
     start_hook,
 )
-from hookspan.agents import process
+from hookspan.hooks import process
 
 
 def test_a_session_goes_through_its_states_and_ends_with_its_process(tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agents.support import configure, home
-from hookspan.agents import config
+from hookspan.hooks import config
 from support import cli
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "./guard é"}]}

@@ -181,6 +181,6 @@ def test_importing_is_lazy_and_a_traced_client_loads_only_what_it_needs():
         import sys, hookspan
         print(sorted(name for name in sys.modules if name.startswith(("hookspan", "opentelemetry", "claude"))))
         hookspan.TracedClient()
-        print([name for name in ("agents", "files", "store", "cli") if f"hookspan.{name}" in sys.modules])
+        print([name for name in ("hooks", "files", "store", "cli") if f"hookspan.{name}" in sys.modules])
     """
     assert run_python(code).stdout.splitlines() == ["['hookspan']", "[]"]

@@ -5,10 +5,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.trace import Link
+from opentelemetry.trace import Link, get_current_span
 
 from hookspan import Policy, ScrubbingSpanExporter
 from hookspan.testing import assert_no_leaks
+from support import hooks
 
 TOKEN = "ghp_" + "Canary12" * 5
 
@@ -51,3 +52,16 @@ def test_assert_no_leaks_names_every_place_and_refuses_to_prove_nothing():
     assert [place for place in places if f"is in {place} of" not in str(failure.value)] == []
     with pytest.raises(AssertionError, match="no spans"):
         assert_no_leaks([], [TOKEN])
+
+
+@pytest.mark.anyio
+async def test_what_a_callback_sets_on_our_own_span_is_scrubbed(stage):
+    async def note(payload, call_id, context):
+        get_current_span().set_attribute("gen_ai.tool.call.result", f"It is {TOKEN}")
+        return {}
+
+    scrubbed = InMemorySpanExporter()
+    stage.provider.add_span_processor(SimpleSpanProcessor(ScrubbingSpanExporter(scrubbed)))
+    await stage.play(hooks=hooks(Stop=note))
+    (hook,) = [span for span in scrubbed.get_finished_spans() if span.name == "hook Stop note"]
+    assert hook.attributes["gen_ai.tool.call.result"] == "It is [redacted]"

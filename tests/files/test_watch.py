@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from files.repo import Repo, blame, by
 from hookspan.files import git, snapshot, watch
 from hookspan.files.lines import aligned
-from hookspan.files.reach import may_write
+from hookspan.tools import may_write
 from support import cli
 
 CODE = "def total(cart):\n    result = 0\n\n    return result\n"

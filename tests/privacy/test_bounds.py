@@ -2,14 +2,13 @@ import base64
 import json
 import random
 import re
-from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hookspan import Policy
-from hookspan.privacy import Gate, bounds
+from hookspan.privacy import Gate
 from hookspan.privacy.scrub import Scrubber
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(299_992)).decode()
@@ -107,15 +106,6 @@ def test_every_attribute_fits_and_json_stays_valid(value, limit):
     json.loads(gate.json(value), parse_constant=pytest.fail)
     assert len(gate.json(value).encode()) <= limit
     assert len((gate.text(value) or "").encode()) <= limit
-
-
-@given(values)
-def test_the_prebuilt_encoder_and_its_fallback_write_what_json_does(value):
-    plain = Scrubber(Policy()).plain(value)
-    expected = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
-    assert bounds.dumps(plain) == expected
-    with mock.patch("json.encoder.c_make_encoder", None):
-        assert "".join(bounds._encoder()(plain, 0)) == expected
 
 
 @pytest.mark.logs

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from hookspan import Policy
 from hookspan.privacy import Gate, allowlist
-from hookspan.privacy.policy import CONTENT_VARIABLE, policy_from_environment
+from hookspan.privacy.policy import policy_from_environment
+from hookspan.privacy.switches import CONTENT_VARIABLE
 from recorded.payloads import CASSETTES
 from support import cli
 
@@ -121,3 +122,10 @@ def test_a_canary_anywhere_in_any_payload_does_not_get_out(payload, data, value,
         gate.json(gate.hook_output({"reason": value, "decision": value}, None)),
     ]
     assert "canary" not in str([*said, gate.labels(gate.unreviewed(payload))]).lower()
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, frozenset])
+def test_any_collection_under_a_secrets_name_is_masked(kind):
+    assert Policy().filter({"tool_input": {"password": kind(["hunter2"])}}) == {
+        "tool_input": {"password": "[redacted]"}
+    }

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from hookspan.agents import agent_named
+from hookspan.agents import hook_format
 from hookspan.privacy.allowlist import DROPPED, INPUT
 from recorded.payloads import ROOT, sdk_fields
 from recorded.scenarios import EVENTS
@@ -35,10 +35,10 @@ def problems(versions):
 
 
 def agent_problems(agent, version, events):
-    known = INPUT.keys() | agent_named(agent).FIELDS.keys()
+    known = INPUT.keys() | hook_format(agent).FIELDS.keys()
     return [
         f"{agent} {version} sends `{field}` in {event}, which is neither in {ALLOWLIST} "
-        f"nor in FIELDS in src/hookspan/agents/{agent}.py. Review it."
+        f"nor in FIELDS in src/hookspan/agents/{agent}/hooks.py. Review it."
         for event, fields in events.items()
         for field in sorted(fields - known)
     ]

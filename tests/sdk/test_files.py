@@ -80,7 +80,8 @@ async def test_overlapping_commands_of_two_subagents_lose_nothing(stage, repo):
     ]
     stage.model.script["right"] = [bash(f"touch ../r; {wait.format('l2')}; echo r > r; touch ../r2", id="r")]
     await stage.play(Reply(agent("left"), agent("right")), keywords=TRACK)
-    assert {*by(repo.path / "l"), *by(repo.path / "r")} <= {"l*", "r*"}
+    # Both files were written while both calls ran, so both go to whichever ended first.
+    assert (by(repo.path / "l"), by(repo.path / "r")) in [(["l*"], ["l*"]), (["r*"], ["r*"])]
     assert [stage.call(id_).attributes["hookspan.files.shared"] for id_ in "lr"] == [True, True]
 
 

@@ -82,9 +82,13 @@ async def test_callbacks_get_readable_names_and_their_own_spans_nest(stage):
 
 
 async def test_parallel_calls_each_keep_their_own_error(stage):
+    asked = []
+
     async def guard(payload, call_id, context):
         word = payload["tool_input"]["command"].split()[1]
-        await anyio.sleep(0.2 if word.endswith("1") else 0)
+        asked.append(word)
+        if word.endswith("1"):  # So that the answers come in another order than the calls.
+            await until(lambda: word.replace("1", "2") in asked)
         if word.startswith("crash"):
             raise KeyError(word)
         return verdict("deny", f"no {word}") if word.startswith("deny") else {}

@@ -7,6 +7,7 @@ from claude_agent_sdk import PermissionResultAllow, create_sdk_mcp_server, tool
 from opentelemetry import baggage, context
 
 import hookspan
+from hookspan.agents.claude.frames import TurnResult
 from hookspan.sdk.tap import Tap
 from hookspan.testing import Reply, ToolCall
 from support import OLD, agent, answer, ask, audit, bash, hooks, results, since_0_2, streamed, tree, until
@@ -112,9 +113,11 @@ async def test_a_prompt_sent_while_a_tool_runs_joins_that_turn(stage, callbacks,
 
 @pytest.mark.parametrize("lag", [0, 0.3], ids=["read at once", "results read late"])
 async def test_prompts_sent_back_to_back_are_each_accounted_for_once(stage, monkeypatch, lag):
-    monkeypatch.setattr("hookspan.sdk.turn._ON_TIME", 10**10)  # So that a late result seems on time, as if by 5 ms.
+    monkeypatch.setattr("hookspan.sdk.turns._ON_TIME", 10**10)  # So that a late result seems on time, as if by 5 ms.
     saw = Tap.saw
-    monkeypatch.setattr(Tap, "saw", lambda tap, frame: time.sleep(lag * (frame["type"] == "result")) or saw(tap, frame))
+    monkeypatch.setattr(
+        Tap, "saw", lambda tap, frame: time.sleep(lag * isinstance(frame, TurnResult)) or saw(tap, frame)
+    )
     stage.model.script["one"] = [Reply("Done.", delay=0.3)]
     async with stage.client() as client:
         for prompt in "one", "two", "three":
@@ -145,14 +148,15 @@ async def test_the_note_of_an_interrupt_is_not_taken_for_the_next_prompt(stage):
 
     async def stop(payload, call_id, context):
         stops.append(payload)
-        await anyio.sleep(3 if len(stops) == 1 else 0)
+        if len(stops) == 1:
+            await anyio.sleep_forever()
         return {}
 
     stage.model.script["two"] = [Reply("Done.", delay=0.4)]
     async with stage.client(hooks=hooks(Stop=stop)) as client:
         await client.query("one")
         await until(lambda: stops)
-        await anyio.sleep(0.3)  # For the transcript, which is where 0.1.x has the prompt's id.
+        await until(lambda: '"promptId"' in stage.transcripts())  # That is where 0.1.x has the prompt's id.
         await client.interrupt()
         await answer(client)
         await ask(client, "two")
@@ -178,12 +182,12 @@ async def test_callbacks_run_in_their_own_calls_context_with_the_current_request
         with stage.app.start_as_current_span(name) as span:
             span.set_attribute("tenant", baggage.get_baggage("tenant"))
 
-    both_running = anyio.Semaphore(0)
+    running = []
 
     @tool("look", "Looks.", {}, annotations={"readOnlyHint": True})
     async def look(arguments):
-        both_running.release()
-        await anyio.sleep(0.2)
+        running.append(arguments)
+        await until(lambda: len(running) % 2 == 0)  # Until the turn's other call runs too.
         note("in handler")
         return {"content": [{"type": "text", "text": "seen"}]}
 

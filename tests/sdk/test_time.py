@@ -6,6 +6,7 @@ import anyio
 import pytest
 from claude_agent_sdk import PermissionResultAllow
 
+from hookspan.agents.claude.frames import TaskStarted
 from hookspan.sdk.tap import Tap
 from hookspan.testing import Reply, ToolCall
 from support import agent, answer, audit, bash, hooks, seconds, since_0_2, until
@@ -61,7 +62,7 @@ async def test_a_subagent_that_is_heard_of_late_keeps_its_duration(stage, monkey
     saw = Tap.saw
 
     def late(tap, frame):
-        time.sleep(1.5 if frame.get("subtype") == "task_started" else 0)
+        time.sleep(1.5 if isinstance(frame, TaskStarted) else 0)
         saw(tap, frame)
 
     monkeypatch.setattr(Tap, "saw", late)

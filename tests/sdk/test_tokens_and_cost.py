@@ -4,7 +4,7 @@ import pytest
 from claude_agent_sdk import InMemorySessionStore
 
 import hookspan
-from hookspan.sdk.transcript import Transcript
+from hookspan.agents.claude.transcript import Transcript
 from hookspan.testing import HttpError, Reply, Text, Thinking, ToolCall
 from support import (
     LOSES_SUBAGENT_COUNTS,
@@ -123,15 +123,13 @@ async def test_a_resumed_session_pays_and_shows_only_what_is_new(stage, how):
         first = await ask(client, "first")
     resume = {"continue_conversation": True} if "continue" in how else {"resume": first.session_id}
     async with stage.client(**resume, **store, fork_session="fork" in how) as client:
-        await ask(client, "second")
+        second = await ask(client, "second")
     stage.assert_chats_match_what_was_served()
     stage.assert_turns_add_up_to_what_was_served()
     assert len(stage.all("execute_tool")) == 2
-    price = [
-        cost / turn.attributes["gen_ai.usage.input_tokens"]
-        for cost, turn in zip(costs(stage), stage.turns, strict=True)
-    ]
-    assert price[1] == pytest.approx(price[0], rel=0.4)
+    totalled = sum(model["outputTokens"] for model in second.model_usage.values())
+    carried_over = first.total_cost_usd if totalled > stage.turns[1].attributes["gen_ai.usage.output_tokens"] else 0
+    assert costs(stage) == pytest.approx([first.total_cost_usd, second.total_cost_usd - carried_over])
 
 
 @since_0_2("holds back the first result")
@@ -189,7 +187,7 @@ async def test_a_count_that_comes_after_a_subagents_block_was_written_is_exact_o
 
 @pytest.mark.skipif(not LOSES_SUBAGENT_COUNTS, reason="newer CLIs write a response's blocks together")
 async def test_a_subagent_whose_last_block_is_written_late_keeps_its_whole_answer(stage, monkeypatch):
-    records, held = Transcript._records, []
+    records, held = Transcript._entries, []
 
     def lagging(transcript, line):
         if line.get("type") == "assistant" and '"second"' in json.dumps(line["message"]):
@@ -197,13 +195,13 @@ async def test_a_subagent_whose_last_block_is_written_late_keeps_its_whole_answe
             return []
         return records(transcript, line)
 
-    monkeypatch.setattr(Transcript, "_records", lagging)
-    monkeypatch.setattr("hookspan.sdk.thread._PATIENCE", 10**11)
+    monkeypatch.setattr(Transcript, "_entries", lagging)
+    monkeypatch.setattr("hookspan.sdk.conversation._PATIENCE", 10**11)
     stage.model.script |= {"go!": [agent("count")], "count": [Reply("first", Text("second", delay=0.5))]}
     async with stage.client() as client:
         await ask(client)
         await until(lambda: held)
         ((transcript, line),) = held
-        transcript.read = lambda: records(transcript, line)
+        monkeypatch.setattr(Transcript, "read", lambda each: records(each, line) if each is transcript else [])
         await until(lambda: stage.all("invoke_agent general-purpose"))
     assert stage.one("invoke_agent general-purpose").attributes["output.value"] == "first\nsecond"

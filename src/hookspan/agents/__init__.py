@@ -1,9 +1,13 @@
-"""Traces agent CLIs through their command hooks.
+"""What each agent says, as typed values. Nothing here starts a process, touches the spool or makes a span.
 
-    hook -> spool -> flush: backlog -> story (with the agent's own log) -> seal -> backlog -> OTLP or the local store
+An agent has up to two formats, each with one reader in the agent's own package:
 
-Each agent's module turns its payloads into Claude Code's words, reads its log, and says where its hooks go. The
-modules that a hook loads import little, since the agent waits for it.
+    its hook payloads   `hooks.translate`   ->  `hook_event.HookEvent`
+    its log             `log.read`          ->  the entries in `entries`
+
+Claude Code has a third, the frames that it sends to the SDK (`claude.frames`).
+
+An agent waits for its command hooks, so each `hooks` module imports little: no `dataclasses`, `typing` or `logging`.
 """
 
 from __future__ import annotations
@@ -12,28 +16,48 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
     from typing import Any, Protocol
 
     from .._json import Json
-    from .install import HooksFile
-    from .story import Story
+    from .entries import Entry
+    from .hook_event import HookEvent
+    from .hooks_file import Command, HooksFile
 
-    class Agent(Protocol):
+    class HookFormat(Protocol):
         # The top-level fields that the allowlist has no word for, and what becomes of each.
         FIELDS: Mapping[str, str]
 
-        def translate(self, payload: Json, event: str) -> dict[str, Any] | None: ...
-        def read_log(self, story: Story) -> None: ...
+        def translate(self, payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
+            """`event` is the name from the hook's arguments. None means that the payload is of no interest."""
+
         def home(self) -> str: ...
-        def hooks_file(self, command: list[str]) -> HooksFile: ...
+        def hooks_file(self, command: Command) -> HooksFile: ...
+
+    class LogFormat(Protocol):
+        # Whether the log says when a turn is really over, which a Stop hook cannot know.
+        MARKS_ENDINGS: bool
+
+        def read(self, path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
+            """Each entry from `since` on, with the id of its subagent. `subagents` has the logs that hooks named."""
 
 
 NAMES = ("claude", "codex", "copilot", "opencode")
 
 
-def agent_named(name: str) -> Agent:
-    if name not in NAMES:
-        raise ValueError(f"Unknown agent {name!r}; hookspan knows {', '.join(NAMES)}.")
-    __import__(f"{__name__}.{name}")
-    return sys.modules[f"{__name__}.{name}"]
+def hook_format(agent: str) -> HookFormat:
+    module: HookFormat = _module(agent, "hooks")
+    return module
+
+
+def log_format(agent: str) -> LogFormat | None:
+    module: LogFormat | None = None if agent == "opencode" else _module(agent, "log")
+    return module
+
+
+def _module(agent: str, part: str) -> Any:
+    if agent not in NAMES:
+        raise ValueError(f"Unknown agent {agent!r}; hookspan knows {', '.join(NAMES)}.")
+    name = f"{__name__}.{agent}.{part}"
+    __import__(name)
+    return sys.modules[name]

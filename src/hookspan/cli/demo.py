@@ -6,7 +6,8 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from .. import _names as names
-from ..privacy.policy import captures_content, policy_from_environment
+from ..privacy.policy import policy_from_environment
+from ..privacy.switches import captures_content
 from .output import console, explained, fail, plain
 from .waterfall import draw
 
@@ -31,7 +32,7 @@ def demo() -> None:
     with explained():
         policy = policy_from_environment()
         # Settled now, because the sandbox hides the `OTEL_*` variables.
-        policy = policy_from_environment(content=captures_content(policy))
+        policy = policy_from_environment(content=captures_content(policy.content))
         telemetry = configure(service_name="hookspan-demo", policy=policy)
     memory = InMemorySpanExporter()
     if isinstance(telemetry.tracer_provider, TracerProvider):
@@ -57,7 +58,7 @@ async def _run() -> dict[str, Any]:
     """Returns what the PostToolUseFailure hook received."""
     from claude_agent_sdk import HookMatcher
 
-    from ..sdk.wrappers import TracedClient
+    from ..sdk.client import TracedClient
     from ..testing import Reply, Sandbox, ScriptedModel, ToolCall
 
     received: dict[str, Any] = {}

@@ -9,7 +9,8 @@ from typing import Any
 
 import typer
 
-from ..agents import NAMES, agent_named, config
+from ..agents import NAMES
+from ..hooks import config
 from ..privacy.allowlist import INPUT, OUTPUT
 from ..store.database import home
 from .output import AsJson, ago, explained, plain, print_json, print_table
@@ -18,8 +19,8 @@ from .setup import TRUST, found
 
 def doctor(as_json: AsJson = False) -> None:
     """Say whether each agent's hooks are installed, trusted and firing, and whether the endpoint answers."""
-    from ..agents.backlog import Backlog
-    from ..agents.sending import Sender
+    from ..hooks.backlog import Backlog
+    from ..hooks.deliver import Sender
 
     folder = str(home())
     with explained():
@@ -51,11 +52,11 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 def _check(folder: str, name: str, is_present: bool, seen: int | None) -> dict[str, Any]:
-    from ..agents import install
-    from ..agents.trust import codex_trusts
+    from ..hooks import install
+    from ..hooks.trust import codex_trusts
 
     hooks, trusted, advice = "agent not found", None, None
-    file = agent_named(name).hooks_file(install.command_for(folder, name))
+    file = install.hooks_file(folder, name)
     try:
         present = install.read(file.path)
         if file.wanted(present, remove=True) != present:

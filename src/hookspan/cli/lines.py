@@ -63,10 +63,10 @@ def _ledger() -> Ledger:
     from ..files.ledger import Ledger
 
     ledger = Ledger(folder := home())
-    with ledger.reading() as book:
-        is_behind = book.has_loose_ends() and (folder / "spool").exists()
+    with ledger.reading() as records:
+        is_behind = records.has_loose_ends() and (folder / "spool").exists()
     if is_behind:  # The flush of an agent CLI names its calls, and ends those that were cut short.
-        from ..agents import flush
+        from ..hooks import flush
 
         flush.seal(str(folder))
     return ledger

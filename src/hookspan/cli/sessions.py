@@ -37,19 +37,24 @@ def sessions(
 def flush() -> None:
     """Export the agent CLIs' finished turns now. Waits for a flush that is running."""
     with explained():
-        from ..agents import flush
+        from ..hooks import flush
 
         sent = flush.flush(str(home()))
     print(f"Delivered {sent} spans." if sent else "Nothing is waiting.")
 
 
 def _listed(everything: bool) -> list[dict[str, Any]]:
-    from ..agents.backlog import Backlog
+    from ..hooks.backlog import Backlog
+    from ..hooks.sources import timeline_of
 
-    backlog, listed = Backlog(str(home())), []
+    folder = str(home())
+    backlog = Backlog(folder)
+    listed = []
     backlog.take_in()
     for session in backlog.sessions():
-        state = "ended" if session.is_over else backlog.story(session)[0].state
+        state = "ended"
+        if not session.is_over:
+            state = timeline_of(folder, session, list(backlog.records(session).values())).state
         if everything or state != "ended":
             about = {"agent": session.agent, "session_id": session.id, "folder": session.folder, "state": state}
             listed.append({**about, "pid": session.pid, "last_event": session.seen / 1e9})

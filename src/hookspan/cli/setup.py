@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ..agents import NAMES, agent_named, config
+from ..agents import NAMES, hook_format
+from ..hooks import config
 from ..store.database import home
 from .output import explained, fail, plain
 
@@ -27,25 +28,28 @@ def setup_hooks(
     remove: Annotated[bool, typer.Option("--remove", help="Take hookspan's hooks out again.")] = False,
 ) -> None:
     """Install user-level hooks that trace agent CLIs."""
-    from ..agents import install
     from ..export.destination import Destination
+    from ..hooks import install
+    from ..hooks.sealing import resource_attributes
 
     if sys.platform == "win32":
         fail("Command hooks need Linux or macOS. On Windows, use WSL.")
     folder, problems = str(home()), []
     with explained():
-        chosen = {name: agent_named(name) for name in agents or (NAMES if remove else found())}
+        chosen = {name: hook_format(name) for name in agents or (NAMES if remove else found())}
         if not chosen:
             fail(f"None of {', '.join(NAMES)} was found. Name one with --agent.")
         if not remove:
             if endpoint:
                 Destination(endpoint, protocol=config.load(folder).get("protocol", "http")).url("traces")
             values: dict[str, object] = {"endpoint": endpoint, "track_files": track_files}
+            if attributes := resource_attributes(os.environ.get("OTEL_RESOURCE_ATTRIBUTES")):
+                values["resource_attributes"] = config.load(folder).get("resource_attributes", {}) | attributes
             given = {name: value for name, value in values.items() if value is not None}
             _apply("settings", config.path_in(folder), config.changed(folder, given), dry_run)
-    for name, agent in chosen.items():
+    for name in chosen:
         try:
-            file = agent.hooks_file(install.command_for(folder, name))
+            file = install.hooks_file(folder, name)
             changed = _apply(name, file.path, file.wanted(install.read(file.path), remove), dry_run)
             if name == "codex" and changed and not remove:
                 print(TRUST)
@@ -58,11 +62,11 @@ def setup_hooks(
 
 
 def found() -> list[str]:
-    return [name for name in NAMES if shutil.which(name) or os.path.isdir(agent_named(name).home())]
+    return [name for name in NAMES if shutil.which(name) or os.path.isdir(hook_format(name).home())]
 
 
 def _apply(name: str, path: str, wanted: bytes | None, dry_run: bool) -> bool:
-    from ..agents import install
+    from ..hooks import install
 
     present = install.read(path)
     if present == wanted:

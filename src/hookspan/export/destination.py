@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
+
+from opentelemetry.util.re import parse_env_headers
 
 from .._faults import warn_once
 
@@ -18,22 +20,26 @@ _TRACES_PATH = "/v1/traces"
 
 @dataclass(frozen=True)
 class Destination:
-    """What is None is left to the official exporters, which read the environment themselves."""
+    """What is None comes from `env`. A `signal` is "traces" or "metrics"."""
 
     endpoint: str | None = None
     headers: Mapping[str, str] | None = None
     protocol: str | None = None
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
 
     def kind(self, signal: str) -> str:
         """One of "otlp", "console", "none" and, for traces with nowhere else to go, "store"."""
         if self.endpoint and signal == "traces":
             return "otlp"
-        shared = self.endpoint or _variable("METRICS_ENDPOINT") or _variable("ENDPOINT") or ""
-        otlp = "none" if signal == "metrics" and shared.rstrip("/").endswith(_TRACES_PATH) else "otlp"
+        shared = self.endpoint or self.setting("ENDPOINT", "metrics") or ""
+        is_for_traces_only = signal == "metrics" and urlsplit(shared).path.rstrip("/").endswith(_TRACES_PATH)
+        otlp = "none" if is_for_traces_only else "otlp"
         variable = f"OTEL_{signal.upper()}_EXPORTER"
-        named = [name.strip() for name in os.environ.get(variable, "").lower().split(",") if name.strip()]
+        named = [name.strip() for name in self.env.get(variable, "").lower().split(",") if name.strip()]
+        if not named and self.url(signal):
+            return otlp
         if not named:
-            return otlp if self.url(signal) else "store" if signal == "traces" else "none"
+            return "store" if signal == "traces" else "none"
         # The variable is shared with the application's other tools, so a name that is not ours is no mistake.
         chosen = next((kind for kind in ("otlp", "console") if kind in named), "none")
         if skipped := [name for name in named if name not in (chosen, "none")]:
@@ -41,32 +47,42 @@ class Destination:
         return otlp if chosen == "otlp" else chosen
 
     def url(self, signal: str) -> str | None:
-        specific = None if self.endpoint else _variable(f"{signal.upper()}_ENDPOINT")
-        url = specific or self.endpoint or _variable("ENDPOINT")
+        specific = None if self.endpoint else self._variable(f"{signal.upper()}_ENDPOINT")
+        url = specific or self.endpoint or self._variable("ENDPOINT")
         if url is None or self.transport(signal) == "grpc":
             return url
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError(f"The OTLP endpoint {url!r} must be a URL, such as http://localhost:4318.")
-        return specific or f"{url.rstrip('/').removesuffix(_TRACES_PATH)}/v1/{signal}"
+        base = parts.path.rstrip("/").removesuffix(_TRACES_PATH)
+        return specific or parts._replace(path=f"{base}/v1/{signal}").geturl()
 
     def transport(self, signal: str) -> str:
-        protocol = self.protocol or _variable(f"{signal.upper()}_PROTOCOL") or _variable("PROTOCOL") or "http"
+        protocol = self.protocol or self.setting("PROTOCOL", signal) or "http"
         if protocol.lower() not in _PROTOCOLS:
             raise ValueError(f"The OTLP protocol {protocol!r} is not supported: use http/protobuf or grpc.")
         return _PROTOCOLS[protocol.lower()]
 
-    def otlp_exporter(self, signal: str, **options: Any) -> Any:
-        transport, (module, name) = self.transport(signal), _CLASSES[signal].split(".")
-        try:
-            exporter = getattr(import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name)
-        except ImportError as error:
-            if transport == "grpc":
-                raise ImportError("OTLP over gRPC needs hookspan's `grpc` extra: install hookspan[grpc].") from error
-            raise
-        headers = {name.lower(): value for name, value in self.headers.items()} if self.headers else None
-        return exporter(endpoint=self.url(signal), headers=headers, **options)
+    def all_headers(self, signal: str) -> dict[str, str]:
+        """The variables' headers hold a key for the variables' endpoint, so they go to no other."""
+        theirs = self.setting("ENDPOINT", signal)
+        is_elsewhere = self.endpoint and theirs and origin_of(theirs) != origin_of(self.endpoint)
+        from_env = {} if is_elsewhere else parse_env_headers(self.setting("HEADERS", signal) or "", liberal=True)
+        return {**from_env, **{name.lower(): value for name, value in (self.headers or {}).items()}}
+
+    def otlp_exporter(self, signal: str) -> Any:
+        module, name = _CLASSES[signal].split(".")
+        exporter = getattr(import_module(f"opentelemetry.exporter.otlp.proto.{self.transport(signal)}.{module}"), name)
+        return exporter(endpoint=self.url(signal), headers=self.all_headers(signal))
+
+    def setting(self, name: str, signal: str) -> str | None:
+        """`OTEL_EXPORTER_OTLP_<name>`, unless the signal has its own."""
+        return self._variable(f"{signal.upper()}_{name}") or self._variable(name)
+
+    def _variable(self, name: str) -> str | None:
+        return self.env.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip() or None
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip() or None
+def origin_of(url: str) -> str:
+    """The host and port. A gRPC endpoint may have no scheme."""
+    return urlsplit(url if "//" in url else f"//{url}").netloc.rpartition("@")[2].lower()

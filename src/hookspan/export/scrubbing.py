@@ -17,13 +17,12 @@ from opentelemetry.trace import Link, Status
 
 from .. import _names as names
 from .._faults import contained
-from ..privacy import Gate, Policy, traces
+from ..privacy import Gate, Policy, gated
 from ..privacy.paths import PROJECT
 from ..privacy.policy import policy_from_environment
 from ..privacy.scrub import Scrubber
 from ..privacy.secrets import REDACTED, is_telling
 
-_GATED = frozenset(value for name, value in vars(names).items() if name.isupper() and isinstance(value, str))
 # Where other tracers put content.
 _CONTENT_PREFIXES = (
     "gen_ai.prompt.",
@@ -69,15 +68,12 @@ class ScrubbingSpanExporter(SpanExporter):
     @contained
     def _scrubbed(self, span: ReadableSpan) -> ReadableSpan:
         gate, scope = self._gate, span.instrumentation_scope
-        scrubbers = (*traces.scrubbers_of(span.context.trace_id if span.context else 0), gate.scrubber)
+        scrubbers = (*gated.scrubbers_of(span.context.trace_id if span.context else 0), gate.scrubber)
         attributes = _as_dict(span.attributes)
-        # Our own attributes have passed a gate, but a callback can add to its span, and this policy can be stricter.
-        is_gated = scope is not None and scope.name == names.SCOPE and gate.content and not gate.policy.redact
+        # A callback can set anything on our span, and this policy can be stricter than the one of the span's gate.
+        is_gated = gate.content and not gate.policy.redact and gated.is_vouched_for(attributes)
         if not is_gated:
-            attributes = self._attributes(attributes, scrubbers) | self._json_attributes(span)
-        elif not _GATED.issuperset(attributes):
-            added = {name: attributes.pop(name) for name in list(attributes) if name not in _GATED}
-            attributes |= self._attributes(added, scrubbers)
+            attributes = self._attributes(attributes, scrubbers) | self._json_attributes(span, scrubbers)
         status = span.status
         if status.description:
             status = Status(status.status_code, _scrub(status.description, scrubbers) if gate.content else None)
@@ -107,20 +103,25 @@ class ScrubbingSpanExporter(SpanExporter):
         }
         return dict(_scrub(kept, scrubbers))
 
-    def _json_attributes(self, span: ReadableSpan) -> dict[str, Any]:
+    def _json_attributes(self, span: ReadableSpan, scrubbers: Sequence[Scrubber]) -> dict[str, Any]:
         """Our JSON is scrubbed value by value, since a pattern that matched across its quotes would break it."""
-        scope, attributes = span.instrumentation_scope, span.attributes or {}
-        gate, is_hook, found = self._gate, names.HOOK_EVENT in attributes, {}
-        if not (scope and scope.name == names.SCOPE and (gate.content or is_hook)):
+        scope = span.instrumentation_scope
+        attributes = span.attributes or {}
+        gate = self._gate
+        if not (scope and scope.name == names.SCOPE and (gate.content or names.HOOK_EVENT in attributes)):
             return {}
+        found = {}
         for name in names.CONTENT.intersection(attributes):
             with suppress(ValueError, TypeError, RecursionError):
-                value = json.loads(str(attributes[name]))
-                if gate.content and isinstance(value, (dict, list)):
-                    found[name] = gate.json(value) or "null"
-                elif isinstance(value, dict) and name in (names.INPUT_VALUE, names.OUTPUT_VALUE):  # Its metadata stays.
-                    kept = gate.hook_input(value) if name == names.INPUT_VALUE else gate.hook_output(value, None)
-                    found[name] = gate.json(kept) or "null"
+                value = clean = json.loads(attributes[name])  # type: ignore[arg-type]
+                if not gate.content and isinstance(value, dict) and name in (names.INPUT_VALUE, names.OUTPUT_VALUE):
+                    # A hook keeps its metadata.
+                    clean = gate.hook_input(value) if name == names.INPUT_VALUE else gate.hook_output(value, None)
+                elif not (gate.content and isinstance(value, (dict, list))):
+                    continue
+                for scrubber in scrubbers:
+                    clean = scrubber.plain(clean)
+                found[name] = attributes[name] if clean == value else gate.bounded(clean) or "null"
         return found
 
     def _resource(self, resource: Resource) -> Resource:

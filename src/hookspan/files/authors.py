@@ -6,7 +6,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from .ledger import HUMAN, Book, Version
+from .ledger import HUMAN, OpenLedger, Version
 from .lines import Lines, aligned, gist, identity, is_akin, is_telling, tally
 
 
@@ -16,12 +16,14 @@ class Authors:
     Without it, only a file that has left the working tree is looked at as another's former name, which is quicker.
     """
 
-    def __init__(self, book: Book, checkout: str, content: Callable[[str], Lines | None] | None = None) -> None:
-        self._book, self._checkout, self._content = book, checkout, content
+    def __init__(
+        self, records: OpenLedger, checkout: str, content: Callable[[str], Lines | None] | None = None
+    ) -> None:
+        self._records, self._checkout, self._content = records, checkout, content
         self._gists: dict[str, frozenset[int]] | None = None
 
     def of(self, path: str, lines: Lines) -> list[int]:
-        versions, ours = self._book.versions(self._checkout, path) if lines else [], gist(lines)
+        versions, ours = self._records.versions(self._checkout, path) if lines else [], gist(lines)
         if ours and not any(is_akin(gist(version.lines), ours) for version in versions):
             versions += self._before_a_rename(path, ours)
         authors: list[int | None] = [None] * len(lines)
@@ -37,14 +39,14 @@ class Authors:
         return [author or HUMAN for author in authors]
 
     def _before_a_rename(self, path: str, ours: frozenset[int]) -> list[Version]:
-        book, checkout, content = self._book, self._checkout, self._content
+        records, checkout, content = self._records, self._checkout, self._content
         if self._gists is None:
-            paths = [p for p in book.paths(checkout) if content or not os.path.lexists(os.path.join(checkout, p))]
-            self._gists = {p: gist(book.versions(checkout, p, 1)[0].lines) for p in paths}
+            paths = [p for p in records.paths(checkout) if content or not os.path.lexists(os.path.join(checkout, p))]
+            self._gists = {p: gist(records.versions(checkout, p, 1)[0].lines) for p in paths}
         akin = {p: theirs for p, theirs in self._gists.items() if p != path and is_akin(theirs, ours)}
         for former in sorted(akin, key=lambda p: -len(akin[p] & ours))[:10]:
             if not (content and is_akin(akin[former], gist(content(former) or ()))):  # Else ours is a copy.
-                return book.versions(checkout, former)
+                return records.versions(checkout, former)
         return []
 
 

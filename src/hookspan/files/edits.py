@@ -77,8 +77,10 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
     if not stamps:
         return []
     remember(git.root, ledger, stamps)
-    with ledger.reading() as book:
-        contents = book.contents([each for path in stamps for each in (stamps[path], before.dirty.get(path)) if each])
+    with ledger.reading() as records:
+        contents = records.contents(
+            [each for path in stamps for each in (stamps[path], before.dirty.get(path)) if each]
+        )
     ends = (commit for step in history.steps + history.stashed for commit in (step.old, step.new))
     commits = [commit for commit in {before.head, *history.sources, *ends} if commit]
     wanted = [(commit, path) for commit in commits for path in stamps]

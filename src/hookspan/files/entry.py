@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .authors import Authors
 from .edits import Edit
-from .ledger import HUMAN, Book, Version, author
+from .ledger import HUMAN, OpenLedger, Version, author
 from .lines import aligned, identity, is_telling, renames
 
 
@@ -47,7 +47,7 @@ class _Removed:
 
 
 def enter(
-    book: Book,
+    records: OpenLedger,
     root: str,
     heads: tuple[str | None, str | None],
     made: list[Edit],
@@ -61,7 +61,7 @@ def enter(
     """
     gone = {edit.path: edit.before for edit in made if edit.is_gone}
     renamed = renames(gone, {edit.path: edit.after for edit in made if edit.is_new})
-    known, removed, plans, origins = Authors(book, root), _Removed(), [], set(renamed.values())
+    known, removed, plans, origins = Authors(records, root), _Removed(), [], set(renamed.values())
     for edit in made:
         changes.paths.append(edit.path)
         check()
@@ -80,11 +80,11 @@ def enter(
         check()
         authors = _authors(known, edit, kept, removed, edit.path in shared, changes)
         if any(authors):
-            last = next(iter(book.versions(root, edit.path, 1)), None)
+            last = next(iter(records.versions(root, edit.path, 1)), None)
             # An earlier version stays if it may have been committed, or has lines that an undo could bring back.
             is_outgrown = last and last.lines == edit.before and len(kept) == len(edit.before)
             replaced = last.id if last and is_outgrown and last.head == heads[0] == heads[1] else 0
-            book.add_version(root, edit.path, Version(replaced, heads[0], edit.after, tuple(authors)))
+            records.add_version(root, edit.path, Version(replaced, heads[0], edit.after, tuple(authors)))
 
 
 def _authors(

@@ -73,17 +73,17 @@ class Ledger:
         self._database = Database(Path(home, "lines.db"), _MIGRATIONS, patience)
 
     @contextmanager
-    def writing(self) -> Iterator[Book]:
+    def writing(self) -> Iterator[OpenLedger]:
         with self._database.writing() as db:
-            yield Book(db)
+            yield OpenLedger(db)
 
     @contextmanager
-    def reading(self) -> Iterator[Book]:
+    def reading(self) -> Iterator[OpenLedger]:
         with self._database.reading() as db:
-            yield Book(db)
+            yield OpenLedger(db)
 
 
-class Book:
+class OpenLedger:
     """The ledger while it is open. Paths are stored as bytes, since they need not be valid text."""
 
     def __init__(self, db: sqlite3.Connection | None) -> None:

@@ -8,20 +8,10 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .. import tools
 from .._json import mapping, string
-from .._shell import only_reads
 from .git import checkout_of
 
-# Of all four agents. A subagent's calls are watched one by one.
-READ_ONLY = (
-    *("Read", "Glob", "Grep", "LSP", "WebFetch", "WebSearch", "ToolSearch", "Skill", "TodoWrite", "AskUserQuestion"),
-    *("Agent", "Task", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "SendMessage"),
-    *("EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "StructuredOutput"),
-    *("spawn_agent", "wait_agent", "send_input", "close_agent", "update_plan", "view_image", "request_user_input"),
-    *("view", "list", "subagent", "question", "ask_user", "web_fetch", "report_intent", "read_agent", "list_agents"),
-)
-_READ_ONLY = frozenset(map(str.lower, READ_ONLY))
-_FILE_TOOLS = ("write", "edit", "multiedit", "notebookedit", "create", "apply_patch", "patch")
 _PATH_FIELDS = ("file_path", "notebook_path", "filePath", "path")
 _PATCH_HEADER = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
 _USES_HISTORY = re.compile(r"\b(?:checkout|switch|restore|reset|merge|pull|rebase|cherry-pick|revert|stash|show)\b")
@@ -39,16 +29,11 @@ class Reach:
     revisions: list[str] = field(default_factory=list)
 
 
-def may_write(tool: str, input_: object) -> bool:
-    is_shell = tool.lower() in ("bash", "shell")
-    return tool.lower() not in _READ_ONLY and not (is_shell and only_reads(mapping(input_).get("command")))
-
-
 def reach_of(tool: str, input_: object, cwd: str, folders: Iterable[str]) -> Reach:
     """`folders` are others that the agent is known to work in."""
     fields, reach = mapping(input_), Reach()
     named = [path for name in _PATH_FIELDS if (path := string(fields.get(name)))]
-    if tool.lower() in _FILE_TOOLS:
+    if tools.is_file_writer(tool):
         texts = [text for text in (input_, *fields.values()) if isinstance(text, str)]
         for path in named or [path for text in texts for path in _PATCH_HEADER.findall(text)]:
             real = os.path.realpath(os.path.join(cwd, os.path.expanduser(path)))

@@ -23,11 +23,11 @@ def blame(ledger: Ledger, file: Path) -> list[dict[str, Any]]:
     if (lines := fingerprints(data)) is None:
         raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
     root = _checkout(file)
-    with ledger.reading() as book:
-        authors = Authors(book, root, partial(snapshot.read, root)).of(
+    with ledger.reading() as records:
+        authors = Authors(records, root, partial(snapshot.read, root)).of(
             os.path.relpath(os.path.realpath(file), root), lines
         )
-        about = {author: book.about(author) for author in set(authors)}
+        about = {author: records.about(author) for author in set(authors)}
     texts = [text.decode("utf-8-sig", "replace") for text in split(data)]
     return [{"line": n + 1, **about[author], "text": texts[n]} for n, author in enumerate(authors)]
 
@@ -42,9 +42,9 @@ def attribution(ledger: Ledger, folder: Path, span: str | None) -> list[dict[str
     old, new = _at(git, base, paths), _at(git, tip, paths) if tip else _in_working_tree(git, paths)
     renamed = renames({p: old[p] for p in old.keys() - new}, {p: new[p] for p in sorted(new.keys() - old)})
     rows = []
-    with ledger.reading() as book:
+    with ledger.reading() as records:
         known = Authors(
-            book, git.root, (lambda p: _at(git, tip, {p}).get(p)) if tip else partial(snapshot.read, git.root)
+            records, git.root, (lambda p: _at(git, tip, {p}).get(p)) if tip else partial(snapshot.read, git.root)
         )
         for path, lines in sorted(new.items()):
             kept = aligned(old.get(renamed.get(path, path), ()), lines)

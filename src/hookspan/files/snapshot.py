@@ -48,13 +48,13 @@ def take(git: Git, scope: list[str]) -> Snapshot:
 
 def remember(root: str, ledger: Ledger, stamps: dict[str, str | None]) -> None:
     """Reads the files that were not seen in this state before, the latest first, for as long as there is time."""
-    with ledger.reading() as book:
-        known = book.known([stamp for stamp in stamps.values() if stamp])
+    with ledger.reading() as records:
+        known = records.known([stamp for stamp in stamps.values() if stamp])
     unread = sorted(((stamp, path) for path, stamp in stamps.items() if stamp and stamp not in known), reverse=True)
     deadline = time.monotonic() + _READING_SECONDS
     if contents := {stamp: read(root, path) for stamp, path in unread if time.monotonic() < deadline}:
-        with ledger.writing() as book:
-            book.add_contents(contents)
+        with ledger.writing() as records:
+            records.add_contents(contents)
 
 
 def stamp_of(root: str, path: str) -> str | None:

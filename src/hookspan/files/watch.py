@@ -15,7 +15,7 @@ from . import edits, snapshot
 from .edits import Edit
 from .entry import Changes, enter
 from .git import Git, GitError
-from .ledger import Book, Ledger, Running
+from .ledger import Ledger, OpenLedger, Running
 from .reach import Reach, reach_of
 from .snapshot import Snapshot
 
@@ -32,12 +32,12 @@ class Watch:
     def add_folders(self, folders: Sequence[str]) -> None:
         """Commands are watched in these too, for the rest of the session."""
         if folders:
-            with self.ledger.writing() as book:
-                book.add_folders(*self._who, folders)
+            with self.ledger.writing() as records:
+                records.add_folders(*self._who, folders)
 
     def running(self) -> list[Running]:
-        with self.ledger.reading() as book:
-            return book.running(*self._who)
+        with self.ledger.reading() as records:
+            return records.running(*self._who)
 
     def begin(self, key: str, tool: str, input_: object, cwd: str, is_unique: bool = True) -> None:
         """Without `is_unique`, calls of the same `key` each get a snapshot, and end in the order that they began."""
@@ -49,19 +49,19 @@ class Watch:
                 snapshots[root] = vars(self._first(Git(root, deadline), scope, reach.revisions))
             except GitError as error:
                 failure = error
-        with self.ledger.writing() as book:
-            if not (is_unique and any(call.key == key for call in book.running(*self._who))):
-                _pool_sources(book, call := Running(0, key, started, snapshots))
-                book.start(*self._who, call)
-            book.add_folders(*self._who, [root for root, scope in reach.checkouts.items() if scope])
+        with self.ledger.writing() as records:
+            if not (is_unique and any(call.key == key for call in records.running(*self._who))):
+                _pool_sources(records, call := Running(0, key, started, snapshots))
+                records.start(*self._who, call)
+            records.add_folders(*self._who, [root for root, scope in reach.checkouts.items() if scope])
         if failure:
             raise failure
 
     def drop(self, key: str) -> None:
         """The call never ran, so whatever changed meanwhile is not its doing."""
         if call := self._oldest(key):
-            with self.ledger.writing() as book:
-                book.stop(call.id)
+            with self.ledger.writing() as records:
+                records.stop(call.id)
 
     def end(
         self,
@@ -90,8 +90,8 @@ class Watch:
                     after = snapshot.take(git, before.scope)
                     window = edits.Window(call.started, max(since, call.started), until)
                     found[root] = before, after, edits.between(git, self.ledger, before, after, window)
-            with self.ledger.writing() as book:
-                return self._enter(book, call, ids, found)
+            with self.ledger.writing() as records:
+                return self._enter(records, call, ids, found)
         except (OSError, StoreError):
             self.drop(key)
             raise
@@ -100,8 +100,8 @@ class Watch:
         return next((call for call in self.running() if call.key == key), None)
 
     def _reach(self, tool: str, input_: object, cwd: str) -> Reach:
-        with self.ledger.reading() as book:
-            return reach_of(tool, input_, cwd, book.folders(*self._who))
+        with self.ledger.reading() as records:
+            return reach_of(tool, input_, cwd, records.folders(*self._who))
 
     def _first(self, git: Git, scope: list[str], revisions: list[str]) -> Snapshot:
         taken = snapshot.take(git, scope)
@@ -118,39 +118,41 @@ class Watch:
 
     def _enter(
         self,
-        book: Book,
+        records: OpenLedger,
         call: Running,
         ids: tuple[str | None, str | None],
         found: dict[str, tuple[Snapshot, Snapshot, list[Edit]]],
     ) -> Changes | None:
         running = {
-            each.id: each for each in book.running() if each.id == call.id or call.started - each.started < _FORGOTTEN
+            each.id: each
+            for each in records.running()
+            if each.id == call.id or call.started - each.started < _FORGOTTEN
         }
         if (latest := running.pop(call.id, None)) is None:  # Another process has ended it.
             return None
-        book.stop(call.id)
+        records.stop(call.id)
         changes, deadline = Changes(), time.monotonic() + _LOCKED_SECONDS
         for root, (before, after, made) in found.items():
             if made:
-                changes.entry = changes.entry or book.add_call(*self._who, *ids)
+                changes.entry = changes.entry or records.add_call(*self._who, *ids)
                 shared = set((latest.snapshots.get(root) or {}).get("shared", ()))
                 for other in running.values():
                     if other.snapshots.get(root):
                         shared |= _overlap(other, root, before, after, made)
-                        book.update(other)
+                        records.update(other)
                 shared, check = set() if before.scope else shared, Git(root, deadline).seconds_left
-                enter(book, root, (before.head, after.head), made, shared, changes, check)
+                enter(records, root, (before.head, after.head), made, shared, changes, check)
         changes.paths = list(dict.fromkeys(changes.paths))
         return changes if changes.paths else None
 
 
-def _pool_sources(book: Book, call: Running) -> None:
+def _pool_sources(records: OpenLedger, call: Running) -> None:
     """What git brings in for one of two overlapping calls, the other sees too."""
-    for other in book.running():
+    for other in records.running():
         for root, theirs in other.snapshots.items():
             if theirs and (ours := call.snapshots.get(root)) and ours["sources"] != theirs["sources"]:
                 ours["sources"] = theirs["sources"] = sorted({*ours["sources"], *theirs["sources"]})
-                book.update(other)
+                records.update(other)
 
 
 def _was_made_since(root: str, started: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from .._media import describe, type_of
 from .bounds import note
 
 _SHORTEST = 256
@@ -15,11 +16,6 @@ _RUN = (
     rf"(?<!{_CHARACTER}){_CHARACTER}{{{_LINE},}}(?:\r?\n{_CHARACTER}{{{_LINE},}})*(?:(?:\r?\n{_CHARACTER}+)?={{1,2}})?"
 )
 _DATA_URL = rf"data:([\w.+/-]{{1,64}});base64,({_CHARACTER}+=*)"
-_SIGNATURES = {"iVBORw0KGg": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "JVBERi0": "application/pdf"}
-
-
-def describe(data: str, media_type: object = None) -> str:
-    return f"[{_type_of(data, media_type)}, {len(data) * 3 // 4 - data[-2:].count('=')} bytes]"
 
 
 def replace_blobs(text: str, unread: int = 0, whole: str = "") -> tuple[str, int]:
@@ -37,7 +33,7 @@ def replace_blobs(text: str, unread: int = 0, whole: str = "") -> tuple[str, int
             return match[0]
         if not unread or len(text) - match.end() > _LINE + 1:
             return describe(data, media_type)
-        rest, unread, kind = unread, 0, _type_of(data, media_type)
+        rest, unread, kind = unread, 0, type_of(data, media_type)
         samples = [whole[start : start + _LINE] for start in range(len(whole) - rest, len(whole), rest // 32 + 1)]
         if re.fullmatch(f"{_CHARACTER}+=*", "".join([*samples, whole[-_LINE:]])):
             return f"[{kind}, {(len(data) + rest) * 3 // 4 - whole[-2:].count('=')} bytes]"
@@ -45,12 +41,6 @@ def replace_blobs(text: str, unread: int = 0, whole: str = "") -> tuple[str, int
 
     clean = re.sub(f"{_DATA_URL}|{_RUN}", summary, text)
     return clean, unread
-
-
-def _type_of(data: str, media_type: object) -> str:
-    if isinstance(media_type, str):
-        return media_type
-    return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "base64")
 
 
 def _looks_encoded(data: str) -> bool:

@@ -7,7 +7,6 @@ import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
     from typing import Any
 
 _NOTE = r"…\[(\d+) more (?:characters|items) cut\]\Z"
@@ -15,22 +14,7 @@ _ROOM_FOR_NOTE = 48
 _USEFUL_SHARE = 200  # Better a few items that can be read than many stubs.
 
 
-def _encoder() -> Callable[[Any, int], Iterable[str]]:
-    """`JSONEncoder.encode` builds its C encoder anew for each value, which costs as much as encoding a small one."""
-    plain = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
-    try:
-        parts = vars(json.encoder)
-        made = parts["c_make_encoder"](None, plain.default, parts["encode_basestring"], None, ":", ",", 0, 0, 1)
-    except (KeyError, TypeError):  # Another Python's `json`.
-        return lambda value, _: [plain.encode(value)]
-    return made  # type: ignore[no-any-return]
-
-
-_encode = _encoder()
-
-
-def dumps(value: Any) -> str:
-    return "".join(_encode(value, 0))
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def note(count: int, unit: str = "characters") -> str:

@@ -1,4 +1,14 @@
-"""The one gate: the allowlist, then the scrub, then the bound. A fault in it drops the value."""
+"""The one gate: the allowlist, then the scrub, then the bound. A fault in it drops the value.
+
+The allowlist speaks of hook fields, but the same data also reaches spans by other roads: a command is a hook's
+`tool_input`, a tool span's arguments and a part of the model's response. So whoever builds an attribute first asks
+`allows` about the hook field with that data, and then passes the value through `text`, `json` or `label`.
+
+Some fields quote others. Write's result repeats its input, for example, so it is kept only where `tool_input` is.
+`_judge` holds those rules.
+
+The gate decides only what a span says. Which spans there are, and their parents and outcomes, is settled before it.
+"""
 
 from __future__ import annotations
 
@@ -6,39 +16,28 @@ import itertools
 import re
 from collections.abc import Mapping
 
+from .. import tools
 from .._faults import contained
 from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
-from .policy import Policy, captures_content
 from .scrub import Scrubber
 from .secrets import REDACTED, is_telling
+from .switches import captures_content
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .policy import Policy
 
 _MOST_FIELDS = 256
 _MOST_NESTING = 3
 _NESTED = [frozenset(name for name, field in side.items() if field.kind == NESTED) for side in (INPUT, OUTPUT)]
 _FLAT = [frozenset(name for name, field in side.items() if field.kind != NESTED) for side in (INPUT, OUTPUT)]
 # A subagent's prompt and answer travel as its launching tool's input and result. That result quotes the input.
-SUBAGENT_TOOLS = ("Agent", "Task", "task", "subagent", "spawn_agent")
 _SUBAGENT_REPEATS = {"tool_input": ("prompt",), "tool_response": ("prompt", "tool_input", "last_assistant_message")}
-# These tools answer, and fail, with what they were given.
-_ECHOING_TOOLS = frozenset(
-    {"write", "edit", "multiedit", "notebookedit", "create", "patch", "apply_patch", "todowrite", "websearch"}
-    | {"askuserquestion", "exitplanmode", "taskcreate", "sendmessage"}
-)
-# An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
-_SAME_TOOL = (
-    ("bash", "shell", "exec_command", "write_stdin", "read_bash"),
-    ("write", "create"),
-    ("read", "view"),
-    ("agent", "task", "subagent", "spawn_agent"),
-)
 _EXIT_LINE = r"Exit code \d+"
 # The prompt of a woken turn reports what background work was asked and what it answered.
-WAKE_PREFIX = "<task-notification>"
 _WAKE_REPEATS = ("tool_input", "tool_response", "last_assistant_message")
 
 
@@ -47,7 +46,7 @@ class Gate:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.content = captures_content(policy)
+        self.content = captures_content(policy.content)
         self.scrubber = Scrubber(policy)
         self.paths = self.scrubber.paths
         self.secrets = self.scrubber.secrets
@@ -58,7 +57,7 @@ class Gate:
         return field in self._kept_fields(tool, output)
 
     def allows_prompt(self, text: object) -> bool:
-        if isinstance(text, str) and text.startswith(WAKE_PREFIX):
+        if isinstance(text, str) and text.startswith(tools.WAKE_PREFIX):
             return not self.policy.private_tools and all(self.allows(name) for name in ("prompt", *_WAKE_REPEATS))
         return self.allows("prompt")
 
@@ -161,9 +160,9 @@ class Gate:
         if field is not None and field.kind in (METADATA, NESTED):
             return True
         repeats = field.repeats if field is not None and field.kind == CONTENT else ()
-        if tool in SUBAGENT_TOOLS:
+        if tools.is_subagent(tool):
             repeats += _SUBAGENT_REPEATS.get(name, ())
-        elif tool and tool.lower() in _ECHOING_TOOLS and name in ("tool_response", "error"):
+        elif tools.echoes_input(tool) and name in ("tool_response", "error"):
             repeats += ("tool_input",)
         if name == "compact_summary" and policy.private_tools:
             return False
@@ -174,7 +173,7 @@ class Gate:
             return False
         from fnmatch import fnmatchcase
 
-        names = next((same for same in _SAME_TOOL if tool.lower() in same), (tool.lower(),))
+        names = tools.aliases(tool)
         return any(fnmatchcase(name, glob.lower()) for name in names for glob in self.policy.private_tools)
 
     def _select(self, payload: Mapping[str, Any], tool: str | None, output: bool, depth: int) -> dict[str, Any]:

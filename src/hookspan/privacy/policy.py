@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 import re
 
-from .._faults import warn_once
 from .allowlist import DEFAULT_VERSION, VERSIONS
+from .switches import switch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_ON = {"true", "1", "yes", "on", "span_only", "span_and_event"}
-_OFF = {"false", "0", "no", "off", "none", "no_content", "event_only"}
 _SMALLEST_BOUND = 64
 
 
@@ -102,16 +99,10 @@ class Default:
     policy: Policy | None = None
 
 
-def captures_content(policy: Policy) -> bool:
-    if policy.content is not None:
-        return policy.content
-    return _switch(CONTENT_VARIABLE) is not False
-
-
 def policy_from_environment(**defaults: Any) -> Policy:
     """The policy that the `HOOKSPAN_*` variables describe, on top of `defaults`."""
     given = dict(defaults)
-    if (content := _switch("HOOKSPAN_CONTENT")) is not None:
+    if (content := switch("HOOKSPAN_CONTENT")) is not None:
         given["content"] = content
     for name, variable in ("version", "HOOKSPAN_ALLOWLIST_VERSION"), ("max_bytes", "HOOKSPAN_MAX_BYTES"):
         if text := os.environ.get(variable, "").strip():
@@ -124,13 +115,6 @@ def policy_from_environment(**defaults: Any) -> Policy:
         if any(items):
             given[name] = [*given.get(name, ()), *filter(None, items)]
     return Policy(**given)
-
-
-def _switch(variable: str) -> bool | None:
-    value = os.environ.get(variable, "").strip().lower()
-    if value and value not in _ON | _OFF:
-        warn_once(f"{variable}={value!r} is not a value that hookspan knows, so no content is exported.")
-    return value in _ON if value else None
 
 
 def _listed(name: str, items: Iterable[Any], *types: type) -> tuple[Any, ...]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from .blobs import describe, replace_blobs
+from .._media import describe
+from .blobs import replace_blobs
 from .bounds import note
 from .paths import Paths
 from .secrets import REDACTED, Secrets, is_inside_key, is_telling
@@ -158,7 +159,7 @@ class Scrubber:
 
 def _may_hide(value: object) -> bool:
     """Whether `value` could be a credential. Switches and empty values say something, and hide nothing."""
-    if isinstance(value, (str, list, dict)):
+    if isinstance(value, (str, *_CONTAINERS)):
         return len(value) > 0
     return isinstance(value, int) and not isinstance(value, bool)
 

@@ -1,1 +1,17 @@
-"""Turns the frames and callbacks of claude-agent-sdk into events."""
+"""Traces a live claude-agent-sdk client: turns its frames and callbacks into events.
+
+    client, settings    the public entry points and their keywords
+    patch, tap          attach to the SDK's private `Query`, and hear all that passes through it
+    connection          sends each frame to the turn or subagent that it belongs to
+    requests            the same for the CLI's requests: a hook, a permission, an MCP call
+    callbacks           runs the application's own callbacks, each inside its span
+    turns               a turn, and which prompts it took
+    subagents           a subagent, and the call that launched it
+    conversation        the model responses and tool calls of one turn or subagent
+    transcripts         finds and follows the files that have the final token counts
+    billing             what each turn cost
+    track_files         which lines each call changed
+
+What a frame or a transcript's line *says* is `hookspan.agents.claude`'s business. The work here is to wait for what
+comes late, and to infer what never comes.
+"""

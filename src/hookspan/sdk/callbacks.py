@@ -1,4 +1,9 @@
-"""Runs the application's callbacks, each inside its own span, and passes on whatever they return or raise."""
+"""Runs the application's callbacks, each inside its own span, and passes on whatever they return or raise.
+
+Each wrapper tells the tracker that the callback starts, makes the new span current while it runs, and tells the
+tracker how it ended. The telling is `contained`, so a fault of ours costs a span and never the callback's answer.
+An in-process MCP handler gets no span of its own: it runs in its tool call's.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +11,8 @@ import functools
 import os
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from importlib import import_module
 from typing import Any, TypeVar
 
 from opentelemetry import context as otel
@@ -14,8 +20,9 @@ from opentelemetry import context as otel
 from .. import events as ev
 from .._faults import contained
 from .._json import Json, mapping, string
-from . import requests
-from .session import Session
+from ..agents.claude.answers import Verdict, verdict_of
+from ..agents.claude.frames import TOOL_EVENTS, mcp_call_id
+from .connection import Connection
 
 T = TypeVar("T")
 Callback = Callable[..., Awaitable[Any]]
@@ -25,7 +32,7 @@ _BEFORE_A_MODEL_CALL = ("UserPromptSubmit", "SubagentStart", "PostToolBatch")
 _CANCELLED = ev.Failure("cancelled", "The callback was cancelled: it timed out, or its turn was stopped.")
 
 
-async def run_in(context: otel.Context | None, function: Callable[..., Awaitable[T]], *args: Any) -> T:
+async def _run_in(context: otel.Context | None, function: Callable[..., Awaitable[T]], *args: Any) -> T:
     if context is None:
         return await function(*args)
     token = otel.attach(context)
@@ -40,36 +47,38 @@ async def run_in(context: otel.Context | None, function: Callable[..., Awaitable
             otel.detach(token)
 
 
-def traced_hook(session: Session, event: str, callback: Callback) -> Callback:
+def traced_hook(connection: Connection, event: str, callback: Callback) -> Callback:
     name = name_of(callback)
 
     async def hook(payload: Any, call_id: str | None, *rest: Any) -> Any:
-        id_, agent_id = session.new_id("hook"), mapping(payload).get("agent_id")
-        call = call_id if event in requests.TOOL_EVENTS else None
-        context = _hook_started(session, id_, event, name, mapping(payload), call)
+        id_ = connection.new_id("hook")
+        agent_id = string(mapping(payload).get("agent_id"))
+        call = call_id if event in TOOL_EVENTS else None
+        context = _hook_started(connection, id_, event, name, mapping(payload), call)
         try:
-            output = await run_in(context, callback, payload, call_id, *rest)
+            output = await _run_in(context, callback, payload, call_id, *rest)
         except BaseException as error:
-            _hook_failed(session, id_, error)
+            _hook_failed(connection, id_, error)
             raise
-        _hook_returned(session, id_, event, output, call, agent_id)
+        _hook_returned(connection, id_, event, output, call, agent_id)
         return output
 
     return hook
 
 
-def traced_permission(session: Session, callback: Callback) -> Callback:
+def traced_permission(connection: Connection, callback: Callback) -> Callback:
     name = name_of(callback)
 
     async def can_use_tool(tool: str, input_: Any, request: Any) -> Any:
-        id_, call_id = session.new_id("permission"), getattr(request, "tool_use_id", None)
-        context = _permission_asked(session, id_, tool, call_id, getattr(request, "agent_id", None), name)
+        id_ = connection.new_id("permission")
+        call_id = getattr(request, "tool_use_id", None)
+        context = _permission_asked(connection, id_, tool, call_id, getattr(request, "agent_id", None), name)
         try:
-            answer = await run_in(context, callback, tool, input_, request)
+            answer = await _run_in(context, callback, tool, input_, request)
         except BaseException as error:
-            _permission_failed(session, id_, error)
+            _permission_failed(connection, id_, error)
             raise
-        _permission_answered(session, id_, call_id, answer)
+        _permission_answered(connection, id_, call_id, answer)
         return answer
 
     return can_use_tool
@@ -84,79 +93,79 @@ def name_of(callback: object) -> str:
 
 @contained
 def _hook_started(
-    session: Session, id_: str, event: str, name: str, payload: Json, call_id: str | None
+    connection: Connection, id_: str, event: str, name: str, payload: Json, call_id: str | None
 ) -> otel.Context | None:
-    owner = _owner(session, payload.get("agent_id"))
-    guard, optional = event in _GUARD_EVENTS, event == "PermissionRequest"  # There, the first answer wins.
-    session.tracker.handle(ev.HookStarted(id_, time.time_ns(), owner, event, name, payload, call_id, guard, optional))
-    return session.tracker.context_of(id_)
+    owner = _owner(connection, string(payload.get("agent_id")))
+    guard = event in _GUARD_EVENTS
+    optional = event == "PermissionRequest"  # There, the first answer wins.
+    connection.tracker.handle(
+        ev.HookStarted(id_, time.time_ns(), owner, event, name, payload, call_id, guard, optional)
+    )
+    return connection.tracker.context_of(id_)
 
 
 @contained
-def _hook_returned(session: Session, id_: str, event: str, output: object, call_id: str | None, agent: object) -> None:
+def _hook_returned(
+    connection: Connection, id_: str, event: str, output: object, call_id: str | None, agent_id: str | None
+) -> None:
     now = time.time_ns()
-    decision, reason, rewritten = _verdict(output) if isinstance(output, dict) and output else (None, None, None)
+    verdict = verdict_of(output) if isinstance(output, dict) and output else Verdict()
+    decision = verdict.decision
     failure = None
     if not hasattr(output, "items"):  # The SDK answers the CLI with an error, as if the callback had raised.
         failure = ev.Failure("invalid_output", f"A hook must return a dict, not {type(output).__name__}.")
-    session.tracker.handle(ev.HookEnded(id_, now, "ok", output, decision, reason, failure))
+    connection.tracker.handle(ev.HookEnded(id_, now, "ok", output, decision, verdict.reason, failure))
     if call_id and event in _GUARD_EVENTS and decision != "deny":
-        _rewrite(session, call_id, rewritten)
-    thread = requests.thread_of(session, agent)
-    if thread and (event in _BEFORE_A_MODEL_CALL or (decision == "block" and event.endswith("Stop"))):
-        thread.ready = now
-    if session.turn and event == "UserPromptSubmit" and decision in ("block", "stop"):
-        session.turn.blocked = ev.Failure("prompt_blocked", string(reason))
+        _rewrite(connection, call_id, verdict.updated_input)
+    conversation = connection.conversation_of(agent_id)
+    if conversation and (event in _BEFORE_A_MODEL_CALL or (decision == "block" and event.endswith("Stop"))):
+        conversation.became_ready(now)
+    if connection.turn and event == "UserPromptSubmit" and decision in ("block", "stop"):
+        connection.turn.prompt_blocked(string(verdict.reason))
 
 
 @contained
-def _hook_failed(session: Session, id_: str, error: BaseException) -> None:
-    now, raised = time.time_ns(), isinstance(error, Exception)
-    session.tracker.handle(ev.HookEnded(id_, now, "raised" if raised else "cancelled", failure=_failure(error)))
+def _hook_failed(connection: Connection, id_: str, error: BaseException) -> None:
+    now = time.time_ns()
+    connection.tracker.handle(
+        ev.HookEnded(id_, now, "raised" if isinstance(error, Exception) else "cancelled", failure=_failure(error))
+    )
 
 
 @contained
 def _permission_asked(
-    session: Session, id_: str, tool: str, call_id: str | None, agent_id: object, name: str
+    connection: Connection, id_: str, tool: str, call_id: str | None, agent_id: str | None, name: str
 ) -> otel.Context | None:
-    session.tracker.handle(ev.PermissionAsked(id_, time.time_ns(), _owner(session, agent_id), tool, call_id, name))
-    return session.tracker.context_of(id_)
+    connection.tracker.handle(
+        ev.PermissionAsked(id_, time.time_ns(), _owner(connection, agent_id), tool, call_id, name)
+    )
+    return connection.tracker.context_of(id_)
 
 
 @contained
-def _permission_answered(session: Session, id_: str, call_id: str | None, answer: object) -> None:
-    decision, reason = string(getattr(answer, "behavior", None)), string(getattr(answer, "message", None))
+def _permission_answered(connection: Connection, id_: str, call_id: str | None, answer: object) -> None:
+    decision = string(getattr(answer, "behavior", None))
+    reason = string(getattr(answer, "message", None))
     failure = None if decision else ev.Failure("invalid_output", f"Not a PermissionResult: {type(answer).__name__}.")
-    session.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), decision, reason, failure))
+    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), decision, reason, failure))
     if call_id:
-        _rewrite(session, call_id, getattr(answer, "updated_input", None))
+        _rewrite(connection, call_id, getattr(answer, "updated_input", None))
 
 
 @contained
-def _permission_failed(session: Session, id_: str, error: BaseException) -> None:
-    session.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), failure=_failure(error)))
+def _permission_failed(connection: Connection, id_: str, error: BaseException) -> None:
+    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), failure=_failure(error)))
 
 
-def _owner(session: Session, agent_id: object) -> str | None:
-    thread = requests.thread_of(session, agent_id)
-    return thread.owner if thread else session.last_turn_id
+def _owner(connection: Connection, agent_id: str | None) -> str | None:
+    conversation = connection.conversation_of(agent_id)
+    return conversation.owner if conversation else connection.last_turn_id
 
 
-def _rewrite(session: Session, call_id: str, input_: object) -> None:
-    if isinstance(input_, dict) and (found := session.find_call(call_id)):
-        found[1].input = dict(input_)
-        session.tracker.handle(ev.ToolInputChanged(call_id, found[1].input))
-
-
-def _verdict(output: Json) -> tuple[str | None, object, object]:
-    """A hook's decision, its reason and the tool input as it rewrote it, from any of the ways to give them."""
-    if output.get("continue_", output.get("continue")) is False:
-        return "stop", output.get("stopReason"), None
-    specific = mapping(output.get("hookSpecificOutput"))
-    if answer := mapping(specific.get("decision")):
-        return string(answer.get("behavior")), answer.get("message"), answer.get("updatedInput")
-    decision = string(specific.get("permissionDecision")) or string(output.get("decision"))
-    return decision, specific.get("permissionDecisionReason") or output.get("reason"), specific.get("updatedInput")
+def _rewrite(connection: Connection, call_id: str, input_: object) -> None:
+    if isinstance(input_, dict) and (found := connection.find_call(call_id)):
+        conversation, call = found
+        conversation.calls.change_input(call, dict(input_))
 
 
 def _failure(error: BaseException) -> ev.Failure:
@@ -170,3 +179,56 @@ def _failure(error: BaseException) -> ev.Failure:
         if code.co_filename != __file__
     )
     return ev.Failure(type(error).__qualname__, contained(str)(error), stack=stack)
+
+
+def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, object]) -> Callback:
+    async def handle_in_context(server_name: str, message: Any) -> Any:
+        call_id = mcp_call_id(mapping(message))
+        context = connection.tracker.context_of(call_id)
+        withdraw = _hand_over(servers.get(server_name), call_id, context) if call_id and context else None
+        try:
+            return await _run_in(context, handle, server_name, message)
+        finally:
+            if withdraw:
+                withdraw()
+
+    return handle_in_context
+
+
+class _Relay:
+    """Stands in for a server's tool handler while calls are in flight. Several clients may share the server."""
+
+    def __init__(self, handler: Callback) -> None:
+        self.handler = handler
+        self.in_flight = 0
+        self.waiting: list[tuple[str, otel.Context]] = []
+
+    async def __call__(self, request: Any) -> Any:
+        return await _run_in(self._take(request), self.handler, request)
+
+    @contained
+    def _take(self, request: Any) -> otel.Context | None:
+        call_id = getattr(request.params.meta, "claudecode/toolUseId", None)
+        index = next((i for i, (id_, _) in enumerate(self.waiting) if id_ == call_id), None)
+        return None if index is None else self.waiting.pop(index)[1]
+
+
+@contained
+def _hand_over(server: object, call_id: str, context: otel.Context) -> Callable[[], None] | None:
+    """mcp 1.x runs handlers in the server's own task, which our context does not reach. 2.x carries it along."""
+    handlers = getattr(server, "request_handlers", None)
+    key = import_module("mcp.types").CallToolRequest
+    if not isinstance(handlers, dict) or key not in handlers:
+        return None
+    relay: _Relay = handlers[key] if isinstance(handlers[key], _Relay) else _Relay(handlers[key])
+    handlers[key] = relay
+    relay.in_flight += 1
+    relay.waiting.append((call_id, context))
+
+    def withdraw() -> None:
+        relay.in_flight -= 1
+        relay.waiting = [entry for entry in relay.waiting if entry[1] is not context]
+        if not relay.in_flight and handlers.get(key) is relay:
+            handlers[key] = relay.handler
+
+    return withdraw

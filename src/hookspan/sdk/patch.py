@@ -1,4 +1,9 @@
-"""Attaches taps. All entry points build a `Query` around a connected transport, so its `__init__` is the place."""
+"""Attaches taps. All entry points build a `Query` around a connected transport, so its `__init__` is the place.
+
+`Query` is private to the SDK and is made deep inside `connect()`, so a traced client cannot be handed to it. Instead
+the client leaves a `Claim` in a context variable while it connects, and our `__init__` picks that up. `instrument()`
+is a claim on every `Query`.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +64,8 @@ class Patch:
             self._count(-1)
 
     def instrument(self, settings: Settings | None) -> None:
-        before, self.everywhere = self.everywhere, settings.over(self.everywhere) if settings else None
+        before = self.everywhere
+        self.everywhere = settings.over(self.everywhere) if settings else None
         self._count((settings is not None) - (before is not None))
 
     def _count(self, change: int) -> None:
@@ -76,7 +82,8 @@ class Patch:
         except (ImportError, AttributeError):
             _untraced("Query")
             return None
-        original, unmark = query_class.__init__, self._mark_children()
+        original = query_class.__init__
+        unmark = self._mark_children()
 
         def init(query: Any, *args: Any, **kwargs: Any) -> None:
             original(query, *args, **kwargs)
@@ -130,7 +137,8 @@ class Patch:
         options = getattr(query.transport, "_options", None)
         tap = Tap(query, settings, options if hasattr(options, "env") else claim.options if claim else None)
         if claim:
-            claim.taken, claim.tap = True, tap
+            claim.taken = True
+            claim.tap = tap
 
 
 def _untraced(private: str) -> None:

@@ -14,16 +14,15 @@ from opentelemetry import metrics, trace
 from .. import __version__
 from .. import _names as names
 from .._faults import warn_once
-from .._json import mapping
+from .._json import mapping, parse
+from ..agents.claude.settings import config_folder, is_on, provider_of
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
 from ..privacy.policy import Default, policy_from_environment
 from ..tracker import Tracker
 from ..tracker.caller import Value, checked
-from .environment import is_on, provider_of
-from .folder import Resumed
-from .session import Session
-from .transcript import parse
+from .connection import Connection
+from .transcripts import Resumed
 
 
 class Keywords(TypedDict, total=False):
@@ -67,18 +66,17 @@ class Settings:
         chosen["attributes"] = {**(base.attributes or {}), **(self.attributes or {})}
         return Settings(**chosen)
 
-    def open_session(self, options: object) -> Session:
+    def open_connection(self, options: object) -> Connection:
         """`options` are the client's. They are read for what must be scrubbed, and never exported."""
         env = {**os.environ, **mapping(getattr(options, "env", None))}
-        home = env.get("USERPROFILE" if os.name == "nt" else "HOME") or os.path.expanduser("~")
-        config = Path(env.get("CLAUDE_CONFIG_DIR") or Path(home, ".claude"))
+        config = Path(config_folder(env))
         gate = Gate(self.policy or Default.policy or self.fallback_policy)
         _teach(gate, options, env, config)
         tracer = trace.get_tracer(names.SCOPE, __version__, self.tracer_provider)
         meter = metrics.get_meter(names.SCOPE, __version__, self.meter_provider)
-        name, root = self.agent_name or "claude", otel.get_current()
-        tracker = Tracker(tracer, meter, gate, name, provider_of(env), self.attributes, root)
-        return Session(tracker, gate, config, _resumed(options))
+        name = self.agent_name or "claude"
+        tracker = Tracker(tracer, meter, gate, name, provider_of(env), self.attributes, otel.get_current())
+        return Connection(tracker, gate, config, _resumed(options))
 
 
 _CHECKS: tuple[tuple[str, Any, str], ...] = (

@@ -1,16 +1,33 @@
-"""Lets an application find the trace of a turn from its result."""
+"""A turn, from the first sign of it to its result, and `turn_of`, which finds it again from that result.
+
+A span's parent cannot be changed, and a turn's parent is the span in which its prompt was sent. So the turn's span
+starts only when something needs it as a parent (`open`). By then a hook or the transcript has often shown whose
+prompt it answers.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from opentelemetry.context import Context
+from opentelemetry.trace import get_current_span
+
+from .. import events as ev
+from .._json import MILLISECOND
 from .._recent import remember
-from ..events import Usage
+from ..agents.claude.frames import TurnResult
+from ..agents.entries import PromptEntry
+from ..tracker import Tracker
+from .conversation import Conversation
+from .prompts import PromptQueue, QueuedPrompt
+from .transcripts import FollowedTranscript
 
+_ON_TIME = 50 * MILLISECOND
 _REMEMBERED = 1024
-_turns: OrderedDict[str, TracedTurn] = OrderedDict()
+_finished: OrderedDict[str, TracedTurn] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -21,7 +38,7 @@ class TracedTurn:
     trace_id: str
     span_id: str
     cost_usd: float | None
-    usage: Usage | None
+    usage: ev.Usage | None
 
 
 def turn_of(message: object) -> TracedTurn | None:
@@ -30,9 +47,148 @@ def turn_of(message: object) -> TracedTurn | None:
     None for any other message, for an untraced turn, and once the process has finished 1,024 later turns.
     """
     uuid = getattr(message, "uuid", None)
-    return _turns.get(uuid) if isinstance(uuid, str) else None
+    return _finished.get(uuid) if isinstance(uuid, str) else None
 
 
-def publish(result_uuid: str, turn: TracedTurn) -> None:
-    with _lock:
-        remember(_turns, result_uuid, turn, _REMEMBERED)
+class Turn:
+    """`free_since` is when the previous turn ended. `read_prompts` gives those that the transcript has since then."""
+
+    def __init__(
+        self,
+        id_: str,
+        at: int,
+        free_since: int,
+        tracker: Tracker,
+        queue: PromptQueue,
+        read_prompts: Callable[[], list[PromptEntry]],
+        transcript: FollowedTranscript | None,
+    ) -> None:
+        self.id = id_
+        self.conversation = Conversation(id_, self.emit, transcript)
+        self.inits = 0
+        self._first_sign = at
+        self._free_since = free_since
+        self._tracker = tracker
+        self._queue = queue
+        self._read_prompts = read_prompts
+        self._started: int | None = None
+        self._submitted: str | None = None
+        self._blocked: ev.Failure | None = None
+        self._first: QueuedPrompt | None = None
+        self._joined: list[QueuedPrompt] = []
+        self._session_id: str | None = None
+        self._prompt_id: str | None = None
+
+    def emit(self, event: ev.Event) -> None:
+        self.open()
+        self._tracker.handle(event)
+
+    def context(self) -> Context | None:
+        self.open()
+        return self._tracker.context_of(self.id)
+
+    def follow(self, transcript: FollowedTranscript | None) -> None:
+        self.conversation.transcript = transcript
+
+    def identify(self, session_id: str | None, prompt_id: str | None = None) -> None:
+        before = self._session_id, self._prompt_id
+        self._session_id = session_id or self._session_id
+        self._prompt_id = self._prompt_id or prompt_id
+        if self._started is not None and before != (self._session_id, self._prompt_id):
+            self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
+
+    def initialised(self, at: int | None, now: int) -> None:
+        self.conversation.became_ready(at or 0)
+        self.inits += 1
+        if self.inits > 1:
+            self.absorb(now)
+
+    def prompt_submitted(self, text: str | None) -> None:
+        """As a UserPromptSubmit hook saw it."""
+        if self._submitted is None:
+            self._submitted = text
+
+    def prompt_blocked(self, reason: str | None) -> None:
+        self._blocked = ev.Failure("prompt_blocked", reason)
+
+    def open(self, origin: str | None = None) -> int:
+        """Starts the span, once, and returns its start. `origin` is the result's word on who began the turn."""
+        if self._started is not None:
+            return self._started
+        logged = self._logged_until(max(self._first_sign, self.conversation.latest))
+        text = self._submitted or (logged[0].text if logged else None)
+        woken = None if origin is None else origin != "user"
+        taken = self._queue.start_turn(self._free_since, text, woken)
+        self._joined = taken[1:]
+        self._started = self._first_sign
+        caller = None
+        if taken:
+            self._started = min(self._first_sign, max(taken[0].at, self._free_since))
+            caller = taken[0].caller
+        if taken and taken[0].task_id:
+            origin = "task-notification"
+        elif taken:
+            self._first = taken[0]
+            text = taken[0].text
+            origin = "user"
+        elif origin is None or origin == "user":
+            origin = "agent"
+        self.conversation.began(self._started, [text or "", *(prompt.text for prompt in self._joined)])
+        if logged:
+            self._prompt_id = self._prompt_id or logged[0].prompt_id
+        self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
+        self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
+        return self._started
+
+    def absorb(self, before: int) -> list[str]:
+        """Takes in the prompts that were sent while the turn's tools ran."""
+        self.open()
+        taken = self._queue.absorb(before)
+        self._joined += taken
+        return [prompt.text for prompt in taken]
+
+    def failure(self, result: TurnResult) -> ev.Failure | None:
+        """The CLI reports a prompt that a callback blocked as a success."""
+        if self._blocked and result.called_no_model and result.failure is not ev.INTERRUPTED:
+            return self._blocked
+        return result.failure
+
+    def conclude(self, result: TurnResult, now: int, last_response: str | None) -> int:
+        """Settles which prompts the turn took, and returns when it ended.
+
+        A result may have no time, and be read after the next turn has begun. A prompt that the transcript has after
+        `last_response` is that turn's, whatever our clock says.
+        """
+        # 0.1.x holds back the result of a turn with a background subagent, and sends the woken turn's in its place.
+        started = self.open(None if self.inits > 1 else result.origin)
+        conversation = self.conversation
+        transcript_is_whole = conversation.last_logged is not None
+        conversation.ended(now)
+        conversation.calls.abandon()
+        conversation.report()
+        estimate = max(conversation.latest, started + result.duration)
+        waited_for_reader = now - estimate >= _ON_TIME
+        at = min(now, result.at or (estimate if waited_for_reader else now))
+        logged = [entry for entry in self._logged_until(at) if last_response is None or entry.after != last_response]
+        if logged:
+            self.identify(None, logged[0].prompt_id)
+        if self._first and logged:
+            rest = logged[0].text.removeprefix(self._first.text).removeprefix("\n")
+            logged[0] = replace(logged[0], text=rest)
+        elif self._first:  # Its own prompt was missed, and so was any that was merged into it.
+            transcript_is_whole = False
+        for prompt in self._queue.correct(self._joined, logged if transcript_is_whole else None, result.prompt_uuids):
+            self._tracker.handle(ev.PromptJoined(self.id, prompt.text, prompt.caller))
+        return at
+
+    def end(self, result: TurnResult, at: int, usage: ev.Usage | None, cost: float | None) -> None:
+        failure = self.failure(result)
+        span = get_current_span(self.context()).get_span_context()
+        self._tracker.handle(ev.TurnEnded(self.id, at, None if failure else result.answer, usage, cost, failure))
+        if result.uuid:
+            traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", cost, usage)
+            with _lock:
+                remember(_finished, result.uuid, traced, _REMEMBERED)
+
+    def _logged_until(self, until: int) -> list[PromptEntry]:
+        return [entry for entry in self._read_prompts() if entry.at <= until + MILLISECOND]

@@ -8,7 +8,7 @@ from typing import Any
 from .. import _names as names
 from ..events import Answer, FilesChanged, HookEnded, ModelAnswered, Prompt, ToolEnded, ToolRequest, ToolResult, Usage
 from ..privacy import Gate
-from .nodes import Agent, Attributes, Call, Hook
+from .nodes import AgentNode, Attributes, HookNode, ToolNode
 
 JSON = "application/json"
 _REPLY = "last_assistant_message"
@@ -26,7 +26,7 @@ def tokens(usage: Usage | None) -> Attributes:
     }
 
 
-def of_agent(gate: Gate, agent: Agent, answer: object, failed: bool) -> Attributes:
+def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attributes:
     attributes: dict[str, Any] = {}
     if prompts := [text for text in agent.prompts if _allows_prompt(gate, text, agent.tool)]:
         attributes[names.INPUT_VALUE] = gate.text("\n".join(prompts))
@@ -43,7 +43,9 @@ def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attribute
     if not gate.content:
         return {}
     inputs = [message for item in event.inputs if (message := _input(gate, item, launcher))]
-    parts = [part for item in event.outputs if (part := _output(gate, item, launcher))]
+    # A subagent's frames leave out its text, which then comes from the transcript, after the calls that it led to.
+    outputs = sorted(event.outputs, key=lambda item: isinstance(item, ToolRequest))
+    parts = [part for item in outputs if (part := _output(gate, item, launcher))]
     output = {"role": "assistant", "parts": parts, "finish_reason": gate.label(event.finish_reason) or "unknown"}
     return {
         names.INPUT_MESSAGES: gate.bounded(inputs) if inputs else None,
@@ -51,7 +53,7 @@ def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attribute
     }
 
 
-def of_call(gate: Gate, call: Call, event: ToolEnded) -> Attributes:
+def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
     arguments = call.input is not None and gate.allows("tool_input", call.tool)
     result = _allows_result(gate, call.tool, event.outcome != "ok")
     return {
@@ -62,7 +64,7 @@ def of_call(gate: Gate, call: Call, event: ToolEnded) -> Attributes:
     }
 
 
-def of_files(gate: Gate, call: Call, event: FilesChanged) -> Attributes:
+def of_files(gate: Gate, call: ToolNode, event: FilesChanged) -> Attributes:
     return {
         names.FILES_PATHS: gate.labels(list(event.paths)) or None if gate.allows("tool_input", call.tool) else None,
         names.FILES_COUNT: event.count or len(event.paths),
@@ -72,7 +74,7 @@ def of_files(gate: Gate, call: Call, event: FilesChanged) -> Attributes:
     }
 
 
-def of_hook(gate: Gate, hook: Hook, event: HookEnded) -> Attributes:
+def of_hook(gate: Gate, hook: HookNode, event: HookEnded) -> Attributes:
     output = None
     if isinstance(event.output, (dict, Mapping)):
         output = gate.json(gate.hook_output(event.output, hook.tool)) if event.output else "{}"

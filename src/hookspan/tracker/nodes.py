@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode, set_span_in_context
 
 from .._faults import contained
+from ..privacy import gated
 
 Attributes = Mapping[str, Any]
 
@@ -34,6 +35,7 @@ class Node:
     recording: bool = False  # Sampled, and not yet ended.
     latest: int = 0  # The last end among its children.
 
+    attributes: dict[str, Any] = field(default_factory=dict)  # Those that we have set, all through the gate.
     _context: Context | None = None
 
     def context(self) -> Context:
@@ -41,28 +43,37 @@ class Node:
             self._context = set_span_in_context(self.span, self.scope.caller)
         return self._context
 
+    def set(self, attributes: Attributes) -> None:
+        given = known(attributes)
+        self.attributes.update(given)
+        self.span.set_attributes(given)
+
     @contained
     def end(self, at: int, attributes: Attributes, failed: bool, description: str | None) -> None:
-        span, self.recording, self._context = self.span, False, None
-        if isinstance(self, (Agent, Call)):
-            self.span = NonRecordingSpan(span.get_span_context())  # Late children need no more than this.
+        span = self.span
+        self.recording = False
+        self._context = None
         try:
-            span.set_attributes(known(attributes))
+            self.set(attributes)
+            gated.vouch_for(self.attributes)
             if failed:
                 span.set_status(StatusCode.ERROR, description)
         finally:
+            if isinstance(self, (AgentNode, ToolNode)):  # These are remembered, and late children need only the ids.
+                self.span = NonRecordingSpan(span.get_span_context())
+                self.attributes = {}
             span.end(at)
 
 
 @dataclass(slots=True, eq=False)
-class Agent(Node):
+class AgentNode(Node):
     """A turn or a subagent."""
 
     prompts: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
-class Call(Node):
+class ToolNode(Node):
     input: object = None
     denied_by: list[str] = field(default_factory=list)
     failed_guards: list[str] = field(default_factory=list)
@@ -70,7 +81,7 @@ class Call(Node):
 
 
 @dataclass(slots=True, eq=False)
-class Hook(Node):
+class HookNode(Node):
     event: str = ""
     callback: str = ""
     guard: bool = False
@@ -79,7 +90,7 @@ class Hook(Node):
 
 
 @dataclass(slots=True, eq=False)
-class Permission(Node):
+class PermissionNode(Node):
     callback: str | None = None
 
 

@@ -17,12 +17,14 @@ from opentelemetry.trace import SpanKind, Tracer, get_current_span
 
 from .. import _names as names
 from .. import events as ev
+from .. import tools
 from .._faults import contained
-from ..privacy import Gate, traces
+from .._json import string
+from ..privacy import Gate, gated
 from . import content
 from .caller import Value, attributes_of
 from .metrics import Labels, Metrics
-from .nodes import Agent, Call, Hook, Node, Permission, Scope, known
+from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known
 from .tree import Tree
 
 _STOPS_A_CALL = ("deny", "block")
@@ -68,27 +70,27 @@ class Tracker:
         if self._tree.has_seen(event.id):
             return
         scope = self._scope(self._root if event.caller is None else event.caller, event.session_id)
-        turn = Agent(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [])
+        turn = AgentNode(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [])
         self._start_agent(turn, {names.TURN_ORIGIN: self._gate.label(event.origin)})
         if turn.recording:
-            traces.claim(turn.span.get_span_context().trace_id, self._gate.scrubber)
+            gated.claim(turn.span.get_span_context().trace_id, self._gate.scrubber)
 
     def _turn_identified(self, event: ev.TurnIdentified) -> None:
-        if turn := self._tree.running(event.id, Agent):
+        if turn := self._tree.running(event.id, AgentNode):
             prompt_id = {names.PROMPT_ID: self._gate.label(event.prompt_id, "prompt_id")}
             ids = known({**self._session(turn.scope.caller, event.session_id), **prompt_id})
             turn.scope.attributes.update(ids)
-            turn.span.set_attributes(ids)
+            turn.set(ids)
 
     def _prompt_joined(self, event: ev.PromptJoined) -> None:
-        if turn := self._tree.running(event.id, Agent):
+        if turn := self._tree.running(event.id, AgentNode):
             turn.prompts.append(event.prompt)
             sender = get_current_span(event.caller or Context()).get_span_context()
             if sender.is_valid:
                 turn.span.add_link(sender)
 
     def _turn_ended(self, event: ev.TurnEnded) -> None:
-        if turn := self._tree.running(event.id, Agent):
+        if turn := self._tree.running(event.id, AgentNode):
             billed = {**content.tokens(event.usage), names.COST: event.cost_usd}
             self._end_agent(turn, event.at, event.answer, event.failure, billed)
             if event.cost_usd is not None:
@@ -101,20 +103,21 @@ class Tracker:
         name = {names.AGENT_NAME: self._gate.label(event.name, "agent_type") or "subagent"}
         scope = Scope(scope.caller, scope.attributes | name)
         launcher = parent.tool if parent else None
-        agent = Agent(event.id, event.at, scope, parent, launcher, prompts=[event.prompt] if event.prompt else [])
+        agent = AgentNode(event.id, event.at, scope, parent, launcher, prompts=[event.prompt] if event.prompt else [])
         self._start_agent(agent, {names.AGENT_ID: self._gate.label(event.agent_id, "agent_id")})
 
     def _subagent_ended(self, event: ev.SubagentEnded) -> None:
-        if agent := self._tree.running(event.id, Agent):
+        if agent := self._tree.running(event.id, AgentNode):
             self._end_agent(agent, event.at, event.answer, event.failure, {})
 
     def _model_answered(self, event: ev.ModelAnswered) -> None:
         id_ = event.id or f"{event.owner}@{event.at}"
-        if self._tree.has_seen(id_):
+        if self._tree.is_repeat(id_, event.owner, event.started):
             return
         owner, scope = self._place(event.owner)
         label = self._gate.label
-        model, asked = label(event.model, "model"), label(event.requested_model or event.model, "model")
+        model = label(event.model, "model")
+        asked = label(event.requested_model or event.model, "model")
         about = {names.OPERATION: "chat", names.PROVIDER: self._provider, names.REQUEST_MODEL: asked}
         about = known({**about, names.RESPONSE_MODEL: model})
         chat = Node(id_, event.started, scope, owner)
@@ -135,7 +138,7 @@ class Tracker:
             self._metrics.count_tokens(event.usage, _labels(chat, None, about))
 
     def _model_retried(self, event: ev.ModelRetried) -> None:
-        if owner := self._tree.running(event.owner, Agent):
+        if owner := self._tree.running(event.owner, AgentNode):
             attributes = {
                 names.RETRY_ATTEMPT: event.attempt,
                 names.RETRY_DELAY: event.delay_ms,
@@ -145,30 +148,30 @@ class Tracker:
             owner.span.add_event("hookspan.retry", known(attributes), event.at)
 
     def _tool_started(self, event: ev.ToolStarted) -> None:
-        if self._tree.has_seen(event.id):
+        if self._tree.is_repeat(event.id, event.owner, event.at):
             return
         owner, scope = self._place(event.owner)
         name = self._gate.label(event.name, "tool_name")
         attributes = {
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: name,
-            names.TOOL_TYPE: "extension" if event.name.startswith("mcp__") else "function",
-            names.TOOL_CALL_ID: self._gate.label(event.id, "tool_use_id"),
+            names.TOOL_TYPE: "extension" if tools.is_mcp(event.name) else "function",
+            names.TOOL_CALL_ID: self._gate.label(event.call_id or event.id, "tool_use_id"),
             names.TOOL_TIMING: _timing(event.inferred),
         }
-        call = Call(event.id, event.at, scope, owner, event.name, input=event.input)
+        call = ToolNode(event.id, event.at, scope, owner, event.name, input=event.input)
         self._tree.start(call, _title("execute_tool", name), attributes)
 
     def _tool_input_changed(self, event: ev.ToolInputChanged) -> None:
-        if call := self._tree.running(event.id, Call):
+        if call := self._tree.running(event.id, ToolNode):
             call.input = event.input
 
     def _files_changed(self, event: ev.FilesChanged) -> None:
-        if (call := self._tree.running(event.id, Call)) and call.recording:
-            call.span.set_attributes(known(content.of_files(self._gate, call, event)))
+        if (call := self._tree.running(event.id, ToolNode)) and call.recording:
+            call.set(content.of_files(self._gate, call, event))
 
     def _tool_ended(self, event: ev.ToolEnded) -> None:
-        call = self._tree.running(event.id, Call)
+        call = self._tree.running(event.id, ToolNode)
         if call is None:
             return
         outcome, failure = event.outcome, event.failure
@@ -196,21 +199,22 @@ class Tracker:
             return
         gate = self._gate
         parent, scope = self._place(event.call_id, event.owner)
-        tool = tool if isinstance(tool := event.payload.get("tool_name"), str) else parent.tool if parent else None
-        name, callback = gate.label(event.event) or "", gate.label(event.callback) or ""
-        hook = Hook(event.id, event.at, scope, parent, tool, event=name, callback=callback, guard=event.guard)
+        tool = string(event.payload.get("tool_name")) or (parent.tool if parent else None)
+        name = gate.label(event.event) or ""
+        callback = gate.label(event.callback) or ""
+        hook = HookNode(event.id, event.at, scope, parent, tool, event=name, callback=callback, guard=event.guard)
         hook.unreviewed = gate.unreviewed(event.payload)
         self._tree.start(hook, _title("hook", name, callback), {names.HOOK_EVENT: name, names.HOOK_CALLBACK: callback})
-        if event.guard and not event.optional and isinstance(parent, Call):
+        if event.guard and not event.optional and isinstance(parent, ToolNode):
             parent.waiting_on[hook.id] = callback
         if hook.recording:  # Now, because the callback may change its input.
             hook.input = gate.json(gate.hook_input(event.payload, tool))
 
     def _hook_ended(self, event: ev.HookEnded) -> None:
-        hook = self._tree.running(event.id, Hook)
+        hook = self._tree.running(event.id, HookNode)
         if hook is None:
             return
-        if hook.guard and isinstance(call := hook.parent, Call):
+        if hook.guard and isinstance(call := hook.parent, ToolNode):
             call.waiting_on.pop(hook.id, None)
             if event.failure or event.outcome != "ok":
                 call.failed_guards.append(hook.callback)
@@ -238,15 +242,15 @@ class Tracker:
     def _permission_asked(self, event: ev.PermissionAsked) -> None:
         if not self._tree.has_seen(event.id):
             parent, scope = self._place(event.call_id, event.owner)
-            node = Permission(event.id, event.at, scope, parent, event.tool, callback=event.callback)
+            node = PermissionNode(event.id, event.at, scope, parent, event.tool, callback=event.callback)
             name = _title("permission", self._gate.label(event.tool, "tool_name"))
             self._tree.start(node, name, {names.SPAN_KIND: "GUARDRAIL"})
 
     def _permission_answered(self, event: ev.PermissionAnswered) -> None:
-        node = self._tree.running(event.id, Permission)
+        node = self._tree.running(event.id, PermissionNode)
         if node is None:
             return
-        if isinstance(call := node.parent, Call) and node.callback and event.decision == "deny":
+        if isinstance(call := node.parent, ToolNode) and node.callback and event.decision == "deny":
             call.denied_by.append(node.callback)
         reason = content.reason(self._gate, event.reason, node.tool) if node.recording else None
         attributes = {names.PERMISSION_DECISION: event.decision, names.PERMISSION_REASON: reason}
@@ -254,11 +258,11 @@ class Tracker:
 
     def _close(self, event: ev.Closed) -> None:
         for node in reversed(list(self._tree.open.values())):  # Children first.
-            if isinstance(node, Call):
+            if isinstance(node, ToolNode):
                 self.handle(ev.ToolEnded(node.id, event.at, event.outcome, failure=event.failure))
-            elif isinstance(node, Hook):
+            elif isinstance(node, HookNode):
                 self.handle(ev.HookEnded(node.id, event.at, "cancelled", failure=event.failure))
-            elif isinstance(node, Permission):
+            elif isinstance(node, PermissionNode):
                 self.handle(ev.PermissionAnswered(node.id, event.at, failure=event.failure))
             else:
                 self.handle(ev.SubagentEnded(node.id, event.at, failure=event.failure))
@@ -266,17 +270,17 @@ class Tracker:
         self._tree.clear()
         self._gate.scrubber.seen.forget()
 
-    def _start_agent(self, agent: Agent, attributes: Mapping[str, Any]) -> None:
+    def _start_agent(self, agent: AgentNode, attributes: Mapping[str, Any]) -> None:
         name = _title("invoke_agent", agent.scope.attributes.get(names.AGENT_NAME))
         self._tree.start(agent, name, {names.OPERATION: "invoke_agent", names.PROVIDER: self._provider, **attributes})
 
     def _end_agent(
-        self, agent: Agent, at: int, answer: object, failure: ev.Failure | None, attributes: Mapping[str, Any]
+        self, agent: AgentNode, at: int, answer: object, failure: ev.Failure | None, attributes: Mapping[str, Any]
     ) -> None:
         left = ev.ToolEnded("", at, "unknown", failure=ev.NO_RESULT)
         if failure and failure.type == "interrupted":
             left = ev.ToolEnded("", at, "interrupted", failure=failure)
-        for call in [node for node in self._tree.open.values() if node.parent is agent and isinstance(node, Call)]:
+        for call in [node for node in self._tree.open.values() if node.parent is agent and isinstance(node, ToolNode)]:
             self.handle(replace(left, id=call.id))
         if agent.recording:
             attributes = {**attributes, **(_of_agent(self._gate, agent, answer, failure is not None) or {})}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from opentelemetry.trace import SpanKind, Tracer
 
@@ -12,10 +12,16 @@ from .._faults import contained
 from .._recent import remember
 from ..events import Failure
 from ..privacy import Gate
-from .nodes import Agent, Attributes, Call, Node, known
+from .nodes import AgentNode, Attributes, Node, ToolNode, known
 
 N = TypeVar("N", bound=Node)
 _REMEMBERED = 256
+
+
+class _Ended(NamedTuple):
+    node: Node | None  # None for a kind that gets no late children.
+    parent_id: str | None
+    at: int
 
 
 class Tree:
@@ -23,14 +29,25 @@ class Tree:
         self.open: dict[str, Node] = {}
         self._tracer = tracer
         self._gate = gate
-        self._ended: OrderedDict[str, Node | None] = OrderedDict()  # None for a kind that gets no late children.
+        self._ended: OrderedDict[str, _Ended] = OrderedDict()
         self._ended_agents: OrderedDict[str, Node] = OrderedDict()  # Apart, so that a long turn cannot push them out.
 
     def find(self, id_: str | None) -> Node | None:
-        return self.open.get(id_) or self._ended.get(id_) or self._ended_agents.get(id_) if id_ else None
+        if not id_:
+            return None
+        if id_ in self.open:
+            return self.open[id_]
+        return self._ended[id_].node if id_ in self._ended else self._ended_agents.get(id_)
 
     def has_seen(self, id_: str) -> bool:
         return id_ in self.open or id_ in self._ended or id_ in self._ended_agents
+
+    def is_repeat(self, id_: str, owner: str, started: int) -> bool:
+        """Some models number their calls anew in each turn. Such a call has another owner, and starts later."""
+        earlier = self._ended.get(id_)
+        if earlier and id_ not in self.open:
+            return earlier.parent_id == owner or started < earlier.at
+        return self.has_seen(id_)
 
     def running(self, id_: str, kind: type[N]) -> N | None:
         node = self.open.get(id_)
@@ -48,11 +65,12 @@ class Tree:
     def end(self, node: Node, at: int, attributes: Attributes | None, failure: Failure | None) -> float:
         """Returns the node's duration in seconds."""
         del self.open[node.id]
-        if isinstance(node, Agent):
+        at = max(at, node.started, node.latest)
+        if isinstance(node, AgentNode):
             remember(self._ended_agents, node.id, node, _REMEMBERED)
         else:
-            remember(self._ended, node.id, node if isinstance(node, Call) else None, _REMEMBERED)
-        at = max(at, node.started, node.latest)
+            ended = _Ended(node if isinstance(node, ToolNode) else None, node.parent.id if node.parent else None, at)
+            remember(self._ended, node.id, ended, _REMEMBERED)
         if node.parent:
             node.parent.latest = max(node.parent.latest, at)
             node.parent = None
@@ -69,10 +87,11 @@ class Tree:
         self._ended_agents.clear()
 
     @contained
-    def _start_span(self, node: Node, name: str, attributes: Attributes, kind: SpanKind) -> None:
+    def _start_span(self, node: Node, name: str, attributes: dict[str, Any], kind: SpanKind) -> None:
         parent = node.parent.context() if node.parent else node.scope.caller
         node.span = self._tracer.start_span(name, parent, kind, attributes, start_time=node.started)
         node.sampled = node.recording = node.span.is_recording()
+        node.attributes = attributes
 
     @contained
     def _describe(self, node: Node, failure: Failure, at: int) -> str | None:

@@ -1,0 +1,133 @@
+"""The assistant and user messages of Claude Code, which are nearly the same in a frame and in a transcript."""
+
+from __future__ import annotations
+
+from ..._json import Json, count, mapping, mappings, string
+from ..._media import describe
+from ...events import Answer, ToolRequest, Usage
+from ..entries import Block, CallResult
+from ..jsonl import time_of
+from . import outcomes
+
+_SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
+
+
+def usage_of(usage: Json) -> Usage:
+    fresh = count(usage.get("input_tokens"))
+    read = count(usage.get("cache_read_input_tokens"))
+    written = count(usage.get("cache_creation_input_tokens"))
+    total = None if fresh is None else fresh + (read or 0) + (written or 0)
+    return Usage(total, count(usage.get("output_tokens")), read, written)
+
+
+def text_of(content: object) -> str:
+    """Message content as text, with a type and a size for each image or document."""
+    if isinstance(content, list):
+        return "\n".join(_block_text(mapping(block)) for block in content)
+    return content if isinstance(content, str) else ""
+
+
+def message_text(line: Json) -> str:
+    return text_of(mapping(line.get("message")).get("content"))
+
+
+def block_of(line: Json, with_parts: bool = True) -> Block | None:
+    message = mapping(line.get("message"))
+    response_id = string(message.get("id"))
+    model = string(message.get("model"))
+    if response_id is None or model == _SYNTHETIC:
+        return None
+    content = mappings(message.get("content")) if with_parts else []
+    stop_reason = string(message.get("stop_reason"))
+    return Block(
+        response_id,
+        time_of(line),
+        model,
+        parts=[part for part in map(_part, content) if part],
+        usage=usage_of(mapping(message.get("usage"))),
+        stop_reason=stop_reason,
+        is_final=stop_reason is not None,
+        uuid=string(line.get("uuid")),
+    )
+
+
+def results_of(line: Json) -> list[CallResult]:
+    results = []
+    for item in mappings(mapping(line.get("message")).get("content")):
+        call_id = string(item.get("tool_use_id"))
+        if call_id and item.get("type") == "tool_result":
+            details = mapping(line.get("tool_use_result") or line.get("toolUseResult"))
+            result = CallResult(call_id, time_of(line), _content(item))
+            if item.get("is_error") is True or outcomes.was_cut_short(details):
+                outcomes.explain(result, text_of(result.content), details, _notes(line, call_id))
+            _add_launch(result, details)
+            results.append(result)
+    return results
+
+
+def reported_result(payload: Json, call_id: str, at: int) -> CallResult:
+    """The result as a PostToolUse or PostToolUseFailure hook is told it."""
+    is_error = "error" in payload
+    result = CallResult(call_id, at, payload["error"] if is_error else payload.get("tool_response"))
+    details = {"interrupted": payload.get("is_interrupt")} if is_error else mapping(result.content)
+    if is_error or outcomes.was_cut_short(details):
+        outcomes.explain(result, text_of(result.content), details, {})
+    return result.given(ran=True)
+
+
+def _notes(line: Json, call_id: str) -> Json:
+    """What the CLI noted about who allowed or refused a call. A transcript has other names for it than a frame."""
+    for notes in mappings(line.get("tool_result_meta")):
+        if notes.get("id") == call_id:
+            return notes
+    decision = mapping(line.get("permissionDecision"))
+    return {
+        "permission_decision": decision,
+        "refused_by": "rule" if decision.get("decision") == "reject" and "ruleSource" in decision else None,
+        "non_execution_kind": line.get("toolDenialKind"),
+        "call_ended": line.get("toolCallEnded"),
+        "by_person": line.get("toolDenialByPerson") and line.get("toolDenialBeforeRun"),
+    }
+
+
+def _add_launch(result: CallResult, details: Json) -> None:
+    result.launched = string(details.get("agentId") or details.get("backgroundTaskId"))
+    result.in_background = bool(details.get("isAsync") or details.get("backgroundTaskId"))
+    if details.get("status") == "completed" and "agentId" in details:
+        text = text_of(details.get("content"))
+        result.last_response = Block(
+            "",
+            result.at,
+            string(details.get("resolvedModel")),
+            parts=[Answer(text)] if text else [],
+            usage=usage_of(mapping(details.get("usage"))),
+            stop_reason="end_turn",
+            is_final=True,
+        )
+
+
+def _content(result: Json) -> object:
+    content = result.get("content")
+    if isinstance(content, list) and all(mapping(block).get("type") in ("text", "image") for block in content):
+        return text_of(content)
+    return content
+
+
+def _block_text(block: Json) -> str:
+    if block.get("type") == "text":
+        return string(block.get("text")) or ""
+    source = mapping(block.get("source"))
+    data = string(source.get("data"))
+    if data and source.get("type") == "base64":
+        return describe(data, source.get("media_type"))
+    return f"[{block.get('type')}]"
+
+
+def _part(item: Json) -> Answer | ToolRequest | None:
+    kind = item.get("type")
+    if kind == "tool_use" and (call_id := string(item.get("id"))):
+        # A copy: the application gets the same dict, and may change it before the span is made.
+        return ToolRequest(call_id, string(item.get("name")) or "", dict(mapping(item.get("input"))))
+    if kind in ("text", "thinking") and (text := string(item.get(kind))):
+        return Answer(text, reasoning=kind == "thinking")
+    return None

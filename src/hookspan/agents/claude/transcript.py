@@ -1,0 +1,177 @@
+"""The one reader of Claude Code's transcripts, for a traced client, command hooks and old logs alike.
+
+A session's transcript is `CONFIG/projects/FOLDER/SESSION.jsonl`, and each subagent has its own in `SESSION/subagents/`.
+It is the only place with a response's final token counts. A turn with one call looks like this:
+
+    user          the prompt, with a new `promptId`           PromptEntry
+    api-request   when the request was sent                   (goes into the next Block)
+    assistant     a line for each content block               Block
+    call-started  only for a call that may write              CallStart
+    user          the tool's result                           CallResult
+    assistant     the answer                                  Block
+    system        `stop_hook_summary`, once Stop hooks ran    Ending
+
+Not every `user` line is a prompt. The CLI also writes as the user its notes to the model (`isMeta`), a compaction's
+summary, a command's output, and the news of an interrupt, of which no hook tells.
+
+The file grows while it is read, so `read` gives what is new and leaves a half-written line for the next time.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from ..._json import Json, mapping, parse, string
+from ...events import INTERRUPTED, Failure
+from ..entries import CallStart, Continuation, Ending, Entry, PromptEntry
+from ..hook_event import origin_of
+from ..jsonl import FIRST_LOOK, skip_history, time_of
+from .messages import block_of, message_text, results_of, text_of
+
+_BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
+_BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command)"')
+_OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
+_COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
+_ENDINGS = {"hook_stopped_continuation": "stopped_by_hook", "max_turns_reached": "error_max_turns"}
+
+
+class Transcript:
+    """The entries of `path` from the time `since`.
+
+    A `brief` one leaves out what frames have told already, tool results and the text of responses, and so reads faster.
+    """
+
+    def __init__(self, path: Path, since: int, brief: bool = False) -> None:
+        self.path = path
+        self._since = since
+        self._brief = brief
+        self._offset: int | None = None
+        self._requested_at: int | None = None
+        self._last_response: str | None = None
+        self._stop_was_refused = False
+
+    @property
+    def found(self) -> bool:
+        return self._offset is not None
+
+    def read(self) -> list[Entry]:
+        """The entries that were appended since the last call."""
+        try:
+            if self._offset == os.stat(self.path).st_size:
+                return []
+            with open(self.path, "rb", FIRST_LOOK) as file:
+                return [entry for line in self._lines(file) for entry in self._entries(line)]
+        except OSError:
+            return []
+
+    def _lines(self, file: BinaryIO) -> Iterator[Json]:
+        if self._offset is None or self._offset > os.fstat(file.fileno()).st_size:
+            self._offset = skip_history(file, self._since)
+        file.seek(self._offset)
+        for line in file:
+            if not line.endswith(b"\n"):
+                return
+            self._offset += len(line)
+            if line.startswith(_BULK):
+                continue
+            if self._brief and (b'"tool_result"' in line[:400] or not _BRIEF.search(line)):
+                continue
+            yield parse(line)
+
+    def _entries(self, line: Json) -> list[Entry]:
+        at = time_of(line)
+        if at is None or at < self._since:
+            return []
+        kind = line.get("type")
+        if kind == "assistant":
+            return self._assistant(line, at)
+        if kind == "user":
+            return [*results_of(line)] or self._user(line, at)
+        if kind == "attachment":
+            return _attachment(mapping(line.get("attachment")), at)
+        if kind == "system":
+            return self._system(line, at)
+        if kind == "call-started" and (call_id := string(line.get("toolUseId"))):
+            return [CallStart(call_id, at)]
+        if kind == "api-request" and str(line.get("querySource")).startswith(_OWN_REQUEST):
+            self._requested_at = self._requested_at or at  # Retries belong to the same call.
+        return []
+
+    def _assistant(self, line: Json, at: int) -> list[Entry]:
+        requested_at = self._requested_at
+        self._requested_at = None
+        self._stop_was_refused = False
+        if line.get("isApiErrorMessage"):  # The CLI may try again.
+            return [Ending(at, Failure("api_error", message_text(line)), is_final=False)]
+        block = block_of(line, with_parts=not self._brief)
+        if block is None:
+            return []
+        block.requested_at = requested_at
+        block.requested_model = string(line.get("requestedModel"))
+        # A stream that broke off is written with its provisional count, at times even with a stop reason.
+        block.is_final &= block.usage is not None and (block.usage.output_tokens or 0) > 1
+        self._last_response = block.response_id
+        return [block]
+
+    def _user(self, line: Json, at: int) -> list[Entry]:
+        self._requested_at = None
+        text = message_text(line)
+        if line.get("isMeta") and text.startswith("Stop hook feedback"):
+            self._stop_was_refused = True
+            return [Continuation(at)]
+        if line.get("isMeta") or line.get("isCompactSummary") or text.startswith(_COMMAND_OUTPUT):
+            return []
+        if text.startswith("[Request interrupted by user"):
+            return [Ending(at, INTERRUPTED)]
+        prompt = _prompt(text, at, line)
+        prompt.prompt_id = string(line.get("promptId"))
+        prompt.after = self._last_response
+        return [prompt]
+
+    def _system(self, line: Json, at: int) -> list[Entry]:
+        subtype = line.get("subtype")
+        if line.get("preventContinuation"):
+            return [Ending(at, Failure("prompt_blocked"))]
+        if subtype == "stop_hook_summary" and not (self._stop_was_refused or line.get("hookAdditionalContext")):
+            return [Ending(at)]
+        return [Ending(at)] if subtype == "turn_duration" else []
+
+
+def subagent_path(main: Path, agent_id: str) -> Path:
+    return main.with_suffix("") / "subagents" / f"agent-{agent_id}.jsonl"
+
+
+def _attachment(attachment: Json, at: int) -> list[Entry]:
+    kind = string(attachment.get("type"))
+    if kind == "queued_command":
+        prompt = _prompt(text_of(attachment.get("prompt")), at, attachment)
+        prompt.joins = True
+        return [prompt]
+    return [Ending(at, Failure(_ENDINGS[kind]))] if kind in _ENDINGS else []
+
+
+def _prompt(text: str, at: int, line: Json) -> PromptEntry:
+    command = _as_typed(text)
+    prompt = PromptEntry(at, command or text, is_command=command is not None)
+    prompt.origin, prompt.task_id = origin_of(text)
+    stated = string(mapping(line.get("origin")).get("kind"))
+    if stated and stated != "human":
+        prompt.origin = stated
+    return prompt
+
+
+def _as_typed(text: str) -> str | None:
+    """A slash or `!` command as the person typed it. The transcript has it in tags."""
+    if text.startswith("<bash-input>"):
+        return "!" + _tagged("bash-input", text)
+    if text.startswith(("<command-name>", "<command-message>")):
+        return f"{_tagged('command-name', text)} {_tagged('command-args', text)}".strip()
+    return None
+
+
+def _tagged(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]

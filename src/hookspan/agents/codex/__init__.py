@@ -1,0 +1,1 @@
+"""Codex CLI. Its hooks carry no exit codes, times or tokens; its log has them."""

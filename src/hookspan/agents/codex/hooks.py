@@ -1,0 +1,47 @@
+"""Codex's command hooks: their payloads, and where they are installed."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ..._json import Json, string
+from ..hook_event import HookEvent, from_claudes_shape
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ..hooks_file import Command, HooksFile
+
+FIELDS = {"tool_target_is_remote": "dropped: it says nothing about the call's outcome"}
+_EVENTS = "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse SubagentStart SubagentStop Stop"
+_LAST_EVENTS = ("Interrupt", "SessionEnd")  # These may take 3 s at most.
+
+
+def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
+    said = from_claudes_shape(payload, event)
+    said.prompt_id = string(payload.get("turn_id"))
+    said.launched = launched_in(said.tool_response)
+    if said.outcome and said.tool_name == "Bash":  # Only the log has the exit code.
+        said.outcome = "unknown"
+    return said
+
+
+def launched_in(result: object) -> str | None:
+    found = re.match(r'\{"agent_id":"([\w-]+)"', string(result) or "")
+    return found[1] if found else None
+
+
+def home() -> str:
+    return os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+
+
+def hooks_file(command: Command) -> HooksFile:
+    from ..hooks_file import SharedJson
+
+    handlers = {
+        event: {"type": "command", "command": command.line(event), "timeout": 3 if event in _LAST_EVENTS else 30}
+        for event in (*_EVENTS.split(), *_LAST_EVENTS)
+    }
+    return SharedJson(os.path.join(home(), "hooks.json"), handlers)

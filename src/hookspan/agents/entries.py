@@ -1,0 +1,160 @@
+"""What an agent's log says, in the same words for every agent. Claude Code's frames give blocks and results too.
+
+A turn reads as: `PromptEntry`, then for each model response one or more `Block`s and a `CallResult` for each call
+that they asked for, then an `Ending`. Times are nanoseconds since the epoch.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from ..events import INTERRUPTED, Answer, Failure, Outcome, ToolRequest, Usage
+
+_PLAIN_ERRORS = ("tool_error", "exit_code", "timeout")
+
+
+@dataclass(slots=True)
+class PromptEntry:
+    """A prompt as the agent took it in."""
+
+    at: int
+    text: str
+    prompt_id: str | None = None
+    origin: str = "user"
+    task_id: str | None = None  # The background work whose end this prompt reports.
+    joins: bool = False  # It was handed to the model in the middle of a turn.
+    is_command: bool = False  # A slash or `!` command, which the agent may answer with no model call.
+    after: str | None = None  # The id of the response before it in the log.
+    digest: str | None = None  # Only where a hook told of it.
+
+
+@dataclass(slots=True)
+class Block:
+    """One piece of a model response. The output count in `usage` is provisional unless the block `is_final`."""
+
+    response_id: str
+    at: int | None
+    model: str | None = None
+    parts: list[Answer | ToolRequest] = field(default_factory=list)
+    usage: Usage | None = None
+    stop_reason: str | None = None
+    is_final: bool = False
+    uuid: str | None = None  # The same in a frame and in the transcript.
+    requested_at: int | None = None
+    requested_model: str | None = None
+    cost: float | None = None
+    failure: Failure | None = None
+
+
+@dataclass(slots=True)
+class CallRequest:
+    """A call that is asked for before its response has an id, or by the agent itself."""
+
+    at: int
+    request: ToolRequest
+
+
+@dataclass(slots=True)
+class CallStart:
+    """The tool began to run, so whoever was asked for permission has given it."""
+
+    call_id: str
+    at: int
+
+
+@dataclass(slots=True)
+class CallResult:
+    """How a tool call ended. With `is_guess`, only the wording of `content` says that the tool did not run."""
+
+    call_id: str
+    at: int | None
+    content: object = None
+    outcome: Outcome = "ok"
+    failure: Failure | None = None
+    denied_by: str | None = None
+    is_guess: bool = False
+    launched: str | None = None  # The id of the subagent or background command that it started.
+    in_background: bool = False
+    last_response: Block | None = None  # Of a subagent that the call waited for. It has no id.
+
+    def given(self, ran: bool = False, refused: bool = False, interrupted: bool = False) -> CallResult:
+        """This result in the light of what was seen elsewhere.
+
+        `ran`: the tool was seen to run, so an error that reads like a refusal is the tool's own.
+        `refused`: the agent announced a denial. `interrupted`: the turn was interrupted while the call was open.
+        """
+        if self.failure is None:
+            return self
+        if refused:
+            return self._as("denied", "denied", self.denied_by or "config")
+        result = self._as("error", "tool_error") if ran and self.is_guess else self
+        if interrupted and result.failure and result.failure.type in _PLAIN_ERRORS:
+            return result._as("interrupted", "interrupted")
+        return result
+
+    def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:
+        failure = replace(self.failure or Failure(error_type), type=error_type)
+        return replace(self, outcome=outcome, failure=failure, denied_by=denied_by, is_guess=False)
+
+
+@dataclass(slots=True)
+class Ending:
+    """The turn or subagent stopped. Unless that `is_final`, the agent may still go back to work."""
+
+    at: int
+    failure: Failure | None = None
+    is_final: bool = True
+
+
+@dataclass(slots=True)
+class Continuation:
+    """A Stop hook sent the agent back to work."""
+
+    at: int
+
+
+@dataclass(slots=True)
+class SubagentNote:
+    """What is known of a subagent apart from its conversation."""
+
+    at: int
+    name: str | None = None
+    call_id: str | None = None
+    is_finished: bool = False
+
+
+Entry = PromptEntry | Block | CallRequest | CallStart | CallResult | Ending | Continuation | SubagentNote
+
+
+def exited(call_id: str, at: int, code: int, output: object) -> CallResult:
+    """The result of a shell command."""
+    if code == 0:
+        return CallResult(call_id, at, output)
+    failure = Failure("exit_code", f"Exit code {code}\n{output or ''}".strip(), code)
+    return CallResult(call_id, at, output or failure.message, "error", failure)
+
+
+def failed(call_id: str, at: int, outcome: Outcome, text: str | None) -> CallResult:
+    error_type = "tool_error" if outcome == "error" else outcome
+    return CallResult(call_id, at, text, outcome, Failure(error_type, text))
+
+
+def without_text(entry: Entry) -> Entry:
+    """`entry` with its ids, times and counts, and nothing that a person, a model or a tool said."""
+    if isinstance(entry, PromptEntry):
+        return replace(entry, text="")
+    if isinstance(entry, CallRequest):
+        return replace(entry, request=replace(entry.request, input=None))
+    if isinstance(entry, Block):
+        requests = [replace(part, input=None) for part in entry.parts if isinstance(part, ToolRequest)]
+        return replace(entry, parts=[*requests], failure=_without_message(entry.failure))
+    if isinstance(entry, CallResult):
+        last = entry.last_response and replace(entry.last_response, parts=[])
+        return replace(entry, content=None, failure=_without_message(entry.failure), last_response=last)
+    if isinstance(entry, Ending) and entry.failure is not INTERRUPTED:
+        return replace(entry, failure=_without_message(entry.failure))
+    return entry
+
+
+def _without_message(failure: Failure | None) -> Failure | None:
+    return failure and replace(failure, message=None)

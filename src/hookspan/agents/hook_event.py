@@ -1,0 +1,99 @@
+"""What a command hook was told, in the same words for every agent."""
+
+import json
+import re
+import zlib
+
+from .._fields import Fields
+from .._json import Json, mappings, nanoseconds, string
+from ..tools import WAKE_PREFIX
+
+# The fields that hold what a person, a model or a tool said. They are named as the allowlist names them.
+CONTENT = ("prompt", "tool_input", "tool_response", "error", "last_assistant_message")
+_SAME_NAME = ("prompt_id", "agent_id", "agent_type", "tool_name", "model", "notification_type", "stop_hook_active")
+
+
+class HookEvent(Fields):
+    """All but the fields in `CONTENT` give a trace its shape, and so are worked out here, before any gate."""
+
+    # Claude Code's name for the event. opencode adds Woken, Launched, PermissionResult and Model; we add Idle, Files.
+    kind: str = ""
+    session: str = ""
+    at: int = 0
+    cwd: str | None = None
+    traceparent: str | None = None  # Of the span that the agent was started in.
+    log: str | None = None
+    provider: str | None = None
+    prompt_id: str | None = None
+    agent_id: str | None = None
+    agent_type: str | None = None
+    parent_agent_id: str | None = None
+    stamp: str | None = None  # The agent's own time, where it gives no id. It tells a repeat from a new event.
+    digest: str | None = None  # Of the prompt or the tool's input. It pairs events that have no id in common.
+    notification_type: str | None = None
+    stop_hook_active: bool = False
+
+    prompt: str | None = None
+    origin: str = "user"
+    task_id: str | None = None  # The background work whose end is this prompt's news.
+    joins: bool = False  # The prompt goes into the running turn, if there is one.
+    last_assistant_message: str | None = None
+
+    tool_name: str | None = None
+    call_id: str | None = None
+    tool_input: object = None
+    tool_response: object = None
+    error: str | None = None
+    outcome: str | None = None
+    exit_code: int | None = None
+    duration: int | None = None
+    launched: str | None = None  # The id of the subagent or background command that the call started.
+    decision: str | None = None
+    files: Json | None = None  # What the call changed, if files are tracked.
+    batch: list[str] = []  # noqa: RUF012 - The ids of the calls that a PostToolBatch closes.
+
+    # A piece of a model response.
+    response_id: str | None = None
+    model: str | None = None
+    started: int | None = None
+    finish_reason: str | None = None
+    tokens: list[int] = []  # noqa: RUF012 - Input (with the cache), output, cache read, cache write.
+    cost: float | int | None = None
+
+
+def from_claudes_shape(payload: Json, event: str) -> HookEvent:
+    """Codex and Copilot have modelled their payloads on Claude Code's, so this much is common to the three."""
+    said = HookEvent(
+        kind=string(payload.get("hook_event_name")) or event,
+        session=payload.get("session_id", ""),
+        cwd=payload.get("cwd"),
+        log=payload.get("transcript_path"),
+        call_id=payload.get("tool_use_id"),
+        duration=nanoseconds(payload.get("duration_ms")),
+        batch=[id_ for call in mappings(payload.get("tool_calls")) if (id_ := string(call.get("tool_use_id")))],
+    )
+    said.update(**{name: payload.get(name) for name in (*_SAME_NAME, *CONTENT)})
+    if said.kind in ("PostToolUse", "PostToolUseFailure"):
+        said.outcome = "ok" if said.kind == "PostToolUse" else "error"
+        if payload.get("is_interrupt") is True:
+            said.outcome = "interrupted"
+    if said.prompt:
+        said.digest = digest_of(said.prompt)
+        said.origin, said.task_id = origin_of(said.prompt)
+    elif said.tool_name:
+        said.digest = digest_of(said.tool_input)
+    return said
+
+
+def digest_of(value: object) -> str:
+    """Short, so that it pairs the events of a turn and gives no content away."""
+    text = json.dumps(value, sort_keys=True)
+    return f"{zlib.crc32(text.encode()) >> 8:06x}"
+
+
+def origin_of(prompt: str) -> tuple[str, str | None]:
+    """Who began the turn of this prompt and, if it was background work, which."""
+    if not prompt.startswith(WAKE_PREFIX):
+        return "user", None
+    task = re.search(r"<task-id>([\w-]{1,128})</task-id>", prompt[:1000])
+    return "task-notification", task[1] if task else None

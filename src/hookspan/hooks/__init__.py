@@ -1,0 +1,18 @@
+"""Traces agent CLIs through their command hooks. There is no connection to listen to, so it takes two steps.
+
+In each hook's own process, which the agent waits for:
+
+    receive             translates the payload, gates its text, and writes a `record` to the `spool`
+
+In a detached process, as a turn ends and (`follow`) while it runs:
+
+    flush               drives the rest, under a lock
+    backlog             keeps the records of unfinished turns, and spans that are not delivered yet
+    sealing, sources    take one session's records, and the part of the agent's log that goes with them
+    timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
+    spans, billing      tell what is finished to the tracker
+    deliver             hands the spans to the endpoint or the local store
+
+`install`, `trust` and `config` serve `hookspan setup-hooks`. `process` finds the agent, `gates` sets up the gate for
+both steps, and `track_files` is that option.
+"""

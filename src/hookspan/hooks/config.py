@@ -1,0 +1,119 @@
+"""`config.toml`: where the command hooks' traces go, and their policy. Agents strip or share the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from ..privacy import Policy
+from .spool import write_whole
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+FORMAT = 1
+_TYPES = {
+    "format": int,
+    "endpoint": str,
+    "protocol": str,
+    "service_name": str,
+    "track_files": bool,
+    "headers": dict,
+    "resource_attributes": dict,
+    "policy": dict,
+}
+_WORDS = {int: "a whole number", str: "a string", bool: "true or false", dict: "a table"}
+_TEMPLATE = f"""\
+# Settings for the hooks that `hookspan setup-hooks` installs.
+format = {FORMAT}
+# With no endpoint, traces go to the local store.
+endpoint = ""
+track_files = false
+
+[headers]
+# authorization = "Bearer ..."
+
+[policy]
+# Any argument of hookspan.Policy, such as:
+# content = false
+# private_tools = ["mcp__payroll__*"]
+"""
+
+
+def path_in(home: str) -> str:
+    return os.path.join(home, "config.toml")
+
+
+def load(home: str) -> dict[str, Any]:
+    """The settings, or a ValueError that names the file and the mistake."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        return _checked(tomllib.loads(_text(home)))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path_in(home)}: {error}") from None
+
+
+def for_hook(home: str) -> dict[str, Any]:
+    """What a hook needs of `load`, from a copy in JSON: importing a TOML parser would double its time."""
+    try:
+        stat = os.stat(path_in(home))
+    except FileNotFoundError:
+        return {}
+    stamp, cache = [stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size], os.path.join(home, "config.cache")
+    try:
+        with open(cache, "rb") as file:
+            cached: dict[str, Any] = json.loads(file.read())
+        if cached["stamp"] == stamp:
+            return cached
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    settings = {name: value for name, value in load(home).items() if name in ("policy", "track_files")}
+    write_whole(cache, json.dumps({**settings, "stamp": stamp}).encode())
+    return settings
+
+
+def changed(home: str, values: dict[str, object]) -> bytes:
+    """The file's bytes with `values` set, and its comments kept."""
+    import tomlkit
+
+    settings, text = load(home), _text(home)
+    if text.strip() and all(settings.get(name) == value for name, value in values.items()):
+        with open(path_in(home), "rb") as file:
+            return file.read()
+    document = tomlkit.parse(text if text.strip() else _TEMPLATE)
+    document.update(values)
+    return tomlkit.dumps(document).encode()
+
+
+def _text(home: str) -> str:
+    try:
+        with open(path_in(home), encoding="utf-8-sig", newline="") as file:
+            return file.read()
+    except FileNotFoundError:
+        return ""
+    except UnicodeError:
+        raise ValueError("it is not UTF-8. Save it as UTF-8.") from None
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(version := settings.get("format"), int) and version > FORMAT:
+        raise ValueError(f"it has format {version}, and this hookspan reads up to {FORMAT}. Upgrade hookspan.")
+    for name, value in settings.items():
+        if name not in _TYPES:
+            raise ValueError(f"unknown setting {name!r}; there are {', '.join(_TYPES)}.")
+        if type(value) is not _TYPES[name]:
+            raise ValueError(f"{name} must be {_WORDS[_TYPES[name]]}.")
+    for table in "headers", "resource_attributes":
+        for name, value in settings.get(table, {}).items():
+            if not isinstance(value, str):
+                raise ValueError(f"{name!r} under [{table}] must be a string. Settings go above the first [table].")
+    if unknown := settings.get("policy", {}).keys() - vars(Policy()).keys():
+        raise ValueError(f"unknown setting {min(unknown)!r} under [policy]; there are {', '.join(vars(Policy()))}.")
+    Policy(**settings.get("policy", {}))
+    return settings

@@ -1,0 +1,85 @@
+"""Seals what has finished, and delivers it. To seal is to make a span for good, and queue it in the backlog.
+
+A flush builds a session's timeline anew each time, from its records and its log. Both are forgotten only at a quiet
+point, when no turn or subagent is running and every token is in a turn.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .._json import SECOND
+from . import config, spool
+from .locks import locked, next_in_line
+
+TYPE_CHECKING = False  # The first lock is taken before the slow imports, so that `hookspan flush` finds it held.
+if TYPE_CHECKING:
+    from .backlog import Backlog
+
+_BATCH = 64
+
+
+def flush(home: str) -> int:
+    """Waits for a flush that is running, then does the rest. Returns the number of spans that it delivered."""
+    seal(home)
+    with locked(os.path.join(home, "send")):
+        return _send(home)
+
+
+def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> bool:
+    """`own` is the agent and session whose hook started us. Returns whether that one has more to come."""
+    os.makedirs(home, 0o700, exist_ok=True)
+    with locked(os.path.join(home, "seal")):
+        from .backlog import Backlog
+        from .sealing import seal_session
+
+        settings = config.load(home)
+        backlog = Backlog(home)
+        backlog.take_in()
+        if settle:
+            _wait_to_settle(backlog)
+        has_more = False
+        for session in backlog.sessions(unsealed=True):
+            # A session is left to its own flush where it will have one, since that knows the secrets in its log.
+            is_own = own == (session.agent, session.id)
+            is_abandoned = time.time_ns() - session.seen > 10 * SECOND and session.is_over
+            if is_own or own is None or is_abandoned:
+                try:
+                    is_quiet = seal_session(home, backlog, session, settings, is_own)
+                    has_more |= is_own and not is_quiet
+                except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                    spool.log(home, f"The events of a {session.agent} session stay in the spool: {error!r:.80}")
+        return has_more
+
+
+def send_unless_queued(home: str) -> None:
+    with next_in_line(os.path.join(home, "send")) as is_next:
+        if is_next:
+            _send(home)
+
+
+def _wait_to_settle(backlog: Backlog) -> None:
+    from .sealing import SETTLING
+
+    latest = max((session.seen for session in backlog.sessions(unsealed=True)), default=0)
+    left = min(SETTLING, latest + SETTLING - time.time_ns())
+    if left > 0:
+        time.sleep(left / SECOND)
+        backlog.take_in()
+
+
+def _send(home: str) -> int:
+    from .backlog import Backlog
+    from .deliver import Sender
+
+    backlog = Backlog(home)
+    sender = Sender(home, config.load(home))
+    sent = 0
+    while batch := backlog.next_batch(_BATCH):
+        problem = sender.send(list(batch.values()))
+        backlog.mark(list(batch), problem is None)
+        if problem:
+            raise OSError(f"{problem} {backlog.undelivered()} spans stay in the spool for the next flush.")
+        sent += len(batch)
+    return sent

@@ -1,0 +1,95 @@
+"""The detached process that a hook starts: it flushes, and then stays for as long as the session has work running.
+
+No hook tells of a turn that a person stops while the model thinks, or of an agent that is killed. So one follower for
+each session watches its records, its log, its process and (for Claude Code) its status file, and flushes when any of
+them changes. It exits at the next quiet point, and there is none between turns.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+
+from .._json import SECOND
+from ..agents.claude.settings import config_folder, idle_since
+from ..agents.hook_event import HookEvent
+from . import flush, spool
+from .locks import next_in_line
+from .record import Record
+
+_POLL_SECONDS = 0.25
+_MOST_BUSY = 0.1  # The share of its time that a follower may spend on flushes, which grow with the turn.
+
+
+def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> None:
+    try:
+        if has_ended and not _flush(home, agent, session, settle=True):
+            return
+        with next_in_line(spool.session_file(home, agent, session)) as is_next:
+            if is_next:
+                _follow(home, agent, session)
+    except Exception as error:
+        if os.path.isdir(home):
+            spool.log(home, f"A flush failed: {error}")
+
+
+def _flush(home: str, agent: str, session: str, settle: bool) -> bool:
+    """Returns whether the session has more to come."""
+    has_more = flush.seal(home, (agent, session), settle)
+    try:
+        flush.send_unless_queued(home)
+    except OSError as error:
+        spool.log(home, f"A flush failed: {error}")
+    return has_more
+
+
+def _follow(home: str, agent: str, session_id: str) -> None:
+    from .backlog import Backlog
+    from .sealing import SETTLING
+
+    backlog = Backlog(home)
+    last_record = None
+    flushed = None  # The signs of life as of the last flush that found them settled.
+    signs: tuple[int, int, int, bool] | None = None
+    changed_at = time.time_ns()
+    noted_idle = 0
+    not_before = changed_at + SECOND
+    while True:
+        time.sleep(_POLL_SECONDS)
+        if not os.path.isdir(home):
+            return
+        backlog.take_in()
+        session = backlog.session(agent, session_id)
+        if session is None or session.pid is None:
+            return
+        if signs is None or session.seen != signs[0]:
+            last_record = backlog.last_record(session)
+        if last_record is None:  # Another flush has found the quiet point.
+            return
+        idle = idle_since(config_folder(os.environ), session.pid) if agent == "claude" else None
+        if idle and idle > max(noted_idle, session.progress.since):
+            noted_idle = idle
+            _note_idle(home, last_record, idle)
+        now = time.time_ns()
+        before = signs
+        signs = session.seen, _size_of(last_record.event.log), noted_idle, session.is_over
+        if signs != before:
+            changed_at = now
+        if signs != flushed and (now >= not_before or session.is_over):
+            if not _flush(home, agent, session_id, settle=False) or session.is_over:
+                return
+            flushed = signs if now - changed_at > SETTLING else None
+            not_before = now + max(SECOND // 2, int((time.time_ns() - now) / _MOST_BUSY))
+
+
+def _note_idle(home: str, like: Record, at: int) -> None:
+    record = Record(**vars(like))
+    record.event = HookEvent(kind="Idle", session=like.event.session, at=at, log=like.event.log)
+    spool.append(home, record)
+
+
+def _size_of(log: str | None) -> int:
+    with suppress(OSError, ValueError):
+        return os.path.getsize(log or "")
+    return 0

@@ -1,0 +1,55 @@
+"""The gate of a hook, and that of a flush, which must be at least as strict with what it reads from the agent's log."""
+
+from __future__ import annotations
+
+import os
+
+from ..privacy import Gate, Policy
+from ..privacy.paths import CONFIG, PROJECT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from .record import Record
+
+_HOME_VARIABLES = ("CODEX_HOME", "COPILOT_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG_DIR")
+
+
+def gate_for(policy: Policy, records: Sequence[Record], project: str | None = None) -> Gate:
+    """Paths become relative to where the session began, even if the agent has since changed its folder."""
+    gate = Gate(policy)
+    gate.paths.add(project, PROJECT)
+    for record in records[:1]:
+        gate.paths.add(record.project, PROJECT)
+    for name in _HOME_VARIABLES:
+        gate.paths.add(os.environ.get(name), CONFIG)
+    for record in records:
+        gate.paths.learn({"cwd": record.event.cwd, "transcript_path": record.event.log})
+        for folder in record.added:
+            gate.paths.add(folder)
+    gate.paths.add_process()
+    gate.secrets.learn(os.environ)
+    return gate
+
+
+def policy_as_json(policy: Policy) -> dict[str, Any]:
+    return {**vars(policy), "redact": [pattern.pattern for pattern in policy.redact]}
+
+
+def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
+    """What `policy` and the policy of each record all allow."""
+    every = [policy_as_json(policy), *(record.policy for record in records)]
+
+    def union(name: str) -> list[str]:
+        return list(dict.fromkeys(item for each in every for item in each[name]))
+
+    return Policy(
+        version=min(each["version"] for each in every),
+        content=all(each["content"] is not False for each in every),
+        deny_fields=union("deny_fields"),
+        private_tools=union("private_tools"),
+        redact=union("redact"),
+        max_bytes=min(each["max_bytes"] for each in every),
+    )

@@ -1,0 +1,133 @@
+"""What a command hook does: translate the payload, gate its text, and append it to the spool.
+
+At a turn's start and end it also starts a detached flush. The agent waits for all the rest, so this module imports
+little, and no fault of ours may reach the agent: it goes to `hooks.log`.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from .._json import Json, mappings, parse, string
+from ..agents import hook_format
+from ..agents.hook_event import CONTENT, HookEvent
+from ..privacy import Gate, Policy
+from ..privacy.policy import policy_from_environment
+from . import config, spool
+from .gates import gate_for, policy_as_json
+from .record import Record
+
+ENDINGS = ("Stop", "StopFailure", "Interrupt", "SubagentStop", "SessionEnd")
+_LONGEST_NAME = 256
+_MAY_BE_LONG = (*CONTENT, "cwd", "log")
+
+
+def run(at: int, home: str, agent: str, event_name: str = "") -> None:
+    try:
+        data = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+        ended: set[str] = set()
+        begun: set[str] = set()
+        for payload in mappings(data if isinstance(data, list) else [data]):  # opencode sends several at once.
+            event = hook_format(agent).translate(payload, event_name, os.environ)
+            if event is None or not (event.kind and event.session):
+                continue
+            event.at = event.at or at
+            record = _spool(home, agent, event)
+            if event.kind in ENDINGS:
+                ended.add(record.event.session)
+            elif event.kind in ("UserPromptSubmit", "Woken") and record.pid:
+                begun.add(record.event.session)
+        for session in ended | begun:
+            _detach_flush(home, agent, session, session in ended)
+    except Exception as error:
+        # The text of other errors might quote the payload.
+        spool.log(home, f"A hook of {agent} failed: {error if isinstance(error, OSError) else type(error).__name__}")
+
+
+def _spool(home: str, agent: str, event: HookEvent) -> Record:
+    try:
+        settings = config.for_hook(home)
+        policy = policy_from_environment(**settings.get("policy", {}))
+    except ValueError as error:
+        settings = {}
+        policy = Policy(content=False)
+        spool.log(home, f"No content is recorded until this is put right. {error}")
+    event.traceparent = os.environ.get("TRACEPARENT")
+    record = Record(agent=agent, event=event)
+    record.update(**_about_session(home, agent, event))
+    gate = gate_for(policy, [record])
+    record.event = _gated(gate, event)
+    record.policy = policy_as_json(policy) | {"content": gate.content}
+    record.secrets = gate.secrets.digest
+    if settings.get("track_files"):
+        from . import track_files
+
+        track_files.spool_with_files(home, record, event, gate)
+    else:
+        spool.append(home, record)
+    return record
+
+
+def _gated(gate: Gate, event: HookEvent) -> HookEvent:
+    """Ids and names stay as they are, since they give the trace its shape. They pass the gate when a span is made."""
+    facts = {name: value for name, value in vars(event).items() if name not in CONTENT}
+    for name, value in facts.items():
+        if isinstance(value, str) and name not in _MAY_BE_LONG:
+            facts[name] = value[:_LONGEST_NAME]
+    content = {name: value for name, value in vars(event).items() if name in CONTENT and value is not None}
+    kept = gate.hook_input({"hook_event_name": event.kind, **content}, event.tool_name)
+    gated = HookEvent(**facts)
+    gated.update(**{name: json.loads(gate.json(kept[name]) or "null") for name in content if name in kept})
+    return gated
+
+
+def _about_session(home: str, agent: str, event: HookEvent) -> Json:
+    """Looking for the agent's process takes as long as the rest of a hook, so it is done only as a session starts."""
+    path = spool.session_file(home, agent, event.session)
+    known: Json = {}
+    if os.path.exists(path):
+        with open(path, "rb") as file:
+            known = parse(file.read())
+    if known and event.kind != "SessionStart":
+        return known
+    from .process import added_folders, find_agent
+
+    project = string(known.get("project")) or event.cwd
+    about: dict[str, object] = {"project": project, "resource": _resource(agent, project)}
+    if process := find_agent(agent):
+        pid, started = process
+        about |= {"pid": pid, "pid_started": started, "added": added_folders(pid)}
+    spool.make_folder(os.path.dirname(path))
+    spool.write_whole(path, json.dumps(about).encode())
+    return about
+
+
+def _resource(agent: str, project: str | None) -> object:
+    env: Json = os.environ
+    if agent == "claude":  # It keeps the `OTEL_*` variables from its hooks.
+        from ..agents.claude.settings import config_folder, settings_env
+
+        env = {**env, **settings_env(config_folder(os.environ), project)}
+    return env.get("OTEL_RESOURCE_ATTRIBUTES")
+
+
+def _detach_flush(home: str, agent: str, session: str, has_ended: bool) -> None:
+    """Forks twice, since an agent kills a hook's children, and waits for whoever holds the hook's pipes."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        if os.fork() == 0:
+            nothing = os.open(os.devnull, os.O_RDWR)
+            for descriptor in 0, 1, 2:
+                os.dup2(nothing, descriptor)
+            os.closerange(3, 1024)
+            os.chdir("/")
+            from .follow import flush_and_follow
+
+            flush_and_follow(home, agent, session, has_ended)
+    finally:
+        os._exit(0)

@@ -1,0 +1,62 @@
+"""What a hook leaves in the spool, in today's format and in earlier ones."""
+
+from .._fields import Fields
+from .._json import Json, count, mapping, mappings, nanoseconds, string
+from ..agents.hook_event import HookEvent, digest_of, origin_of
+
+FORMAT = 2
+
+
+class Record(Fields):
+    """An event whose text has passed the gate, and what a flush needs to gate the agent's log in the same way."""
+
+    agent: str = ""
+    event: HookEvent = HookEvent()
+    policy: Json = {}  # noqa: RUF012
+    secrets: int = 0  # A digest of those in the hook's environment.
+    # These are about the session, and are found out as it starts.
+    project: str | None = None
+    added: list[str] = []  # noqa: RUF012 - Folders from `--add-dir`.
+    pid: int | None = None
+    pid_started: float | None = None
+    resource: str | None = None  # As in `OTEL_RESOURCE_ATTRIBUTES`.
+
+    def as_json(self) -> Json:
+        return {"format": FORMAT, **vars(self), "event": vars(self.event)}
+
+
+def record_of(stored: Json) -> Record:
+    if stored["format"] == 1:
+        return _from_format_1(stored)
+    record = Record(event=HookEvent(**stored["event"]))
+    record.update(**stored)
+    return record
+
+
+def _from_format_1(stored: Json) -> Record:
+    """That format had no facts from before the gate, so they are worked out from what passed it."""
+    local = stored["local"]
+    event = HookEvent(**stored)
+    event.update(
+        kind=stored["event"],
+        cwd=local.get("cwd"),
+        log=local.get("transcript_path"),
+        traceparent=local.get("traceparent"),
+        call_id=None if event.stamp else stored.get("tool_use_id"),
+        duration=nanoseconds(stored.get("duration_ms")),
+        batch=[id_ for call in mappings(stored.get("tool_calls")) if (id_ := string(call.get("tool_use_id")))],
+        response_id=stored.get("message_id"),
+        finish_reason=stored.get("finish"),
+        digest=digest_of(event.prompt or event.tool_input),
+    )
+    event.origin, event.task_id = origin_of(event.prompt or "")
+    if stored.get("is_interrupt"):
+        event.outcome = "interrupted"
+    elif event.kind in ("PostToolUse", "PostToolUseFailure") and not event.outcome:
+        event.outcome = "ok" if event.kind == "PostToolUse" else "error"
+    if "output" in stored:
+        event.tokens = [count(stored.get(name)) or 0 for name in ("input", "output", "cache_read", "cache_write")]
+    pid, pid_started = local.get("process") or (None, None)
+    record = Record(agent=stored["agent"], event=event, policy=mapping(stored["policy"]))
+    record.update(**local, pid=pid, pid_started=pid_started)
+    return record

@@ -1,0 +1,91 @@
+"""One session's part of a flush: from its records and its log to spans in the backlog."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from .._json import MILLISECOND
+from ..privacy import Gate, Policy
+from . import billing, track_files
+from .backlog import Backlog, Outgoing, Progress, Session
+from .gates import gate_for, strictest
+from .record import Record
+from .runs import Run
+from .sources import log_start, timeline_of
+from .spans import SpanMaker
+from .timeline import Timeline
+
+# In this time an agent writes the end of its log, and hooks that it did not wait for finish.
+SETTLING = 600 * MILLISECOND
+_MOST_LAUNCHES = 256
+
+
+def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[str, Any], is_own: bool) -> bool:
+    """Returns whether the session is at a quiet point."""
+    is_over = session.is_over  # Asked first: what a dead agent wrote is all there by now.
+    if is_over:
+        backlog.take_in()
+    named = backlog.records(session)
+    records = list(named.values())
+    gate = gate_for(strictest(Policy(**settings.get("policy", {})), records), records, session.folder)
+    knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
+    timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
+    timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.
+    if is_over:
+        timeline.close()
+    else:
+        _hold_back_unsettled(timeline.runs)
+    changed = track_files.end_leftovers(home, session, timeline, gate)
+
+    progress = session.progress
+    fresh = [turn for turn in timeline.turns if turn.is_final and turn.id not in progress.billed]
+    bills, keys = billing.bills(timeline, fresh, set(progress.billed), is_over)
+    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(progress.launches))
+    for turn in timeline.turns:
+        if turn.is_final:
+            maker.add_turn(turn, bills.get(turn, []))
+    track_files.name_calls(home, session, maker.traces)
+
+    billed = [*progress.billed, *keys, *(turn.id for turn in bills)]
+    launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
+    progress = Progress(progress.since, billed, launches)
+    is_quiet = _is_quiet(timeline, set(billed))
+    if is_quiet:
+        ends = [max(run.latest, run.ended or 0) for run in timeline.runs]
+        progress = Progress(max([log_start(session, records) - 1, *ends]), [], launches)
+    elif records:
+        track_files.spool_files_of(home, records[-1], changed)
+    service = settings.get("service_name") or session.agent
+    resource = _resource(settings, records, gate)
+    spans = [Outgoing(replace(span, service=service), resource) for span in maker.spans]
+    backlog.seal(session, spans, list(named) if is_quiet else [], progress)
+    return is_quiet
+
+
+def _hold_back_unsettled(runs: list[Run]) -> None:
+    settled = time.time_ns() - SETTLING
+    for run in runs:
+        if run.is_final and settled < (run.ended or 0) < settled + 2 * SETTLING:  # Any later is a clock's mistake.
+            run.is_final = False
+
+
+def _is_quiet(timeline: Timeline, billed: set[str]) -> bool:
+    keys = (billing.key_of(run, response) for run in timeline.subagents for response in run.responses.values())
+    return all(run.is_final for run in timeline.runs) and billed.issuperset(keys)
+
+
+def _resource(settings: dict[str, Any], records: Sequence[Record], gate: Gate) -> dict[str, Any]:
+    """What the agent was given wins over `config.toml`."""
+    given = dict(settings.get("resource_attributes", {}))
+    given |= resource_attributes(records[-1].resource if records else None)
+    return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
+
+
+def resource_attributes(text: str | None) -> dict[str, str]:
+    """From the form of `OTEL_RESOURCE_ATTRIBUTES`."""
+    pairs = [pair.partition("=") for pair in (text or "").split(",")]
+    return {name.strip(): unquote(value.strip()) for name, equals, value in pairs if equals and name.strip()}

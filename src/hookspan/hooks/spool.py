@@ -1,0 +1,93 @@
+"""The folder that hooks append to. Each event is a file of its own, so that writers need no lock."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import time
+
+from .record import FORMAT, Record, record_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+MOST_EVENTS = 20_000  # Every flush empties the folder, so only a flush that cannot run lets it fill.
+_LOG_BYTES = 100_000
+_written = itertools.count()
+
+
+def append(home: str, record: Record) -> None:
+    folder = os.path.join(home, "spool")
+    make_folder(folder)
+    # A folder's size is at least the number of its entries, and much quicker to learn.
+    if os.stat(folder).st_size >= MOST_EVENTS and len(os.listdir(folder)) >= MOST_EVENTS:
+        raise OSError(f"{folder} holds {MOST_EVENTS} events, so new ones are dropped. Run `hookspan flush`.")
+    # Names give the order. opencode's times are whole milliseconds, so its error and its idle can have the same one.
+    name = f"{record.event.at:020}-{time.time_ns():020}-{next(_written):06}-{os.urandom(8).hex()}.json"
+    write_whole(os.path.join(folder, name), json.dumps(record.as_json()).encode())
+
+
+def waiting(home: str) -> Iterator[tuple[str, Record | None]]:
+    """Each event's file, oldest first, with its record, or None if it is damaged. Newer formats are passed over."""
+    folder = os.path.join(home, "spool")
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+        path = os.path.join(folder, name)
+        try:
+            if name.endswith(".json"):
+                with open(path, "rb") as file:
+                    stored = json.loads(file.read())
+                if stored["format"] <= FORMAT:
+                    yield path, record_of(stored)
+                else:
+                    log(home, f"{path} has format {stored['format']}. It was left as it is; upgrade hookspan.")
+            elif time.time() - os.stat(path).st_mtime > 3600:  # A hook was killed as it wrote.
+                yield path, None
+        except FileNotFoundError:
+            continue
+        except (ValueError, LookupError, TypeError):
+            yield path, None
+
+
+def session_file(home: str, agent: str, session: str) -> str:
+    """Where a session's first hook leaves what it found out for the later ones."""
+    return os.path.join(home, "seen", f"{agent}-{session.encode(errors='replace').hex()[-128:]}")
+
+
+def make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)  # The mode applies to the last part only.
+        os.makedirs(path, 0o700, exist_ok=True)
+
+
+def write_whole(path: str, data: bytes, like: os.stat_result | None = None) -> None:
+    """A reader sees all of `data` or none. The file is private, unless it takes the owner and mode of `like`."""
+    partial = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(partial, "wb", opener=_private) as file:
+            file.write(data)
+            if like:
+                if (like.st_uid, like.st_gid) != os.stat(partial)[4:6]:
+                    os.chown(partial, like.st_uid, like.st_gid)
+                os.chmod(partial, like.st_mode & 0o7777)
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError:
+        if os.path.exists(partial):
+            os.unlink(partial)
+        raise
+
+
+def log(home: str, message: str) -> None:
+    """Hooks and their flushes have nowhere to print. `hookspan doctor` shows the last line of this."""
+    make_folder(home)
+    path = os.path.join(home, "hooks.log")
+    mode = "w" if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES else "a"
+    with open(path, mode, encoding="utf-8", errors="replace", opener=_private) as file:
+        file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {' '.join(message.split())[:500]}\n")
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

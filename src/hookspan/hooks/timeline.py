@@ -1,0 +1,170 @@
+"""What happened in a session: its log and its hook events, put together as turns with their subagents.
+
+Each agent's own runs come from an `Assembly`. The work here is to deal entries and events out to those in order of
+time, and then to hang each subagent under the call that launched it.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from .. import tools
+from ..agents.entries import Entry, PromptEntry, without_text
+from ..agents.hook_event import HookEvent
+from . import prompts
+from .assembly import Assembly
+from .runs import UNKNOWN, Call, Run
+
+
+class Timeline:
+    """`entries` come with their subagent's id. With `hooks_text_only`, the log gives its facts and none of its text.
+
+    The other arguments are those of `Assembly`.
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[tuple[str | None, Entry]],
+        events: Sequence[HookEvent] = (),
+        stops_are_final: bool = False,
+        is_continued: bool = False,
+        hooks_text_only: bool = False,
+    ) -> None:
+        logged: dict[str | None, list[Entry]] = defaultdict(list)
+        hooked: dict[str | None, list[HookEvent]] = defaultdict(list)
+        for agent_id, entry in entries:
+            logged[agent_id].append(entry)
+        for event in events:
+            hooked[event.agent_id].append(event)
+        session_ends = [event for event in hooked[None] if event.kind == "SessionEnd"]
+        self._assemblies: dict[str | None, Assembly] = {}
+        for agent_id in dict.fromkeys([None, *hooked, *logged]):
+            assembly = self._assemblies[agent_id] = Assembly(agent_id, stops_are_final, is_continued)
+            own = sorted(hooked[agent_id] + (session_ends if agent_id else []), key=lambda event: event.at)
+            _feed(assembly, logged[agent_id], own, hooks_text_only)
+        self.turns = [turn for turn in self._assemblies[None].runs if not _is_nothing(turn)]
+        self.subagents = [run for id_, each in self._assemblies.items() if id_ for run in each.runs]
+        self.subagents.sort(key=lambda run: run.started)
+        providers = {event.provider for event in events if event.provider}
+        self.provider = providers.pop() if len(providers) == 1 else None
+        self._name_turns()
+        self._place_subagents()
+
+    @property
+    def runs(self) -> list[Run]:
+        return self.turns + self.subagents
+
+    @property
+    def state(self) -> str:
+        running = [run for run in self.runs if run.ended is None]
+        calls = [call for run in running for call in run.open_calls]
+        is_asking = any(call.asked and not call.answered for call in calls)
+        if is_asking or any(self._assemblies[run.agent_id].is_waiting for run in running):
+            return "waiting"
+        if calls:
+            return "tool"
+        return "thinking" if running else "idle"
+
+    def trust_stops(self, even_logged: bool) -> None:
+        """Takes a Stop for the end, where no word will come from the log. A subagent's log never has one."""
+        for run in self.runs:
+            if run.ended is not None and (even_logged or run.agent_id or not run.is_logged):
+                run.conclude()
+
+    def close(self) -> None:
+        """The agent is gone, and did not say when."""
+        for run in self.runs:
+            run.conclude()
+
+    def _name_turns(self) -> None:
+        """A turn's id decides its trace's, so it must come out the same in each flush."""
+        taken = set()
+        for turn in self.turns:
+            key = turn.prompt_id or turn.stamp
+            turn.id = f"turn:{key}"
+            if not key or turn.origin != "user" or turn.id in taken:
+                turn.id = f"turn@{turn.prompts[0].at if turn.prompts else turn.started}"
+            taken.add(turn.id)
+
+    def _place_subagents(self) -> None:
+        calls = [call for run in self.runs for call in run.calls] if self.subagents else []
+        woken = {prompt.task_id: prompt.at for run in self.runs for prompt in run.prompts}
+        for subagent in self.subagents:
+            subagent.call = call = self._launcher(subagent, calls)
+            parent = call.run if call else self._running_at(subagent.parent_agent_id, subagent.started)
+            if parent:
+                subagent.id = f"{parent.id}/{subagent.agent_id}#{len(parent.subagents)}"
+                parent.subagents.append(subagent)
+            if call:
+                calls.remove(call)
+                _hand_back(subagent, call)
+            if woken.get(subagent.agent_id, 0) > subagent.started:
+                subagent.conclude()
+
+    def _launcher(self, subagent: Run, calls: list[Call]) -> Call | None:
+        earlier = [
+            call for call in reversed(calls) if call.run is not subagent and call.run.started <= subagent.started
+        ]
+        for call in earlier:
+            if call.launched == subagent.agent_id or (call.id and call.id == subagent.call_id):
+                return call
+        # With no word on it, it is the call's during which it started, if there can be only one.
+        during = [call for call in earlier if tools.is_subagent(call.name) and not call.launched]
+        during = [call for call in during if call.started <= subagent.started <= (call.ended or subagent.started)]
+        return during[0] if len(during) == 1 else None
+
+    def _running_at(self, agent_id: str | None, at: int) -> Run | None:
+        runs = [run for run in self.runs if run.agent_id == agent_id and run.started < at]
+        return runs[-1] if runs else None
+
+
+def _feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hooks_text_only: bool) -> None:
+    logged_prompts = [entry for entry in entries if isinstance(entry, PromptEntry)]
+    pairs = prompts.pair(logged_prompts, [event for event in events if event.kind == "UserPromptSubmit"])
+    hook_of = {id(entry): event for entry, event in pairs}
+    paired = {id(event) for _, event in pairs}
+    unpaired = [(event.at, event) for event in events if id(event) not in paired]
+    timed: Iterable[tuple[int, Entry | HookEvent]] = heapq.merge(_timed(entries), unpaired, key=lambda each: each[0])
+    for _, item in timed:
+        if isinstance(item, HookEvent):
+            assembly.take_event(item)
+        elif isinstance(item, PromptEntry) and (hook := hook_of.get(id(item))):
+            assembly.take_prompt(replace(item, text=hook.prompt or "") if hooks_text_only else item, hook)
+        else:
+            assembly.take_entry(without_text(item) if hooks_text_only else item)
+
+
+def _timed(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
+    """The log's own order stands, even where its times run backwards."""
+    at = 0
+    for entry in entries:
+        at = max(at, entry.at or 0)
+        yield at, entry
+
+
+def _is_nothing(turn: Run) -> bool:
+    """Such as /model, or a prompt that was taken back: the log has it, and it led to no work."""
+    if turn.responses or turn.calls or not turn.prompts:
+        return False
+    return turn.prompts[0].is_command or (turn.failure is UNKNOWN and not turn.is_hooked)
+
+
+def _hand_back(subagent: Run, call: Call) -> None:
+    """A call that waited for its subagent tells how that ended and, for older CLIs, its last response's count."""
+    result = call.result
+    if result is None or result.at is None:
+        return
+    if result.failure and (subagent.ended is None or subagent.failure is UNKNOWN):
+        subagent.end(result.at, result.failure)
+    handed_back = call.logged.last_response if call.logged else None
+    last = subagent.last_response
+    if handed_back is None:
+        return
+    if handed_back.usage and last and last.usage and not last.is_final:
+        is_same_response = replace(handed_back.usage, output_tokens=last.usage.output_tokens) == last.usage
+        if is_same_response:
+            last.add(replace(handed_back, at=None, model=None, parts=[]))
+    subagent.conclude()

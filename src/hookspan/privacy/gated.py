@@ -1,0 +1,51 @@
+"""What the gates of this process tell `ScrubbingSpanExporter`, which sees only finished spans.
+
+- Whose folders and secrets belong to which recent trace, for the spans that other code adds to it.
+- Which attributes have passed a gate already. A name cannot tell, since a callback may set any attribute on our span.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from .._recent import remember
+from .scrub import Scrubber
+
+_TRACES = 1024
+_AGENTS_PER_TRACE = 64
+_SPANS = 4096  # A span that waits longer for its export is merely scrubbed again.
+_scrubbers: OrderedDict[int, tuple[Scrubber, ...]] = OrderedDict()
+_vouched: list[set[int]] = [set(), set()]  # The newer and the older half.
+_lock = threading.Lock()
+
+
+def claim(trace_id: int, scrubber: Scrubber) -> None:
+    with _lock:
+        others = [other for other in _scrubbers.get(trace_id, ()) if other is not scrubber]
+        remember(_scrubbers, trace_id, (scrubber, *others[: _AGENTS_PER_TRACE - 1]), _TRACES)
+
+
+def scrubbers_of(trace_id: int) -> tuple[Scrubber, ...]:
+    return _scrubbers.get(trace_id, ())
+
+
+def vouch_for(attributes: Mapping[str, object]) -> None:
+    """These are all the attributes that the tracker has set on one span."""
+    if len(_vouched[0]) >= _SPANS:
+        _vouched[:] = set(), _vouched[0]
+    _vouched[0].add(_fingerprint(attributes))
+
+
+def is_vouched_for(attributes: Mapping[str, object]) -> bool:
+    fingerprint = _fingerprint(attributes)
+    return any(fingerprint in half for half in _vouched)
+
+
+def _fingerprint(attributes: Mapping[str, object]) -> int:
+    try:
+        # A span turns lists into tuples.
+        return hash(frozenset([(k, tuple(v) if type(v) is list else v) for k, v in attributes.items()]))
+    except TypeError:  # The tracker sets nothing that cannot be hashed.
+        return 0

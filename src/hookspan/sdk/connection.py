@@ -1,0 +1,330 @@
+"""One connection to the CLI: sends each frame to the turn or subagent that it belongs to.
+
+At most one turn runs at a time. No frame says that a turn has begun, so the first that belongs to one begins it, and
+`result` ends it. Subagents run beside it, and may outlive it.
+
+Much of what a span needs is in a transcript, which lags the frames. `catch_up` reads them: at most every 50 ms as
+frames arrive, at each ending, and on the tap's timer while something that has ended `is_waiting` for them.
+
+`now` is always when a frame was read, which a slow application can make late. The CLI's own time wins where there is
+one.
+"""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from opentelemetry.context import Context
+
+from .. import events as ev
+from .._json import MILLISECOND
+from ..agents.claude import frames
+from ..agents.claude.transcript import Transcript
+from ..agents.entries import Block, CallResult, Ending, PromptEntry
+from ..privacy import Gate
+from ..privacy.paths import PROJECT
+from ..tracker import Tracker
+from .billing import Billing
+from .conversation import Conversation, OpenCall
+from .prompts import PromptQueue, QueuedPrompt
+from .subagents import Subagent, Tasks
+from .transcripts import Resumed, Transcripts
+from .turns import Turn
+
+_READ_EVERY = 50 * MILLISECOND
+_KILLED = (137, 143)  # What a command exits with when the CLI is shut down under it.
+
+
+class Connection:
+    def __init__(self, tracker: Tracker, gate: Gate, config: Path, resumed: Resumed | None) -> None:
+        self._ids = itertools.count(1)
+        self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
+        self.tracker = tracker
+        self.gate = gate
+        self.transcripts = Transcripts(config, self._free_since)
+        self.prompts = PromptQueue()
+        self.tasks = Tasks(tracker.handle, self.transcripts, self.new_id)
+        self.turn: Turn | None = None
+        self.last_turn_id: str | None = None
+        self.closed = False
+        self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
+        self._late: list[Conversation] = []  # Of turns that have ended, waiting for the transcript.
+        self._last_response: str | None = None  # The one that ended the previous turn.
+        self._read_at = 0
+        self._frames_are_timed = False  # Such a CLI has also written its transcript by the time of a result.
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether something has ended and its spans wait for a transcript."""
+        return bool(self._late) or any(subagent.ended_at is not None for subagent in self.tasks.subagents)
+
+    def new_id(self, kind: str) -> str:
+        return f"{kind}:{next(self._ids)}"
+
+    def take(self, frame: frames.Frame, now: int) -> None:
+        _HANDLERS[type(frame)](self, frame, now)
+        if now - self._read_at > _READ_EVERY:
+            self.catch_up(now)
+
+    def interrupt(self, now: int) -> None:
+        if self.turn:
+            self.turn.conversation.interrupted(now)
+
+    def catch_up(self, now: int, give_up: bool = False) -> None:
+        """Reads the transcripts and reports what they complete."""
+        self._read_at = now
+        self._read_prompts()
+        self.tasks.catch_up(now, give_up)
+        for conversation in self._late:
+            if conversation.transcript and conversation.transcript is not self.transcripts.main:
+                conversation.transcript.read()
+            conversation.report(give_up or conversation.has_waited(now))
+        self._late = [conversation for conversation in self._late if conversation.responses]
+        if self.turn:
+            self.turn.conversation.report(give_up)
+
+    def close(self, at: int, outcome: ev.Outcome, failure: ev.Failure) -> None:
+        """Ends whatever is open at `at`, also the turns of prompts that were never answered."""
+        if self.closed:
+            return
+        self.closed = True
+        try:
+            self.transcripts.search_if_missing()
+            if self.turn:
+                self.turn.open()
+                self._replay(self.turn.conversation)
+                self.turn.conversation.broke_off(failure)
+                self.turn.conversation.calls.abandon()
+            self.catch_up(time.time_ns(), give_up=True)
+            session_id = self.transcripts.session_id
+            for prompt in self.prompts.waiting:
+                turn_id = self.new_id("turn")
+                self.tracker.handle(ev.TurnStarted(turn_id, prompt.at, session_id, prompt.text, "user", prompt.caller))
+        finally:
+            self.tracker.handle(ev.Closed(at, outcome, failure))
+            self.turn = None
+            self._late = []
+
+    def begin_turn(self, at: int) -> Turn:
+        """The running turn, or else a new one."""
+        if self.turn is None:
+            self.last_turn_id = id_ = self.new_id("turn")
+            main = self.transcripts.main
+            self.turn = Turn(id_, at, self._free_since, self.tracker, self.prompts, self._read_prompts, main)
+            self.turn.identify(self.transcripts.session_id)
+        return self.turn
+
+    def follow(self, session_id: str | None, transcript_path: str | None = None) -> None:
+        self.transcripts.follow(session_id, transcript_path)
+        if self.turn:
+            self.turn.follow(self.transcripts.main)
+            self.turn.identify(session_id)
+
+    def conversations(self) -> list[Conversation]:
+        running = [self.turn.conversation] if self.turn else []
+        for subagent in self.tasks.subagents:
+            running.append(subagent.conversation)
+        return running
+
+    def conversation_of(self, agent_id: str | None) -> Conversation | None:
+        """That of this subagent, or else of the running turn."""
+        owner = self.tasks.running(agent_id) or self.turn
+        return owner.conversation if owner else None
+
+    def find_call(self, call_id: str | None) -> tuple[Conversation, OpenCall] | None:
+        for conversation in self.conversations():
+            if call_id in conversation.calls.open:
+                return conversation, conversation.calls.open[call_id]
+        return None
+
+    def start_subagent(self, parent: Conversation, call: OpenCall | None, at: int, launch: frames.Launch) -> Subagent:
+        return self.tasks.start_subagent(parent, call, at, launch, self._turn_context(parent))
+
+    def fork_command(self, at: int, launch: frames.Launch) -> None:
+        """A slash command that forks runs its subagent before the turn's `init`."""
+        has_command = any(prompt.is_command for prompt in self.prompts.waiting)
+        is_forking = self.turn.inits == 0 if self.turn else has_command
+        if is_forking:
+            self.start_subagent(self.begin_turn(at).conversation, None, at, launch)
+
+    def _replay(self, conversation: Conversation) -> None:
+        """The CLI works on while it is being closed, and no one reads its frames then. Its transcript has that work."""
+        if conversation.transcript is None:
+            return
+        now = time.time_ns()
+        has_answered = False
+        for entry in Transcript(conversation.transcript.path, self._free_since).read():
+            if isinstance(entry, Block):
+                conversation.add_block(entry, now, from_frame=False)
+                has_answered = True
+            elif isinstance(entry, CallResult):
+                was_killed = entry.failure is not None and entry.failure.exit_code in _KILLED
+                conversation.add_result(entry.given(interrupted=was_killed), now)
+            elif has_answered and _is_between_turns(entry):
+                return
+
+    def _init(self, frame: frames.Init, now: int) -> None:
+        if frame.cwd:
+            self.gate.paths.add(frame.cwd, PROJECT)
+            self.transcripts.started_in(frame.cwd)
+        for folder in frame.added_folders:
+            self.gate.paths.add(folder)
+        turn = self.begin_turn(_time(frame.at, now))
+        self.follow(frame.session_id)
+        turn.initialised(frame.at, now)
+
+    def _compacting(self, frame: frames.Compacting, now: int) -> None:
+        if self.prompts.waiting:
+            self.begin_turn(now)
+
+    def _assistant(self, frame: frames.Assistant, now: int) -> None:
+        conversation = self._speaker(frame.launched_by, frame.launch, frame.at, now)
+        if conversation is None:
+            return
+        if frame.block is None:
+            if frame.is_error and conversation.last and not conversation.last.calls:
+                conversation.broke_off(ev.CUT_OFF)
+            return
+        self._frames_are_timed |= frame.at is not None
+        follows_tools = conversation.follows_tools(frame.block)
+        conversation.add_block(frame.block, now)
+        response = conversation.last
+        if response and follows_tools and self.turn and conversation is self.turn.conversation:
+            response.prompts = self.turn.absorb(conversation.calls.last_end)
+        if response and frame.seconds_to_first_chunk is not None:
+            response.seconds_to_first_chunk = frame.seconds_to_first_chunk
+
+    def _stream_end(self, frame: frames.StreamEnd, now: int) -> None:
+        if conversation := self._speaker(frame.launched_by, None, None, now):
+            conversation.stream_ended(frame.output_tokens, frame.stop_reason)
+
+    def _user(self, frame: frames.User, now: int) -> None:
+        for result in frame.results:
+            if found := self.find_call(result.call_id):
+                conversation, call = found
+                if call.untimed_response and not call.started:  # The transcript knows when it was requested.
+                    self._read_prompts()
+                self.tasks.call_returned(result, now)
+                conversation.add_result(result, now)
+        if frame.says_cut_off and self.turn:
+            self.turn.conversation.broke_off(ev.CUT_OFF)
+
+    def _task_started(self, frame: frames.TaskStarted, now: int) -> None:
+        at = _time(frame.at, now)
+        if frame.call_id is None:
+            if frame.launch:
+                self.fork_command(at, frame.launch)
+            return
+        parent, call = self.find_call(frame.call_id) or (self.conversation_of(frame.parent_task_id), None)
+        if parent and frame.launch:
+            if call and not call.started and frame.at is None:
+                at = parent.calls.start_by_order(call)
+            call = call or parent.calls.get(frame.call_id, "Agent", None, at)
+            self.start_subagent(parent, call, at, frame.launch)
+        self.tasks.started(frame, self._turn_context(parent))
+
+    def _task_progress(self, frame: frames.TaskProgress, now: int) -> None:
+        if subagent := self.tasks.running(frame.task_id):
+            subagent.next_tool = frame.last_tool
+
+    def _task_updated(self, frame: frames.TaskUpdated, now: int) -> None:
+        self.tasks.updated(frame, now)
+
+    def _task_notification(self, frame: frames.TaskNotification, now: int) -> None:
+        at, turn_context, in_background = self.tasks.notified(frame.task_id, frame.failure, _time(frame.at, now), now)
+        is_awaited = self.find_call(frame.call_id) is not None or (frame.is_ambient and not frame.call_id)
+        if in_background or not is_awaited:  # The CLI will start a turn to tell the model.
+            self.prompts.add(QueuedPrompt("", at, turn_context, task_id=frame.task_id))
+        self.catch_up(now)
+
+    def _permission_denied(self, frame: frames.PermissionDenied, now: int) -> None:
+        if found := self.find_call(frame.call_id):
+            _, call = found
+            call.refused = True
+
+    def _api_retry(self, frame: frames.ApiRetry, now: int) -> None:
+        if conversation := self.conversation_of(frame.agent_id):
+            at = _time(frame.at, now)
+            owner = conversation.owner
+            conversation.emit(ev.ModelRetried(at, owner, frame.attempt, frame.status, frame.error_type, frame.delay_ms))
+
+    def _result(self, result: frames.TurnResult, now: int) -> None:
+        turn = self.begin_turn(now)
+        self.turn = None
+        conversation = turn.conversation
+        turn.identify(result.session_id)
+        failure = turn.failure(result)
+        if failure is ev.INTERRUPTED:
+            conversation.broke_off(failure)
+        self.transcripts.search_if_missing()
+        self._read_prompts()
+        last = conversation.last
+        last_response = last.id if last and not last.calls and not failure else None
+        at = turn.conclude(result, now, last_response)
+        self._free_since = at
+        self._last_response = last_response
+        transcript = self.transcripts.main
+        if transcript is None or (self._frames_are_timed and not transcript.found):  # There will be none.
+            conversation.report(give_up=True)
+        self._late.append(conversation)
+        self.tasks.command_ended(at, now)
+        self.catch_up(now)
+        if transcript and not self._late:
+            transcript.forget_before(at)
+        turn.end(result, at, *self._billing.charge(result))
+
+    def _read_prompts(self) -> list[PromptEntry]:
+        return self.transcripts.read_prompts(self._free_since - MILLISECOND, self._last_response)
+
+    def _speaker(
+        self, launched_by: str | None, launch: frames.Launch | None, at: int | None, now: int
+    ) -> Conversation | None:
+        """The conversation that a model's frame belongs to."""
+        if launched_by is None:
+            return self.begin_turn(now).conversation
+        subagent = self.tasks.launched_by(launched_by)
+        if subagent is None:
+            found = self.find_call(launched_by)
+            if found is None:
+                return None
+            subagent = self.start_subagent(*found, _time(at, now), launch or frames.Launch())
+        subagent.has_frames = True
+        return subagent.conversation
+
+    def _turn_context(self, conversation: Conversation | None) -> Context | None:
+        """The context of the turn that `conversation` descends from."""
+        for subagent in self.tasks.subagents:
+            if subagent.conversation is conversation:
+                return subagent.turn_context
+        return self.turn.context() if self.turn else self.tracker.context_of(self.last_turn_id)
+
+
+def _time(stated: int | None, now: int) -> int:
+    return min(now, stated or now)
+
+
+def _is_between_turns(entry: object) -> bool:
+    if isinstance(entry, PromptEntry):
+        return entry.prompt_id is not None
+    return isinstance(entry, Ending) and entry.failure is ev.INTERRUPTED
+
+
+_HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
+    frames.Assistant: Connection._assistant,
+    frames.User: Connection._user,
+    frames.TurnResult: Connection._result,
+    frames.StreamEnd: Connection._stream_end,
+    frames.Init: Connection._init,
+    frames.Compacting: Connection._compacting,
+    frames.ApiRetry: Connection._api_retry,
+    frames.PermissionDenied: Connection._permission_denied,
+    frames.TaskStarted: Connection._task_started,
+    frames.TaskProgress: Connection._task_progress,
+    frames.TaskUpdated: Connection._task_updated,
+    frames.TaskNotification: Connection._task_notification,
+}

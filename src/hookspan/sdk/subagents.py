@@ -1,0 +1,217 @@
+"""The subagents and background commands of one connection. The CLI calls both "tasks".
+
+A subagent's frames tell only part of its story: they leave out its text and its last response, and a subagent of a
+subagent sends none. So each `Subagent` also follows its own transcript, and feeds both into one `Conversation`.
+
+How the tokens of a subagent in the background reach a span:
+
+1. `task_started` names the launching call and the subagent's id. `Tasks.start_subagent` opens the subagent's span
+   under that call, and its transcript. The call returns at once, and its turn may end; the subagent stays here.
+2. `Subagent.catch_up` reads the transcript: as frames arrive, and on a timer once the subagent has ended
+   (`Tap._retry`). Each response that is whole becomes a **chat span** under the subagent, with its final counts.
+3. `task_notification` says that it has ended. Its span ends when the transcript has its last response. That span
+   carries no tokens of its own.
+4. A **turn's** tokens are no sum of chat spans. They are what the CLI's totals grew by (`billing`), so the subagent's
+   count toward whichever turn ends next: often the one that its end wakes, not the one that launched it.
+
+Command hooks reach the same spans by another road, which `hookspan.hooks.spans` describes.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+
+from opentelemetry.context import Context
+
+from .. import events as ev
+from .._json import mapping
+from .._recent import remember
+from ..agents.claude import frames
+from ..agents.entries import Block, CallResult
+from .conversation import Conversation, Emit, OpenCall
+from .transcripts import Transcripts
+
+
+class Subagent:
+    """One run of a subagent. `turn_context` is that of the turn which it descends from."""
+
+    def __init__(self, started: ev.SubagentStarted, emit: Emit, turn_context: Context | None) -> None:
+        self.id = started.id
+        self.call_id = started.call_id
+        self.agent_id = started.agent_id
+        self.turn_context = turn_context
+        self.conversation = Conversation(started.id, emit, None)
+        self.conversation.began(started.at, [started.prompt or ""])
+        self.has_frames = False
+        self.next_tool: str | None = None  # The only hint of who makes an MCP call when no frame or hook says.
+        self.ended_at: int | None = None
+        self._emit = emit
+        self._failure: ev.Failure | None = None
+        self._held: list[CallResult] = []
+        self._handed_back: Block | None = None
+        emit(started)
+
+    def follow(self, agent_id: str, transcripts: Transcripts, since: int | None) -> None:
+        if self.conversation.transcript is None:
+            self.agent_id = agent_id
+            self.conversation.transcript = transcripts.of_subagent(agent_id, since)
+
+    def end(self, at: int, failure: ev.Failure | None, now: int) -> None:
+        self.ended_at = at
+        self._failure = failure
+        self.conversation.ended(now)
+
+    def handed_back(self, last_response: Block | None) -> None:
+        """The result of a call that waited for the subagent holds its last response, which sends no frame."""
+        self._handed_back = last_response
+
+    def catch_up(self, now: int, give_up: bool) -> bool:
+        """Reports what the transcript has added. Returns whether the subagent is done with."""
+        self._read(now, give_up)
+        has_ended = self.ended_at is not None
+        if give_up or self.conversation.has_waited(now) or (has_ended and self._has_answered()):
+            self._finish(now)
+            return True
+        if not has_ended:
+            self.conversation.report()
+        return False
+
+    def _read(self, now: int, give_up: bool) -> None:
+        conversation = self.conversation
+        for entry in conversation.transcript.read() if conversation.transcript else ():
+            if isinstance(entry, Block):
+                conversation.add_block(entry, now, from_frame=False)
+            elif isinstance(entry, CallResult):
+                self._held.append(entry)
+        # Frames say more about a result than the transcript does, so while they may come they go first.
+        if not self.has_frames or self.ended_at is not None or give_up:
+            for result in self._held:
+                conversation.add_result(result, now)
+        self._held = [result for result in self._held if result.call_id in conversation.calls.open]
+
+    def _has_answered(self) -> bool:
+        """Whether the transcript has the subagent's last response."""
+        conversation = self.conversation
+        logged = conversation.last_logged
+        if logged is None or conversation.calls.open or logged.at < conversation.ready:
+            return False
+        if logged.last.stop_reason not in (None, "tool_use"):
+            return True
+        handed_back = ev.text_in(self._handed_back.parts) if self._handed_back else ""
+        return bool(handed_back) and self._answer().endswith(handed_back)
+
+    def _answer(self) -> str:
+        last = self.conversation.last
+        return ev.text_in(last.parts) if last else ""
+
+    def _finish(self, now: int) -> None:
+        if self._handed_back:
+            self._take_last_response(self._handed_back, now)
+        answer = self._answer()
+        self.conversation.calls.abandon()
+        self.conversation.report(give_up=True)
+        if self.ended_at is not None:  # Else the connection is closing, and says why.
+            self._emit(ev.SubagentEnded(self.id, self.ended_at, answer or None, self._failure))
+
+    def _take_last_response(self, handed_back: Block, now: int) -> None:
+        """Makes up for a transcript that lacks it, or (before SDK 0.2.205) keeps its provisional count for good."""
+        last = self.conversation.last
+        if last is None or last.calls:
+            if handed_back.parts and self.ended_at is not None:
+                model = handed_back.model or (last.model if last else None)
+                self.conversation.add_block(replace(handed_back, at=self.ended_at, model=model), now)
+            return
+        logged = self.conversation.last_logged
+        usage = handed_back.usage
+        if usage and not (logged and logged.last.is_final):
+            is_same_response = replace(usage, output_tokens=last.usage.output_tokens) == last.usage
+            if is_same_response:
+                last.set_final(usage, "end_turn")
+
+
+class Tasks:
+    def __init__(self, emit: Emit, transcripts: Transcripts, new_id: Callable[[str], str]) -> None:
+        self.subagents: list[Subagent] = []
+        self._emit = emit
+        self._transcripts = transcripts
+        self._new_id = new_id
+        self._ended_at: OrderedDict[str, int] = OrderedDict()  # A subagent may be continued, in the same file.
+        self._turn_contexts: dict[str, Context | None] = {}  # Of the turn that each task descends from.
+        self._in_background: set[str] = set()
+
+    def running(self, agent_id: str | None) -> Subagent | None:
+        for subagent in self.subagents if agent_id else ():
+            if subagent.agent_id == agent_id and subagent.ended_at is None:
+                return subagent
+        return None
+
+    def launched_by(self, call_id: str) -> Subagent | None:
+        return next((subagent for subagent in self.subagents if subagent.call_id == call_id), None)
+
+    def start_subagent(
+        self, parent: Conversation, call: OpenCall | None, at: int, launch: frames.Launch, turn_context: Context | None
+    ) -> Subagent:
+        """The subagent of `call`, started if need be. A slash command that forks has a subagent and no call."""
+        subagent = self.launched_by(call.id) if call else self.running(launch.agent_id)
+        if subagent is None:
+            if call:
+                parent.calls.start(call, at)
+            asked = frames.launch_of(mapping(call.input if call else None))
+            started = ev.SubagentStarted(
+                self._new_id("agent"),
+                at,
+                parent.owner,
+                call_id=call.id if call else None,
+                name=launch.name or asked.name or "general-purpose",
+                agent_id=launch.agent_id,
+                prompt=launch.prompt or asked.prompt,
+            )
+            subagent = Subagent(started, self._emit, turn_context)
+            self.subagents.append(subagent)
+        if launch.agent_id:
+            subagent.follow(launch.agent_id, self._transcripts, self._ended_at.get(launch.agent_id))
+        return subagent
+
+    def command_ended(self, at: int, now: int) -> None:
+        """0.1.x never says that a forked command's subagent has ended."""
+        for subagent in self.subagents:
+            if subagent.call_id is None and subagent.agent_id not in self._in_background:
+                self._end(subagent, at, None, now)
+
+    def started(self, frame: frames.TaskStarted, turn_context: Context | None) -> None:
+        self._turn_contexts[frame.task_id] = turn_context
+        if frame.in_background:
+            self._in_background.add(frame.task_id)
+
+    def updated(self, frame: frames.TaskUpdated, now: int) -> None:
+        if frame.in_background and frame.task_id in self._turn_contexts:
+            self._in_background.add(frame.task_id)
+        if frame.has_ended:
+            self._end(self.running(frame.task_id), min(frame.at or now, now), frame.failure, now)
+
+    def notified(self, task_id: str, failure: ev.Failure | None, at: int, now: int) -> tuple[int, Context | None, bool]:
+        """Returns when the task ended, the context of its launching turn, and whether it was in the background."""
+        self._end(self.running(task_id), at, failure, now)
+        in_background = task_id in self._in_background
+        self._in_background.discard(task_id)
+        ended_at = min(at, self._ended_at.get(task_id, at))
+        return ended_at, self._turn_contexts.pop(task_id, None), in_background
+
+    def call_returned(self, result: CallResult, now: int) -> None:
+        subagent = self.launched_by(result.call_id)
+        if subagent and not result.in_background and subagent.agent_id not in self._in_background:
+            subagent.handed_back(result.last_response)
+            self._end(subagent, min(now, result.at or now), result.failure, now)
+
+    def catch_up(self, now: int, give_up: bool) -> None:
+        for subagent in self.subagents:
+            if subagent.agent_id:  # It may have begun before `init` named the session.
+                subagent.follow(subagent.agent_id, self._transcripts, None)
+        self.subagents = [subagent for subagent in self.subagents if not subagent.catch_up(now, give_up)]
+
+    def _end(self, subagent: Subagent | None, at: int, failure: ev.Failure | None, now: int) -> None:
+        if subagent and subagent.ended_at is None:
+            subagent.end(at, failure, now)
+            remember(self._ended_at, subagent.agent_id or "", at, 256)

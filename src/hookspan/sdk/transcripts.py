@@ -1,0 +1,127 @@
+"""Finds and follows the transcripts of one CLI process.
+
+A frame carries a response's opening token count. The final one is only in a transcript, which the CLI writes a
+little later. A `FollowedTranscript` therefore keeps what the file has said of each response (`LoggedResponse`) until
+a conversation comes to ask for it. The main transcript also shows which prompts the CLI really took in, and when.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..agents.claude.transcript import Transcript, subagent_path
+from ..agents.entries import Block, Entry, PromptEntry
+
+
+@dataclass(slots=True)
+class LoggedResponse:
+    """What a transcript has of one model response so far. `at` is its last block's time."""
+
+    at: int
+    first: Block
+    last: Block  # The latest with a stop reason, if any has one.
+    uuids: set[str | None] = field(default_factory=set)
+
+
+class FollowedTranscript(Transcript):
+    def __init__(self, path: Path, since: int, brief: bool = False) -> None:
+        super().__init__(path, since, brief)
+        self.responses: dict[str, LoggedResponse] = {}
+        self.latest = 0  # The time of the last response in the file.
+
+    def read(self) -> list[Entry]:
+        entries = super().read()
+        for entry in entries:
+            if isinstance(entry, Block):
+                self._note(entry, entry.at or 0)
+        return entries
+
+    def forget_before(self, at: int) -> None:
+        self.responses = {id_: logged for id_, logged in self.responses.items() if logged.at >= at}
+
+    def _note(self, block: Block, at: int) -> None:
+        logged = self.responses.setdefault(block.response_id, LoggedResponse(at, block, block))
+        logged.at = max(logged.at, at)
+        logged.uuids.add(block.uuid)
+        if block.stop_reason:
+            logged.last = block
+        self.latest = max(self.latest, at)
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """The session that a connection continues. Without an id, it is the project's latest."""
+
+    session_id: str | None
+    fork: bool
+
+
+class Transcripts:
+    """`since` is when the process was connected: what is older is history."""
+
+    def __init__(self, config: Path, since: int) -> None:
+        self.session_id: str | None = None
+        self.main: FollowedTranscript | None = None
+        self._projects = config / "projects"
+        self._project: Path | None = None
+        self._since = since
+        self._prompts: list[PromptEntry] = []
+
+    def started_in(self, cwd: str) -> None:
+        self._project = self._project or self._projects / re.sub("[^A-Za-z0-9]", "-", cwd)
+
+    def follow(self, session_id: str | None, path: str | None = None) -> None:
+        """Follows the session's transcript. After /clear that is a new file."""
+        if not session_id or session_id == self.session_id:
+            return
+        if path:
+            self._project = Path(path).parent
+        if self._project:
+            self.session_id = session_id
+            self.main = FollowedTranscript(self._project / f"{session_id}.jsonl", self._since, brief=True)
+
+    def search_if_missing(self) -> None:
+        """For the folder names that we cannot work out, and for sessions that began in another project."""
+        if self.main is None or self.main.found or self.session_id is None:
+            return
+        if path := self._search(self.session_id):
+            self.main.path = path
+            self._project = path.parent
+
+    def read_prompts(self, since: int, after: str | None) -> list[PromptEntry]:
+        """Reads on in the main transcript, and gives its prompts from the time `since` or the response `after`."""
+        if self.main:
+            self._prompts += [entry for entry in self.main.read() if isinstance(entry, PromptEntry)]
+        self._prompts = [prompt for prompt in self._prompts if prompt.at >= since or (after and prompt.after == after)]
+        return self._prompts
+
+    def of_subagent(self, agent_id: str, since: int | None) -> FollowedTranscript | None:
+        if self.main is None:
+            return None
+        self.search_if_missing()
+        return FollowedTranscript(subagent_path(self.main.path, agent_id), since or self._since)
+
+    def history(self, resumed: Resumed) -> Path | None:
+        """The transcript that a resumed or forked session took its running totals from."""
+        if resumed.session_id:
+            return self._search(resumed.session_id)
+        if self.main is None:
+            return None
+        if not resumed.fork:
+            return self.main.path
+        others = (path for path in self.main.path.parent.glob("*.jsonl") if path != self.main.path)
+        return max(others, key=os.path.getmtime, default=None)
+
+    def _search(self, session_id: str) -> Path | None:
+        if not re.fullmatch(r"[\w-]+", session_id):
+            return None
+        name = f"{session_id}.jsonl"
+        if self._project and os.path.isfile(self._project / name):
+            return self._project / name
+        try:
+            return next(self._projects.glob(f"*/{name}"), None)
+        except OSError:
+            return None

@@ -1,0 +1,74 @@
+"""What kind of tool a name is, for all four agents. Case is ignored, since one agent's `Bash` is another's `bash`.
+
+A name that is not here, such as an MCP tool's, is taken to be able to do anything.
+"""
+
+from __future__ import annotations
+
+import re
+
+_SHELLS = ("Bash", "shell", "exec_command")
+_FILE_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "create", "patch", "apply_patch")
+_SUBAGENTS = ("Agent", "Task", "subagent", "spawn_agent")
+_QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "ask_user", "question", "request_user_input")
+_READERS = ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch", "view", "list", "view_image", "web_fetch")
+# These change nothing but the agent's own state.
+_BOOKKEEPING = (
+    *("LSP", "Skill", "TodoWrite", "SendMessage", "StructuredOutput", "EnterPlanMode", "EnterWorktree", "ExitWorktree"),
+    *("TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput", "TaskStop"),
+    *("wait_agent", "send_input", "close_agent", "update_plan", "report_intent", "read_agent", "list_agents"),
+)
+_ECHOES = (*_FILE_WRITERS, "TodoWrite", "WebSearch", "AskUserQuestion", "ExitPlanMode", "TaskCreate", "SendMessage")
+# An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
+_ALIASES = ((*_SHELLS, "write_stdin", "read_bash"), ("Write", "create"), ("Read", "view"), _SUBAGENTS)
+
+# A subagent is among these because its own calls are looked at one by one.
+WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
+# When a call that went on in the background ends, Claude Code prompts itself with a report that starts like this.
+WAKE_PREFIX = "<task-notification>"
+
+_READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
+_READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
+_READING_LINE = rf"{_READING_STEP}(?:(?:;|&&|\|){_READING_STEP})*"
+
+
+class _Kind:
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = frozenset(name.lower() for name in names)
+
+    def __call__(self, tool: str | None) -> bool:
+        return tool is not None and tool.lower() in self._names
+
+
+is_shell = _Kind(_SHELLS)
+is_file_writer = _Kind(_FILE_WRITERS)
+is_subagent = _Kind(_SUBAGENTS)
+is_question = _Kind(_QUESTIONS)
+is_reader = _Kind(_READERS)
+echoes_input = _Kind(_ECHOES)  # It answers, and fails, with what it was given.
+_writes_no_files = _Kind(WRITE_NO_FILES)
+
+
+def is_mcp(tool: str) -> bool:
+    return tool.startswith("mcp__")
+
+
+def aliases(tool: str) -> list[str]:
+    """Every name of this tool, in lower case."""
+    for group in _ALIASES:
+        names = [name.lower() for name in group]
+        if tool.lower() in names:
+            return names
+    return [tool.lower()]
+
+
+def is_reading_command(tool: str, input_: object) -> bool:
+    """Whether this is a shell command that plainly only reads."""
+    command = input_.get("command") if is_shell(tool) and isinstance(input_, dict) else None
+    if not isinstance(command, str) or len(command) > 1000 or "--output" in command:
+        return False
+    return re.fullmatch(_READING_LINE, command) is not None
+
+
+def may_write(tool: str, input_: object) -> bool:
+    return not _writes_no_files(tool) and not is_reading_command(tool, input_)
