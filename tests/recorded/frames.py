@@ -106,8 +106,8 @@ class Recording:
         (main,) = self._project.glob("*.jsonl")
         timeline = Timeline(log.read(str(main), 0, {}) if with_log else (), events)
         timeline.close()
-        bills, _ = billing.bills(timeline, timeline.turns, (), is_over=True)
+        bills = billing.Bills(timeline)
         maker = SpanMaker("claude", main.stem, "anthropic", gate, {})
         for turn in timeline.turns:
-            maker.add_turn(turn, bills[turn])
+            maker.add_turn(turn, bills)
         return sorted(maker.spans, key=lambda span: (span.start, -span.end))

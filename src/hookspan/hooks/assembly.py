@@ -67,7 +67,7 @@ class Assembly:
     def take_prompt(self, entry: log.PromptEntry, hook: HookEvent | None = None) -> None:
         """A prompt from the log, with its hook if it had one."""
         run = self.last
-        if run and not run.is_final and _joins(entry, run):
+        if run and not run.is_over and _joins(entry, run):
             run.resume()
         elif run and run.open_calls and run.ended is None and entry.is_command and not hook:
             return  # Such as /cost, which the agent answers on the side.
@@ -92,9 +92,9 @@ class Assembly:
         if run and run.ended is not None:
             slack = _SLACK_AFTER_FAILURE if run.failure else _SLACK
             is_late_entry = at <= run.ended + slack
-            if run.is_final and not is_late_entry:
+            if run.is_over and not is_late_entry:
                 run = None
-            elif not run.is_final and (run.failure or not is_late_entry):
+            elif not run.is_over and (run.failure or not is_late_entry):
                 run.resume()
         run = run or self._begin(began or at)
         run.saw_life(at)
@@ -143,7 +143,7 @@ class Assembly:
             self.last.end(entry.at, entry.failure, entry.is_final)
 
     def _continuation(self, entry: log.Continuation) -> None:
-        if self.last and not self.last.is_final:
+        if self.last and not self.last.is_over:
             self.last.resume()
             self.last.saw_life(entry.at)
 
@@ -186,12 +186,12 @@ class Assembly:
             run = self._begin(event.at)
         if run:
             run.last_words = event.last_assistant_message or run.last_words
-            run.end(event.at, is_final=self._stops_are_final)
+            run.end(event.at, for_good=self._stops_are_final)
 
     def _failed(self, event: HookEvent) -> None:
         failure = INTERRUPTED if event.kind == "Interrupt" else Failure("api_error", event.error)
         run = self.last
-        went_on = run and run.is_final and not run.failure and event.at > (run.ended or 0) + SECOND
+        went_on = run and run.is_over and not run.failure and event.at > (run.ended or 0) + SECOND
         if event.kind == "StopFailure" and self._agent_id is None and (went_on or (run is None and self._is_continued)):
             run = self._begin(event.at)
         if run:
@@ -207,7 +207,7 @@ class Assembly:
         run = self.last
         if run and self._calls.is_repeat(event, run):
             return
-        if run and run.ended is not None and not run.is_final and event.prompt_id in (None, run.prompt_id):
+        if run and run.ended is not None and not run.is_over and event.prompt_id in (None, run.prompt_id):
             run.resume()
         if run is None or run.ended is not None:
             run = self._begin(event.at)

@@ -46,8 +46,8 @@ def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> 
             is_abandoned = time.time_ns() - session.seen > 10 * SECOND and session.is_over
             if is_own or own is None or is_abandoned:
                 try:
-                    is_quiet = seal_session(home, backlog, session, settings, is_own)
-                    has_more |= is_own and not is_quiet
+                    is_running = seal_session(home, backlog, session, settings, is_own)
+                    has_more |= is_own and is_running
                 except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                     spool.log(home, f"The events of a {session.agent} session stay in the spool: {error!r:.80}")
         return has_more

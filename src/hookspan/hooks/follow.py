@@ -2,7 +2,7 @@
 
 No hook tells of a turn that a person stops while the model thinks, or of an agent that is killed. So one follower for
 each session watches its records, its log, its process and (for Claude Code) its status file, and flushes when any of
-them changes. It exits at the next quiet point, and there is none between turns.
+them changes. It exits once no turn or subagent is running.
 """
 
 from __future__ import annotations

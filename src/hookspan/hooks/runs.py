@@ -108,7 +108,8 @@ class Response:
 class Run:
     """A turn or, with an `agent_id`, one run of a subagent.
 
-    It may have `ended` and yet go on, as when another hook refuses its Stop. Once it `is_final` it cannot.
+    It may have `ended` and yet go on, as when another hook refuses its Stop. Once it `is_over` it cannot, and
+    a flush may seal it.
     """
 
     started: int
@@ -125,7 +126,7 @@ class Run:
     calls: list[Call] = field(default_factory=list)
     latest: int = 0  # Its last sign of life.
     ended: int | None = None
-    is_final: bool = False
+    is_over: bool = False
     failure: Failure | None = None
     last_words: str | None = None  # As a Stop hook gave them.
     # For a subagent.
@@ -159,17 +160,17 @@ class Run:
     def saw_life(self, at: int) -> None:
         self.latest = max(self.latest, self.started, at)
 
-    def end(self, at: int, failure: Failure | None = None, is_final: bool = True) -> None:
+    def end(self, at: int, failure: Failure | None = None, for_good: bool = True) -> None:
         """Several signs may tell of one ending. The first failure that is known stands."""
         if self.failure is UNKNOWN:
             self.failure = failure
-        elif self.is_final or self.failure:
+        elif self.is_over or self.failure:
             self.failure = _explained(self.failure, failure)
         else:
             self.failure = failure
-        if self.ended is None or not (self.is_final or self.failure):
+        if self.ended is None or not (self.is_over or self.failure):
             self.ended = at
-        self.is_final |= is_final
+        self.is_over |= for_good
 
     def resume(self) -> None:
         self.ended = None
@@ -181,7 +182,7 @@ class Run:
             self.end(self.latest)
         elif self.ended is None:
             self.end(at or self.latest, failure)
-        self.is_final = True
+        self.is_over = True
 
 
 def _with_text_of(reported: CallResult, logged: CallResult) -> CallResult:

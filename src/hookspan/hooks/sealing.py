@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 from .._json import MILLISECOND
 from ..privacy import Gate, Policy
-from . import billing, track_files
+from . import track_files
+from .billing import Bills
 from .backlog import Backlog, Outgoing, Progress, Session
 from .gates import gate_for, strictest
 from .record import Record
@@ -25,7 +26,7 @@ _MOST_LAUNCHES = 256
 
 
 def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[str, Any], is_own: bool) -> bool:
-    """Returns whether the session is at a quiet point."""
+    """Returns whether a turn or a subagent is still running."""
     is_over = session.is_over  # Asked first: what a dead agent wrote is all there by now.
     if is_over:
         backlog.take_in()
@@ -41,19 +42,19 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
         _hold_back_unsettled(timeline.runs)
     changed = track_files.end_leftovers(home, session, timeline, gate)
 
-    progress = session.progress
-    fresh = [turn for turn in timeline.turns if turn.is_final and turn.id not in progress.billed]
-    bills, keys = billing.bills(timeline, fresh, set(progress.billed), is_over)
-    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(progress.launches))
+    bills = Bills(timeline, session.progress.billed)
+    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(session.progress.launches))
+    # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
+    # backlog drops each span that it has had.
     for turn in timeline.turns:
-        if turn.is_final:
-            maker.add_turn(turn, bills.get(turn, []))
+        if turn.is_over:
+            maker.add_turn(turn, bills)
     track_files.name_calls(home, session, maker.traces)
 
-    billed = [*progress.billed, *keys, *(turn.id for turn in bills)]
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
-    progress = Progress(progress.since, billed, launches)
-    is_quiet = _is_quiet(timeline, set(billed))
+    progress = Progress(session.progress.since, sorted(bills.billed), launches)
+    is_running = not all(run.is_over for run in timeline.runs)
+    is_quiet = is_over or not (is_running or bills.has_unbilled)
     if is_quiet:
         ends = [max(run.latest, run.ended or 0) for run in timeline.runs]
         progress = Progress(max([log_start(session, records) - 1, *ends]), [], launches)
@@ -63,19 +64,15 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     resource = _resource(settings, records, gate)
     spans = [Outgoing(replace(span, service=service), resource) for span in maker.spans]
     backlog.seal(session, spans, list(named) if is_quiet else [], progress)
-    return is_quiet
+    return is_running
 
 
 def _hold_back_unsettled(runs: list[Run]) -> None:
+    """A run that has only just ended is left to the next flush, since its log may not be whole."""
     settled = time.time_ns() - SETTLING
     for run in runs:
-        if run.is_final and settled < (run.ended or 0) < settled + 2 * SETTLING:  # Any later is a clock's mistake.
-            run.is_final = False
-
-
-def _is_quiet(timeline: Timeline, billed: set[str]) -> bool:
-    keys = (billing.key_of(run, response) for run in timeline.subagents for response in run.responses.values())
-    return all(run.is_final for run in timeline.runs) and billed.issuperset(keys)
+        if run.is_over and settled < (run.ended or 0) < settled + 2 * SETTLING:  # Any later is a clock's mistake.
+            run.is_over = False
 
 
 def _resource(settings: dict[str, Any], records: Sequence[Record], gate: Gate) -> dict[str, Any]:

@@ -18,6 +18,7 @@ _LOG_LEADS_BY = 250 * MILLISECOND  # A log may date a prompt before the first ho
 def timeline_of(home: str, session: Session, records: Sequence[Record], hooks_text_only: bool = False) -> Timeline:
     events = [record.event for record in records]
     reader = log_format(session.agent)
+    # A subagent's hooks name its own log, if it has one. SubagentStop alone names its parent's.
     logs = {event.agent_id: event.log for event in events if event.log and event.kind != "SubagentStop"}
     main = logs.pop(None, None) or next((event.log for event in reversed(events) if event.log), None)
     entries: list[tuple[str | None, Entry]] = []

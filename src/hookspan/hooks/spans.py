@@ -1,9 +1,12 @@
 """Tells the finished part of a timeline to the tracker. The same timeline always gives the same spans, ids included.
 
-So a flush may make a span again, and the backlog passes on only those that are new. That is how a subagent in the
-background gets into its trace: its turn's span goes out when the turn ends, and a later flush, which builds the same
-turn again, adds the subagent's chat spans (with their tokens, from its own log) and then its span. Which turn's total
-those tokens count toward is `billing`'s business.
+So a flush may make a span again, and the backlog passes on only those that are new. That is how the tokens of a subagent
+in the background reach a span:
+
+1. `agents.claude.log.read` reads its transcript, and `Assembly` keeps each response's counts in a `Response`.
+2. Its turn's span goes out when the turn ends. A later flush builds that turn again, and `_add_subagents` adds the
+   subagent's **chat spans**, which have the tokens, and its own span, which has none.
+3. `billing` adds each response to the total of one **turn**: the first that ends after it.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ from ..export.local import stored
 from ..privacy import Gate
 from ..store.spans import StoredSpan
 from ..tracker import Tracker
-from . import billing
+from .billing import Bills
 from .runs import Call, Response, Run
 
 
@@ -59,7 +62,7 @@ class SpanMaker(IdGenerator, SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         self.spans.append(stored(span))
 
-    def add_turn(self, turn: Run, bill: list[Response]) -> None:
+    def add_turn(self, turn: Run, bills: Bills) -> None:
         first, *joined = [prompt.text for prompt in turn.prompts] or [""]
         woken_by = self.launches.get(turn.prompts[0].task_id or "") if turn.prompts else None
         carrier = {"traceparent": woken_by or turn.traceparent or ""}
@@ -71,8 +74,8 @@ class SpanMaker(IdGenerator, SpanProcessor):
         for text in filter(None, joined):
             self._tell(ev.PromptJoined(turn.id, text))
         self._add_contents(turn)
-        usage = billing.usage_of(bill)
-        self._tell(ev.TurnEnded(turn.id, turn.ended or 0, turn.answer, usage, billing.cost_of(bill), turn.failure))
+        usage = bills.usage_of(turn)
+        self._tell(ev.TurnEnded(turn.id, turn.ended or 0, turn.answer, usage, bills.cost_of(turn), turn.failure))
         self._add_subagents(turn)
 
     def _tell(self, event: ev.Event) -> None:
@@ -82,7 +85,7 @@ class SpanMaker(IdGenerator, SpanProcessor):
     def _add_subagents(self, parent: Run) -> None:
         """After their parent has ended, because one in the background must not prolong it."""
         for subagent in parent.subagents:
-            if subagent.is_final:
+            if subagent.is_over:
                 self._add_contents(subagent)
                 self._tell(ev.SubagentEnded(subagent.id, subagent.ended or 0, subagent.answer, subagent.failure))
                 self._add_subagents(subagent)

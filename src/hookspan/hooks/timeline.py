@@ -78,6 +78,14 @@ class Timeline:
         """The agent is gone, and did not say when."""
         for run in self.runs:
             run.conclude()
+        self._add_closing_turn()
+
+    def _add_closing_turn(self) -> None:
+        """For what subagents spent after the session's last turn had ended."""
+        last_end = max((turn.ended or 0 for turn in self.turns), default=0)
+        at = max((response.ended for run in self.subagents for response in run.responses.values()), default=0)
+        if at > last_end:
+            self.turns.append(Run(at, id=f"turn@{at}", ended=at, is_over=True))
 
     def _name_turns(self) -> None:
         """A turn's id decides its trace's, so it must come out the same in each flush."""
@@ -95,7 +103,8 @@ class Timeline:
         for subagent in self.subagents:
             subagent.call = call = self._launcher(subagent, calls)
             parent = call.run if call else self._running_at(subagent.parent_agent_id, subagent.started)
-            if parent:
+            subagent.id = f"{subagent.agent_id}@{subagent.started}"
+            if parent:  # It has none, and so no spans, if it began before the hooks were installed.
                 subagent.id = f"{parent.id}/{subagent.agent_id}#{len(parent.subagents)}"
                 parent.subagents.append(subagent)
             if call:
@@ -105,9 +114,8 @@ class Timeline:
                 subagent.conclude()
 
     def _launcher(self, subagent: Run, calls: list[Call]) -> Call | None:
-        earlier = [
-            call for call in reversed(calls) if call.run is not subagent and call.run.started <= subagent.started
-        ]
+        # The latest first: a subagent that is continued has been launched more than once.
+        earlier = [call for call in reversed(calls) if call.run is not subagent and call.started <= subagent.started]
         for call in earlier:
             if call.launched == subagent.agent_id or (call.id and call.id == subagent.call_id):
                 return call
