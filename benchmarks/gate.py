@@ -1,16 +1,29 @@
 """The gate's speed, and how much ordinary code it takes for secrets."""
 
 import argparse
+import runpy
 import sysconfig
 from pathlib import Path
 
 from hookspan import Policy
 from hookspan.privacy import Gate, secrets
+from hookspan.privacy.secrets import names, places, tokens
 from timing import interleaved, milliseconds
 
 # Repeated, each of these starts a pattern again and again without completing it.
 BAITS = (
-    *(literal + tail for literal in secrets._TRIGGERS for tail in ("", "A1-")),
+    *(literal + tail for literal in (*places._TRIGGERS, *names.STEMS) for tail in ("", "A1-", " ", ":", "=x")),
+    *(prefix + "A1b" for prefixes in tokens._BY_START.values() for prefix in prefixes),
+    *(
+        "a,password\n",
+        "password: |\n ",
+        "name: token\n",
+        "<password>",
+        "mysql ",
+        "eyJ",
+        "x://a:b",
+        "kind: Secret\ndata:\n",
+    ),
     *("a_token=", "token: ", 'token="', '"api_keys": ["', "-----BEGIN PRIVATE KEY-----", "://a:", "/home/ann/", "A"),
 )
 
@@ -27,9 +40,9 @@ def linear():
     gate.paths.add("/home/ann/shop")
 
     def growth(bait):
-        runs = {str(n): milliseconds(gate.scrubber.scrub, bait * (n // len(bait))) for n in (10_000, 100_000)}
+        runs = {str(n): milliseconds(gate.scrubber.scrub, bait * (n // len(bait))) for n in (5_000, 50_000)}
         medians = interleaved(3, **runs)
-        return medians["100000"] / medians["10000"]
+        return medians["50000"] / medians["5000"]
 
     yield f"worst of {len(BAITS)} baits at 10 times the length (quadratic: 100)", max(map(growth, BAITS)), 25
 
@@ -42,3 +55,12 @@ def false_hits():
             lines += text.count("\n")
             hits += secrets.Secrets().scrub(text).count(secrets.REDACTED)
     yield f"redactions in the standard library's {lines:,} lines", hits
+
+
+def corpus():
+    found = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "privacy" / "corpus.py"))
+    scrub = secrets.Secrets().scrub
+    missed = [found["survives"](secret, scrub(text)) for _, text, secret in found["cases"](found["SECRETS"], 2, 50)]
+    masked = [scrub(text) != text for _, text, _ in found["cases"](found["HARMLESS"], 2, 50)]
+    yield f"of {len(missed):,} secrets in the corpus, % missed", 100 * sum(missed) / len(missed), 5
+    yield f"of {len(masked):,} look-alikes, % masked", 100 * sum(masked) / len(masked), 3

@@ -9,7 +9,7 @@ import gate
 
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
-    *(gate.size, gate.linear, gate.false_hits, commands.hook, commands.snapshot, commands.store),
+    *(gate.size, gate.linear, gate.false_hits, gate.corpus, commands.hook, commands.snapshot, commands.store),
 )
 
 if __name__ == "__main__":

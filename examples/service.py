@@ -33,7 +33,8 @@ async def no_rm(payload, call_id, context):
 
 
 def create_app(options=None, tracer_provider=None):
-    provider = tracer_provider or hookspan.configure(service_name="support-bot").tracer_provider
+    telemetry = None if tracer_provider else hookspan.configure(service_name="support-bot")
+    provider = tracer_provider or telemetry.tracer_provider
     tracer = provider.get_tracer("service")
     options = replace(options or ClaudeAgentOptions(), hooks={"PreToolUse": [HookMatcher("Bash", [no_rm])]})
     clients, locks, costs = {}, defaultdict(asyncio.Lock), defaultdict(float)
@@ -43,6 +44,8 @@ def create_app(options=None, tracer_provider=None):
         yield
         for client in clients.values():
             await client.disconnect()
+        if telemetry:  # uvicorn dies by its signal after this, and so runs no exit handlers.
+            await asyncio.to_thread(telemetry.shutdown)
 
     app = FastAPI(lifespan=lifespan)
 
@@ -79,5 +82,7 @@ def create_app(options=None, tracer_provider=None):
         tracer.start_span(
             "feedback", attributes={"agent.trace_id": feedback.trace_id, "helpful": feedback.helpful}
         ).end()
+        # Feedback is given once, so its sender learns whether the backend has it.
+        return {"recorded": await asyncio.to_thread(telemetry.flush, 5) if telemetry else None}
 
     return app

@@ -9,13 +9,15 @@ from hookspan.testing._server import LoopbackServer, Response
 class Collector(LoopbackServer):
     """`answer` may be replaced, to refuse requests or keep them waiting. Only what it accepts is kept."""
 
-    def __init__(self):
-        super().__init__(self._receive)
+    def __init__(self, port=0):
+        super().__init__(self._receive, port)
         self.requests = []
         self.answer = lambda request: 200
 
     def _receive(self, request):
         status = self.answer(request)
+        if isinstance(status, Response):
+            return status
         if status == 200:
             self.requests.append(request)
         return Response(status=status, content_type="application/x-protobuf")
@@ -32,11 +34,15 @@ class Collector(LoopbackServer):
         return [span for each in self.resources for scope in each.scope_spans for span in scope.spans]
 
     @property
-    def metric_names(self):
+    def metrics(self):
         resources = [
             each for body in self._bodies("metrics", ExportMetricsServiceRequest) for each in body.resource_metrics
         ]
-        return {metric.name for each in resources for scope in each.scope_metrics for metric in scope.metrics}
+        return [metric for each in resources for scope in each.scope_metrics for metric in scope.metrics]
+
+    @property
+    def metric_names(self):
+        return {metric.name for metric in self.metrics}
 
 
 def attributes(holder):

@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 _said: set[str] = set()
 
 
+class Log:
+    is_silent = False  # In a command hook, which may print nothing.
+
+
 def warn_once(message: str, exc_info: bool = False) -> None:
-    if message not in _said:
+    if message not in _said and not Log.is_silent:
         import logging
 
         _said.add(message)

@@ -22,6 +22,7 @@ _ECHOES = (*_FILE_WRITERS, "TodoWrite", "WebSearch", "AskUserQuestion", "ExitPla
 # An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
 _ALIASES = ((*_SHELLS, "write_stdin", "read_bash"), ("Write", "create"), ("Read", "view"), _SUBAGENTS)
 
+KNOWN = (*_SHELLS, *_FILE_WRITERS, *_SUBAGENTS, *_QUESTIONS, *_READERS, *_BOOKKEEPING)
 # A subagent is among these because its own calls are looked at one by one.
 WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
 # When a call that went on in the background ends, Claude Code prompts itself with a report that starts like this.

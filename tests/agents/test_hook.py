@@ -334,3 +334,42 @@ def test_each_session_that_ends_in_a_batch_of_opencodes_is_flushed():
     batch = [each | {"sessionID": id_, "root": id_, "at": None} for id_ in "ab" for each in (prompt, idle)]
     hook(batch, agent="opencode")
     wait_for(lambda: sorted(span.attributes["session.id"] for span in stored_spans()) == ["a", "b"])
+
+
+def test_a_batch_that_the_backend_finds_too_large_is_split(collector):
+    configure(f'endpoint = "{collector.url}"')
+    collector.answer = lambda request: 413 if len(request.body) > 60_000 else 200
+    hook(PROMPT, [FAILURE | {"tool_use_id": f"call{n}", "error": "word " * 2000} for n in range(8)], STOP)
+    assert (flush()[0], len(collector.spans)) == (0, 9)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda stored: "\0" * 100,
+        lambda stored: json.dumps(stored | {"event": None}),
+        lambda stored: json.dumps(stored | {"policy": {}}),
+        lambda stored: json.dumps(stored | {"event": stored["event"] | {"at": 10**30}}),
+        lambda stored: json.dumps(
+            stored | {"event": stored["event"] | {"kind": "Model", "response_id": "a", "tokens": [1] * 9}}
+        ),
+    ],
+    ids=["zeros", "no event", "no policy", "no time", "cannot be assembled"],
+)
+def test_one_bad_event_is_set_aside_and_reported_and_costs_only_itself(damage):
+    spooled(*TURN)
+    pre = sorted((home() / "spool").iterdir())[1]
+    pre.write_text(damage(json.loads(pre.read_text())))
+    assert flush()[0] == 0
+    assert [file.name for file in (home() / "set-aside").iterdir()] == [pre.name]
+    assert "set aside" in (home() / "hooks.log").read_text()
+    (home() / "hooks.log").unlink()
+    assert outcomes(flushed()) == ["error"]
+
+
+def test_a_sessions_file_that_is_all_zeros_is_made_again():
+    hook(PROMPT)
+    (file,) = (home() / "seen").iterdir()
+    file.write_bytes(bytes(100))
+    hook(*TURN[1:])
+    assert (outcomes(flushed()), json.loads(file.read_text())["project"]) == (["error"], "/srv/acme/shop")

@@ -1,7 +1,10 @@
 import codecs
 import json
 import os
+import resource
 import subprocess
+import sys
+from functools import partial
 
 import pytest
 
@@ -163,9 +166,40 @@ def test_a_wrong_config_is_named_and_left_alone(settings, text, cause):
     assert (done.exit_code, cause in done.output, (home() / "config.toml").read_text()) == (1, True, text)
 
 
+@pytest.mark.logs
 def test_doctor_notices_hooks_that_are_switched_off_and_a_misspelt_field(settings):
     settings.write_text('{"disableAllHooks": true}')
     configure('[policy]\ndeny_fields = ["promt", "error"]')
     setup()
     done = cli("doctor")
     assert (done.exit_code, "disableAllHooks" in done.output, done.output.count("no allowlist knows")) == (1, True, 1)
+
+
+def test_doctor_proves_that_an_event_can_be_recorded_and_leaves_none_behind(settings):
+    assert (cli("doctor").exit_code, "nothing is recorded" in cli("doctor").output) == (1, True)
+    setup()
+    assert (cli("doctor").exit_code, "written and read back" in cli("doctor").output) == (0, True)
+    assert json.loads(cli("sessions", "--all", "--json").output) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("state/traces.db", "not a database" * 100, "traces.db is corrupt"),
+        ("state/spool", "", "spool"),
+        ("project/.claude/settings.local.json", '{"disableAllHooks": true}', "settings.local.json"),
+    ],
+)
+def test_doctor_fails_where_hooks_would_record_nothing(settings, tmp_path, monkeypatch, file, text, cause):
+    setup()
+    (tmp_path / "project" / ".claude").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    (tmp_path / file).write_text(text)
+    assert (cli("doctor").exit_code, cause in cli("doctor").output) == (1, True)
+
+
+def test_doctor_fails_with_a_full_disk(settings):
+    setup()
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (10, 10))
+    done = subprocess.run([sys.executable, "-m", "hookspan", "doctor"], capture_output=True, preexec_fn=no_room)
+    assert (done.returncode, b"File too large" in done.stderr) == (1, True)

@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import json
 
@@ -63,6 +64,7 @@ def test_a_value_that_we_do_not_know_means_no_content(monkeypatch, caplog):
     assert "'maybe'" in caplog.text
 
 
+@pytest.mark.logs
 def test_variables_set_the_policy(monkeypatch):
     given = {"ALLOWLIST_VERSION": "1", "CONTENT": "No", "DENY_FIELDS": "a, b", "ALLOW_FIELDS": "c", "MAX_BYTES": "99"}
     for name, value in (given | {"PRIVATE_TOOLS": "mcp__*", "REDACT": "x{1,2}\ny"}).items():
@@ -129,3 +131,58 @@ def test_any_collection_under_a_secrets_name_is_masked(kind):
     assert Policy().filter({"tool_input": {"password": kind(["hunter2"])}}) == {
         "tool_input": {"password": "[redacted]"}
     }
+
+
+def is_private(given, tool):
+    return "tool_input" not in Policy(private_tools=[given]).filter({"tool_name": tool, "tool_input": {}})
+
+
+@pytest.mark.parametrize(
+    ("given", "tool"),
+    [(given, "Bash") for given in ("Bash(*)", "Bash(echo:*)", "Bash|Read", " Bash ", "Read, Bash", "^(Read|Bash)$")]
+    + [(given, "mcp__payroll__get") for given in ("mcp__payroll", "mcp__payroll__.*", "mcp__.*__get", "payroll", "get")]
+    + [("Bash(a | b) Read(./x)", "Read"), ("Edit(./secret/**)", "Write"), ("mcp__my.app", "mcp__my_app__get")],
+)
+def test_a_private_tool_may_be_named_as_claude_code_names_it(given, tool):
+    assert (is_private(given, tool), is_private(given, "WebFetch")) == (True, False)
+
+
+@pytest.mark.parametrize("given", ["", " ", "|", r"\w+", "Bash)", "mcp__(a|b)__x", "/bin/sh"])
+def test_a_private_tool_that_can_name_none_is_refused(given):
+    with pytest.raises(ValueError, match="names no tool"):
+        Policy(private_tools=[given])
+
+
+@pytest.mark.logs
+def test_a_misspelt_field_or_variable_is_warned_of(monkeypatch, caplog):
+    monkeypatch.setenv("HOOKSPAN_PRIVATE_TOOL", "Bash")
+    monkeypatch.setenv("HOOKSPAN_DENY_FIELDS", "promt")
+    policy_from_environment()
+    assert ["Did you mean HOOKSPAN_PRIVATE_TOOLS?" in caplog.text, "names 'promt'" in caplog.text] == [True, True]
+
+
+def test_the_mask_comes_after_the_scrub_and_sees_only_content():
+    payload = {"cwd": "/srv/shop", "tool_name": "Bash", "tool_input": {"command": "cat /srv/shop/a"}, "error": "no"}
+    kept = Policy(mask=str.upper).filter(payload)
+    assert kept == {"tool_name": "Bash", "tool_input": {"command": "CAT ./A"}, "error": "NO"}
+
+
+@pytest.mark.parametrize("mask", ["text", asyncio.sleep])
+def test_a_mask_that_cannot_work_is_refused(mask):
+    with pytest.raises(TypeError, match="mask must be"):
+        Policy(mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("login", "text", "clean"),
+    [
+        ("alice", "-rw-r--r-- 1 alice alice 5 a; mail alice@x", "-rw-r--r-- 1 <user> <user> 5 a; mail <user>@x"),
+        ("alice", "malice, alice2", "malice, alice2"),
+        ("root", "drwxr-xr-x 2 root root 40 the root folder", "drwxr-xr-x 2 <user> <user> 40 the root folder"),
+        ("root", "uid=0(root) USER=root\nroot\nroot  1 0.0", "uid=0(<user>) USER=<user>\n<user>\n<user>  1 0.0"),
+        ("claude", "claude", "claude"),
+    ],
+)
+def test_the_login_name_stays_home(monkeypatch, login, text, clean):
+    monkeypatch.setenv("LOGNAME", login)
+    assert Policy().filter({"error": text}) == {"error": clean}

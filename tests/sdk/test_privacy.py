@@ -1,9 +1,11 @@
 import base64
+import getpass
 import json
 
 import pytest
 from claude_agent_sdk import PermissionResultAllow
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import get_current_span
@@ -11,7 +13,7 @@ from opentelemetry.trace import get_current_span
 import hookspan
 from hookspan import Policy
 from hookspan.testing import Reply, ToolCall, assert_no_leaks
-from support import agent, ask, audit, bash, hooks, loaded, results, verdict
+from support import Traces, agent, ask, audit, bash, hooks, loaded, results, verdict
 
 pytestmark = pytest.mark.anyio
 
@@ -180,3 +182,81 @@ async def test_the_clis_own_telemetry_is_warned_of_once(stage, caplog):
     for _ in range(2):
         await stage.play(env={"CLAUDE_CODE_ENABLE_TELEMETRY": "1"})
     assert caplog.text.count("does not pass hookspan's gate") == 1
+
+
+async def test_ls_shows_no_login_name(stage):
+    await stage.play(bash("touch a; ls -l; id; whoami", id="call"))
+    assert "<user>" in stage.call("call").attributes["gen_ai.tool.call.result"]
+    assert_no_leaks(stage.spans, [f"{mark}{getpass.getuser()}" for mark in " (\n"])
+
+
+async def test_a_secret_is_masked_by_its_value_however_the_agent_was_given_it(stage):
+    places = "user project local path text mcp_path mcp_found mcp_argument mcp_url unnamed".split()  # noqa: SIM905
+    values = {place: f"Zq8x7Kp2Lm9{number}Vb4Tn6Yw" for number, place in enumerate(places)}
+
+    def write(path, document):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(document))
+        return str(path)
+
+    def env(place):
+        return {"env": {f"{place.upper()}_TOKEN": values[place]}}
+
+    write(stage.box.home / ".claude" / "settings.json", env("user"))
+    write(stage.workspace / ".claude" / "settings.json", env("project"))
+    write(stage.workspace / ".claude" / "settings.local.json", env("local"))
+    write(stage.workspace / ".mcp.json", {"mcpServers": {"a": {"command": "false", **env("mcp_found")}}})
+    servers = {
+        "b": {"command": "false", "args": ["--api-key", values["mcp_argument"]], **env("mcp_path")},
+        "c": {"type": "http", "url": f"{stage.model.url}/mcp?token={values['mcp_url']}"},
+    }
+    options = {
+        "settings": write(stage.box.root / "settings.json", env("path")),
+        "mcp_servers": write(stage.box.root / "mcp.json", {"mcpServers": servers}),
+        "extra_args": {"mcp-config": json.dumps({"mcpServers": {"d": {"command": "false", **env("text")}}})},
+        "env": {"ACME": values["unnamed"]},
+    }
+    await stage.play(bash(f"echo {' '.join(values.values())}", id="call"), **options)
+    assert stage.call("call").attributes["gen_ai.tool.call.result"].split() == ["[redacted]"] * len(places)
+    assert_no_leaks(stage.spans, values.values())
+
+
+async def test_the_users_mask_covers_all_content(stage):
+    policy = Policy(mask=lambda text: text.replace("Ann", "<name>"))
+    stage.model.script["Ann!"] = [Reply("Hm, Ann.", bash("echo Ann; exit 1", id="call")), "Bye, Ann."]
+    async with stage.client({"policy": policy}, hooks=hooks(PostToolUseFailure=audit, Stop=audit)) as client:
+        await ask(client, "Ann!")
+    assert stage.call("call").status.description == "Exit code 1\n<name>"
+    assert_no_leaks(stage.spans, ["Ann"])
+
+
+@pytest.mark.logs
+async def test_a_mask_that_raises_costs_its_text_and_nothing_else(stage, caplog):
+    def mask(text):
+        if "Ann" in text:
+            raise ValueError(text)
+        return text
+
+    result = await stage.play(bash("echo Ann", id="call"), "Bye.", keywords={"policy": Policy(mask=mask)})
+    assert (result.result, stage.turns[0].attributes["output.value"]) == ("Bye.", "Bye.")
+    assert loaded(stage.call("call"), "gen_ai.tool.call.arguments") == {"command": None}
+    assert_no_leaks(stage.spans, ["Ann"])
+    assert ("raised ValueError" in caplog.text, "Ann" in caplog.text) == (True, False)
+
+
+@pytest.mark.logs
+async def test_a_private_tool_that_the_session_lacks_is_warned_of(stage, caplog):
+    await stage.play(keywords={"policy": Policy(private_tools=["Bsh", "Bash"])})
+    assert [record.getMessage().split("'")[1] for record in caplog.records if record.name == "hookspan"] == ["Bsh"]
+
+
+@pytest.mark.parametrize("limit", [64, 1024])
+async def test_json_stays_valid_under_the_sdks_own_length_limit(stage, limit):
+    traces = Traces(span_limits=SpanLimits(max_attribute_length=limit))
+    long = json.dumps({"rows": ["é" * 50] * 50})
+    steps = bash(f"echo '{long}'"), "word " * 500
+    await stage.play(*steps, keywords={"tracer_provider": traces.provider}, hooks=hooks(PostToolUse=audit))
+    names = "gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
+    values = [span.attributes[name] for span in traces.spans for name in names if name in span.attributes]
+    values += [traces.one("hook").attributes["input.value"]]
+    assert len([json.loads(value) for value in values]) == 9

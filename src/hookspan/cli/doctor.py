@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from pathlib import Path
 from typing import Any
@@ -13,24 +12,32 @@ from ..agents import NAMES
 from ..hooks import config
 from ..privacy.allowlist import INPUT, OUTPUT
 from ..store.database import home
+from ..store.spans import SpanStore
 from .output import AsJson, ago, explained, plain, print_json, print_table
 from .setup import TRUST, found
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Say whether each agent's hooks are installed, trusted and firing, and whether the endpoint answers."""
+    """Check that hooks are installed and can record, and that traces have somewhere to go. Exits 1 if not."""
     from ..hooks.backlog import Backlog
     from ..hooks.deliver import Sender
+    from ..hooks.probe import write_and_read_back
 
     folder = str(home())
     with explained():
-        settings, backlog = config.load(folder), Backlog(folder)
-        backlog.take_in()
+        settings = config.load(folder)
+        write_and_read_back(folder)
+        backlog = Backlog(folder)
         seen = {session.agent: session.seen for session in reversed(backlog.sessions())}
-        sender, waiting = Sender(folder, settings), backlog.undelivered()
-        problem = sender.send([]) if settings.get("endpoint") else None
+        waiting = backlog.undelivered()
+        sender = Sender(folder, settings)
+        if not settings.get("endpoint"):
+            SpanStore().check()
+        reply = sender.send([])
+    problem = None if reply.verdict == "taken" else f"Spans cannot be sent: {reply.cause}."
     present = found()
     agents = [_check(folder, name, name in present, seen.get(name)) for name in NAMES]
+    has_hooks = any(agent["hooks"] == "installed" for agent in agents)
     log = Path(folder, "hooks.log")
     recent = log.exists() and time.time() - log.stat().st_mtime < 86_400
     last = log.read_text(errors="replace").strip().rpartition("\n")[2] if recent else None
@@ -40,19 +47,22 @@ def doctor(as_json: AsJson = False) -> None:
     else:
         print_table(("Agent", "Hooks", "Trusted", "Firing"), map(_row, agents))
         answers = ", which answers" if settings.get("endpoint") else ""
-        lines = [agent["advice"] for agent in agents] + [problem or f"Traces go to {sender.name}{answers}."]
+        lines = [agent["advice"] for agent in agents]
+        lines += [None if has_hooks else "No agent has working hooks, so nothing is recorded."]
+        lines += ["A test event was written and read back.", problem or f"Traces go to {sender.name}{answers}."]
         denied = settings.get("policy", {}).get("deny_fields", ())
         lines += [
             f"deny_fields names {name!r}, which no allowlist knows." for name in denied if name not in INPUT | OUTPUT
         ]
         lines += [waiting and f"{waiting} spans wait for `hookspan flush`.", last and f"Last problem in {log}: {last}"]
         print("\n".join(plain(line) for line in lines if line))
-    if problem or any(agent["advice"] and agent["hooks"] != "not installed" for agent in agents):
+    if problem or not has_hooks or any(agent["advice"] and agent["hooks"] != "not installed" for agent in agents):
         raise typer.Exit(1)
 
 
 def _check(folder: str, name: str, is_present: bool, seen: int | None) -> dict[str, Any]:
     from ..hooks import install
+    from ..hooks.probe import switched_off
     from ..hooks.trust import codex_trusts
 
     hooks, trusted, advice = "agent not found", None, None
@@ -60,8 +70,7 @@ def _check(folder: str, name: str, is_present: bool, seen: int | None) -> dict[s
     try:
         present = install.read(file.path)
         if file.wanted(present, remove=True) != present:
-            is_off = re.search(rb'"disableAllHooks"\s*:\s*true', present or b"")
-            advice = f'"disableAllHooks" is set in {file.path}, so no hook runs.' if is_off else None
+            advice = switched_off(name, Path.cwd())
             hooks = "installed" if file.wanted(present, remove=False) == present else "stale"
         elif is_present:
             hooks = "not installed"

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
@@ -14,7 +12,6 @@ from opentelemetry.util.re import parse_env_headers
 from .._faults import warn_once
 
 _PROTOCOLS = {"http/protobuf": "http", "http": "http", "grpc": "grpc"}
-_CLASSES = {"traces": "trace_exporter.OTLPSpanExporter", "metrics": "metric_exporter.OTLPMetricExporter"}
 _TRACES_PATH = "/v1/traces"
 
 
@@ -25,7 +22,8 @@ class Destination:
     endpoint: str | None = None
     headers: Mapping[str, str] | None = None
     protocol: str | None = None
-    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    has_neighbour: bool = False  # The application has an OTLP exporter too, which the variables may be for.
 
     def kind(self, signal: str) -> str:
         """One of "otlp", "console", "none" and, for traces with nowhere else to go, "store"."""
@@ -64,16 +62,14 @@ class Destination:
         return _PROTOCOLS[protocol.lower()]
 
     def all_headers(self, signal: str) -> dict[str, str]:
-        """The variables' headers hold a key for the variables' endpoint, so they go to no other."""
+        """Headers hold keys, so each set goes only to the host that it was given with."""
+        own = {name.lower(): value for name, value in (self.headers or {}).items()}
+        if origin_of(self.url(signal) or "") != origin_of(self.url("traces") or self.url(signal) or ""):
+            own = {}
         theirs = self.setting("ENDPOINT", signal)
-        is_elsewhere = self.endpoint and theirs and origin_of(theirs) != origin_of(self.endpoint)
-        from_env = {} if is_elsewhere else parse_env_headers(self.setting("HEADERS", signal) or "", liberal=True)
-        return {**from_env, **{name.lower(): value for name, value in (self.headers or {}).items()}}
-
-    def otlp_exporter(self, signal: str) -> Any:
-        module, name = _CLASSES[signal].split(".")
-        exporter = getattr(import_module(f"opentelemetry.exporter.otlp.proto.{self.transport(signal)}.{module}"), name)
-        return exporter(endpoint=self.url(signal), headers=self.all_headers(signal))
+        if self.endpoint and (origin_of(theirs) != origin_of(self.endpoint) if theirs else own or self.has_neighbour):
+            return own
+        return {**parse_env_headers(self.setting("HEADERS", signal) or "", liberal=True), **own}
 
     def setting(self, name: str, signal: str) -> str | None:
         """`OTEL_EXPORTER_OTLP_<name>`, unless the signal has its own."""

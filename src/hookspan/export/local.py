@@ -1,28 +1,10 @@
-"""The exporter that writes to the local store."""
+"""A span as the local store keeps it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from .._faults import warn_once
-from ..store.database import StoreError
-from ..store.spans import SpanStore, StoredSpan
-
-
-class StoreExporter(SpanExporter):
-    def __init__(self, store: SpanStore) -> None:
-        self._store = store
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        try:
-            self._store.add([stored(span) for span in spans])
-        except StoreError as error:
-            warn_once(f"Traces are not being stored. {error}")
-            return SpanExportResult.FAILURE
-        return SpanExportResult.SUCCESS
+from ..store.spans import StoredSpan
 
 
 def stored(span: ReadableSpan) -> StoredSpan:

@@ -7,21 +7,24 @@ endpoint. Those who call this need the cause, and decide for themselves when to 
 from __future__ import annotations
 
 import gzip
+import os
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
 from google.protobuf.message import DecodeError
+from opentelemetry import context
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from .. import __version__
 from .destination import Destination, origin_of
+from .reply import Reply
 
 _PASSING = (408, 429, 500, 502, 503, 504)
 _SERVICES = {"traces": "trace.v1.TraceService", "metrics": "metrics.v1.MetricsService"}
@@ -32,21 +35,15 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Reply:
-    """`retry_after` is in seconds. `rejected` counts the spans that a backend left out of a request that it took."""
-
-    verdict: Literal["taken", "later", "too large", "refused"]
-    cause: str = ""
-    retry_after: float | None = None
-    rejected: int = 0
-
-
 class Client(ABC):
     """`name` is the endpoint without its credentials, for messages."""
 
-    def __init__(self, destination: Destination, signal: str, default_url: str) -> None:
-        self._url = destination.url(signal) or default_url
+    DEFAULT_URL: str
+
+    def __init__(self, destination: Destination, signal: str) -> None:
+        self._signal = signal
+        self._url = destination.url(signal) or self.DEFAULT_URL.format(signal)
+        self._said_insecure = (destination.setting("INSECURE", signal) or "").lower() == "true"
         self._headers = destination.all_headers(signal)
         self._compresses = destination.setting("COMPRESSION", signal) in ("gzip", "deflate")
         self._authority, self._key, self._certificate = (
@@ -60,8 +57,27 @@ class Client(ABC):
         parts = urlsplit(self._url)
         self.name = f"{parts.scheme}://{origin_of(self._url)}{parts.path}" if "//" in self._url else self._url
 
+        self._connected_in = os.getpid()
+        self._connect()
+
+    def send(self, body: bytes) -> Reply:
+        if self._connected_in != os.getpid():  # A forked child must not share its parent's connection.
+            self._connected_in = os.getpid()
+            self._connect()
+        # Else an instrumented HTTP client would make a span of each export, for ever. OpenTelemetry's own
+        # exporters use this key too, though it is not public.
+        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        try:
+            reply = self._send(body)
+        finally:
+            context.detach(token)
+        return replace(reply, cause=f"{self.name} did not take them ({reply.cause})") if reply.cause else reply
+
     @abstractmethod
-    def send(self, body: bytes) -> Reply: ...
+    def _connect(self) -> None: ...
+
+    @abstractmethod
+    def _send(self, body: bytes) -> Reply: ...
 
 
 def client_for(destination: Destination, signal: str) -> Client:
@@ -70,8 +86,9 @@ def client_for(destination: Destination, signal: str) -> Client:
 
 
 class _Http(Client):
-    def __init__(self, destination: Destination, signal: str) -> None:
-        super().__init__(destination, signal, f"http://localhost:4318/v1/{signal}")
+    DEFAULT_URL = "http://localhost:4318/v1/{}"
+
+    def _connect(self) -> None:
         self._session = requests.Session()
         self._session.headers.update({"user-agent": f"hookspan/{__version__}", **self._headers})
         self._session.headers["content-type"] = "application/x-protobuf"
@@ -82,7 +99,7 @@ class _Http(Client):
         if "authorization" in self._headers:  # Else a login in ~/.netrc would replace it.
             self._session.auth = lambda request: request
 
-    def send(self, body: bytes) -> Reply:
+    def _send(self, body: bytes) -> Reply:
         body = gzip.compress(body, 1) if self._compresses else body
         try:
             response = self._post(self._url, body)
@@ -110,26 +127,26 @@ class _Http(Client):
 
 
 class _Grpc(Client):
-    def __init__(self, destination: Destination, signal: str) -> None:
-        super().__init__(destination, signal, "http://localhost:4317")
+    DEFAULT_URL = "http://localhost:4317"
+
+    def _connect(self) -> None:
         try:
             import grpc
         except ImportError as error:
             raise ImportError("OTLP over gRPC needs hookspan's `grpc` extra: install hookspan[grpc].") from error
 
-        said_insecure = (destination.setting("INSECURE", signal) or "").lower() == "true"
         compression = grpc.Compression.Gzip if self._compresses else None
         target = origin_of(self._url) if "//" in self._url else self._url
-        if self._url.startswith("http://") or (said_insecure and not self._url.startswith("https://")):
+        if self._url.startswith("http://") or (self._said_insecure and not self._url.startswith("https://")):
             channel = grpc.insecure_channel(target, compression=compression)
         else:
             files = [
                 Path(path).read_bytes() if path else None for path in (self._authority, self._key, self._certificate)
             ]
             channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), compression=compression)
-        self._export: Any = channel.unary_unary(f"/opentelemetry.proto.collector.{_SERVICES[signal]}/Export")
+        self._export: Any = channel.unary_unary(f"/opentelemetry.proto.collector.{_SERVICES[self._signal]}/Export")
 
-    def send(self, body: bytes) -> Reply:
+    def _send(self, body: bytes) -> Reply:
         import grpc
 
         try:

@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import atexit
-import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from opentelemetry import metrics as metrics_api
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import ConsoleMetricExporter, PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.sdk.trace.sampling import Sampler
 
 from .._faults import contained, warn_once
 from ..privacy import Policy
 from ..privacy.policy import Default, policy_from_environment
-from .destination import Destination
-from .scrubbing import ScrubbingSpanExporter
+from . import endings, senders
+from .destination import Destination, origin_of
+from .neighbours import otlp_endpoints
+from .queue import SpanQueue
+from .scrubbing import SpanScrubber
 
 EXIT_SECONDS = 3.0
-# A turn's spans come in bursts, and can be large: the SDK's defaults would drop some and overfill a gRPC message.
-_QUEUE, _BATCH = 16_384, 128
 
 _lock = threading.Lock()
 _configured: list[tuple[dict[str, Any], Telemetry]] = []
@@ -36,50 +37,64 @@ _configured: list[tuple[dict[str, Any], Telemetry]] = []
 class Telemetry:
     """What `configure()` set up. The providers are the global ones, which may be the application's own."""
 
-    def __init__(self, spans: _Batch | None, meters: MeterProvider | None) -> None:
+    def __init__(self, spans: SpanQueue | None, meters: MeterProvider | None) -> None:
         self.tracer_provider = trace.get_tracer_provider()
         self.meter_provider = metrics_api.get_meter_provider()
-        self._spans, self._meters = spans, meters
-        self._closing, self._closed = threading.Event(), threading.Event()
-        self._closer = _in_background(self._close)  # Now, because Python 3.12 starts no thread while it exits.
+        self._spans = spans
+        self._meters = meters
+        self._shut_down_in: int | None = None  # A process id, since a forked child has its own ending to come.
+        self._was_taken = True
+        self._stop_meters = threading.Event()
+        self._stopper = _in_background(self._stop)  # Now, because Python 3.12 starts no thread while it exits.
         if spans:
             spans.on_shutdown = self.shutdown
+            spans.on_new_process = partial(endings.before_worker_exits, self.shutdown)
 
     def flush(self, timeout: float = 10) -> bool:
-        """Hands what has ended to the exporters, and returns whether they were done with it in `timeout` seconds."""
-        ours: list[Any] = [self._spans or self.tracer_provider, self._meters]
-        parts = [part for part in ours if hasattr(part, "force_flush") and not self._closing.is_set()]
-        worker = _in_background(lambda: [part.force_flush(int(timeout * 1000)) for part in parts])
-        worker.join(timeout)
-        return not worker.is_alive()
+        """Sends what has ended. Returns whether the backend took every span since the last flush, within `timeout`."""
+        deadline = time.monotonic() + timeout
+        meters = self._meters
+        measuring = None
+        if meters and not self._stop_meters.is_set():
+            measuring = _in_background(contained(lambda: meters.force_flush(timeout * 1000)))
+        was_taken = self._flush_spans(timeout)
+        if measuring:
+            measuring.join(deadline - time.monotonic())
+        return was_taken
 
     def shutdown(self, timeout: float = EXIT_SECONDS) -> bool:
-        """Flushes and stops, and returns whether that was done in `timeout` seconds. It runs by itself at exit."""
-        if not self._closing.is_set():
-            if not self._closer.is_alive():  # In a forked child.
+        """Flushes for the last time, and returns what `flush` would. It runs by itself at exit."""
+        if self._shut_down_in == os.getpid() and not (self._was_taken and self._spans and self._spans.unsent):
+            return self._was_taken
+        self._shut_down_in = os.getpid()
+        deadline = time.monotonic() + timeout
+        self._was_taken = self._spans.force_flush(int(timeout * 1000)) if self._spans else True
+        if self._spans and self._spans.unsent:
+            cause = self._spans.problem or "it has not answered"
+            self._spans.drop(
+                self._spans.unsent, "exit", f"it waited {timeout:g} s for the backend and gave up: {cause}"
+            )
+        if self._meters and not self._stop_meters.is_set():
+            if not self._stopper.is_alive():  # In a forked child.
                 with suppress(RuntimeError):
-                    self._closer = _in_background(self._close)
-            self._closing.set()
-            if not self._closed.wait(timeout):
-                warn_once(f"hookspan waited {timeout:g} s for the backend and gave up. The last spans may be lost.")
-        return self._closed.is_set()
+                    self._stopper = _in_background(self._stop)
+            self._stop_meters.set()
+            self._stopper.join(max(0.2, deadline - time.monotonic()))
+        return self._was_taken
 
-    def _close(self) -> None:
-        self._closing.wait()
+    def _flush_spans(self, timeout: float) -> bool:
         if self._spans:
-            contained(BatchSpanProcessor.shutdown)(self._spans)
+            return self._spans.force_flush(int(timeout * 1000))
+        # The exporter is the application's own, so its word is all that we have.
+        results: list[object] = []
+        flush = getattr(self.tracer_provider, "force_flush", lambda milliseconds: True)
+        _in_background(lambda: results.append(flush(int(timeout * 1000)))).join(timeout)
+        return results not in ([], [False])
+
+    def _stop(self) -> None:
+        self._stop_meters.wait()
         if self._meters:
             contained(self._meters.shutdown)()
-        self._closed.set()
-
-
-class _Batch(BatchSpanProcessor):
-    """Keeps to our time limit also when it is the application's provider that shuts it down."""
-
-    on_shutdown: Callable[[], object]
-
-    def shutdown(self) -> None:
-        self.on_shutdown()
 
 
 def configure(
@@ -92,11 +107,13 @@ def configure(
     resource_attributes: Mapping[str, Any] | None = None,
     metrics: bool = True,
     policy: Policy | None = None,
+    handle_sigterm: bool = True,
 ) -> Telemetry:
     """Sends traces and metrics to an OTLP endpoint or, with none, traces to the local store.
 
     An argument that is left out comes from the standard `OTEL_*` variables. An endpoint that ends in `/v1/traces`
-    gets no metrics. `policy` serves the exporter, and every client that has none of its own.
+    gets no metrics. `policy` serves the exporter, and every client that has none of its own. With `handle_sigterm`, a
+    SIGTERM that the application does not handle first delivers the spans, and then kills the process as it would have.
 
     A provider that the application has set stays, and gains our exporter. A second call changes nothing.
     """
@@ -110,70 +127,66 @@ def configure(
             return _configured[0][1]
         spans = meters = None
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true":
-            destination = Destination(endpoint, headers, protocol)
+            neighbours = otlp_endpoints(trace.get_tracer_provider())
+            destination = Destination(endpoint, headers, protocol, has_neighbour=bool(neighbours))
             named = {"service.name": service_name} if service_name else {}
             resource = Resource.create({**(resource_attributes or {}), **named})
             metrics_kind = destination.kind("metrics") if metrics else "none"
-            spans = _trace(destination, resource, sampler, policy or policy_from_environment())
+            spans = _trace(destination, neighbours, resource, sampler, policy or policy_from_environment())
             meters = _measure(destination, metrics_kind, resource)
         Default.policy = policy
         telemetry = Telemetry(spans, meters)
         _configured.append((arguments, telemetry))
         atexit.register(telemetry.shutdown)
+        if handle_sigterm and spans:
+            endings.before_sigterm(telemetry.shutdown, partial(telemetry.flush, EXIT_SECONDS))
         return telemetry
 
 
-def _trace(destination: Destination, resource: Resource, sampler: Sampler | None, policy: Policy) -> _Batch | None:
-    kind, provider = destination.kind("traces"), trace.get_tracer_provider()
-    if not isinstance(provider, (trace.ProxyTracerProvider, TracerProvider)):
-        warn_once("The application's tracer provider is not the OpenTelemetry SDK's, so hookspan adds no exporter.")
+def _trace(
+    destination: Destination, neighbours: list[str | None], resource: Resource, sampler: Sampler | None, policy: Policy
+) -> SpanQueue | None:
+    kind = destination.kind("traces")
+    provider: Any = trace.get_tracer_provider()
+    is_unset = isinstance(provider, trace.ProxyTracerProvider)
+    if not is_unset and not hasattr(provider, "add_span_processor"):
+        warn_once("The application's tracer provider takes no span processors, so hookspan adds no exporter.")
         return None
-    if kind == "otlp" and not destination.endpoint and _exports_otlp(provider):
-        # It reads the same variables, so a second exporter would send every span twice.
+    if kind == "otlp" and any(_is_same(neighbour, destination) for neighbour in neighbours):
         warn_once(
-            "The application already exports OTLP, so hookspan adds no exporter. Its own spans pass the gate; "
-            "to scrub the application's too, wrap that exporter in hookspan.ScrubbingSpanExporter."
+            "The application already exports to this endpoint, so hookspan adds no exporter. Its own spans pass the "
+            "gate; to scrub the application's too, wrap that exporter in hookspan.ScrubbingSpanExporter."
         )
         return None
-    processor = None
+    queue = None
     if kind != "none":
-        queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUE
-        batch = None if "OTEL_BSP_MAX_EXPORT_BATCH_SIZE" in os.environ or queue is None else _BATCH
-        exporter = ScrubbingSpanExporter(_span_exporter(destination, kind), policy)
-        processor = _Batch(exporter, max_queue_size=queue, max_export_batch_size=batch)
-    if not isinstance(provider, TracerProvider):
+        send = senders.span_sender(destination, kind)
+        scrubber = SpanScrubber(policy)
+        queue = SpanQueue(lambda spans: send(scrubber.scrubbed(spans)))
+    if is_unset:
         provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
         trace.set_tracer_provider(provider)
-    if processor:
-        provider.add_span_processor(processor)
-    return processor
+    if queue:
+        provider.add_span_processor(queue)
+    return queue
 
 
-def _span_exporter(destination: Destination, kind: str) -> SpanExporter:
-    if kind != "store":
-        return ConsoleSpanExporter() if kind == "console" else destination.otlp_exporter("traces")
-    from ..store.spans import SpanStore
-    from .local import StoreExporter
-
-    store = SpanStore()
-    logging.getLogger("hookspan").warning(
-        "No OTLP endpoint is set, so traces go to %s. See `hookspan show`.", store.path
-    )
-    return StoreExporter(store)
+def _is_same(neighbour: str | None, destination: Destination) -> bool:
+    url = destination.url("traces")
+    if neighbour is None or url is None:  # Then both read the same variables, unless we were given an endpoint.
+        return not destination.endpoint
+    return neighbour.rstrip("/") in (url.rstrip("/"), origin_of(url))
 
 
 def _measure(destination: Destination, kind: str, resource: Resource) -> MeterProvider | None:
-    if kind == "none" or "Proxy" not in type(metrics_api.get_meter_provider()).__name__:
+    provider = metrics_api.get_meter_provider()
+    is_unset = type(provider).__module__.startswith("opentelemetry.") and "Proxy" in type(provider).__name__
+    if kind == "none" or not is_unset:
         return None
-    exporter = ConsoleMetricExporter() if kind == "console" else destination.otlp_exporter("metrics")
-    provider = MeterProvider([PeriodicExportingMetricReader(exporter)], resource, shutdown_on_exit=False)
-    metrics_api.set_meter_provider(provider)
-    return provider
-
-
-def _exports_otlp(provider: object) -> bool:
-    processors = getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ())
-    return any(type(getattr(each, "span_exporter", None)).__name__ == "OTLPSpanExporter" for each in processors)
+    reader = PeriodicExportingMetricReader(senders.metric_exporter(destination, kind))
+    ours = MeterProvider([reader], resource, shutdown_on_exit=False)
+    metrics_api.set_meter_provider(ours)
+    return ours
 
 
 def _in_background(work: Callable[[], object]) -> threading.Thread:

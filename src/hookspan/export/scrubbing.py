@@ -16,12 +16,13 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import Link, Status
 
 from .. import _names as names
-from .._faults import contained
+from .._faults import contained, warn_once
 from ..privacy import Gate, Policy, gated
+from ..privacy.mask import Mask
 from ..privacy.paths import PROJECT
 from ..privacy.policy import policy_from_environment
 from ..privacy.scrub import Scrubber
-from ..privacy.secrets import REDACTED, is_telling
+from ..privacy.secrets import REDACTED, hides
 
 # Where other tracers put content.
 _CONTENT_PREFIXES = (
@@ -47,17 +48,10 @@ class ScrubbingSpanExporter(SpanExporter):
         if policy is not None and not isinstance(policy, Policy):
             raise TypeError(f"policy must be a hookspan.Policy, not {type(policy).__name__}.")
         self._exporter = exporter
-        self._gate = gate = Gate(policy or policy_from_environment())
-        gate.paths.add(".", PROJECT)
-        gate.paths.add_process()
-        for folder in sys.prefix, sys.base_prefix, *sys.path[:1]:  # Stack traces name these.
-            gate.paths.add(folder)
-        gate.secrets.learn(os.environ)
-        self._last_resource: tuple[Resource, Resource] | None = None
+        self._scrubber = SpanScrubber(policy or policy_from_environment())
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        # A span that cannot be scrubbed is dropped.
-        return self._exporter.export([clean for span in spans if (clean := self._scrubbed(span))])
+        return self._exporter.export(self._scrubber.scrubbed(spans))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self._exporter.force_flush(timeout_millis) is not False
@@ -65,18 +59,37 @@ class ScrubbingSpanExporter(SpanExporter):
     def shutdown(self) -> None:
         self._exporter.shutdown()
 
+
+class SpanScrubber:
+    def __init__(self, policy: Policy) -> None:
+        self._gate = gate = Gate(policy)
+        self._mask = Mask(policy.mask) if policy.mask else None
+        gate.paths.add(".", PROJECT)
+        gate.paths.add_process()
+        for folder in sys.prefix, sys.base_prefix, *sys.path[:1]:  # Stack traces name these.
+            gate.paths.add(folder)
+        gate.secrets.learn(os.environ)
+        self._last_resource: tuple[Resource, Resource] | None = None
+
+    def scrubbed(self, spans: Sequence[ReadableSpan]) -> list[ReadableSpan]:
+        """A span that cannot be scrubbed is dropped."""
+        return [clean for span in spans if (clean := self._scrubbed(span))]
+
     @contained
     def _scrubbed(self, span: ReadableSpan) -> ReadableSpan:
-        gate, scope = self._gate, span.instrumentation_scope
+        gate = self._gate
         scrubbers = (*gated.scrubbers_of(span.context.trace_id if span.context else 0), gate.scrubber)
-        attributes = _as_dict(span.attributes)
+        attributes = as_dict(span.attributes)
         # A callback can set anything on our span, and this policy can be stricter than the one of the span's gate.
-        is_gated = gate.content and not gate.policy.redact and gated.is_vouched_for(attributes)
+        passed = gated.policy_of(attributes)
+        is_gated = passed is not None and self._is_covered_by(passed)
+        mask = None if passed and passed.mask is gate.policy.mask else self._mask
         if not is_gated:
-            attributes = self._attributes(attributes, scrubbers) | self._json_attributes(span, scrubbers)
+            attributes = self._attributes(attributes, scrubbers, mask) | self._json_attributes(span, scrubbers, mask)
         status = span.status
         if status.description:
-            status = Status(status.status_code, _scrub(status.description, scrubbers) if gate.content else None)
+            description = _scrub(status.description, scrubbers) if gate.content else None
+            status = Status(status.status_code, mask(description) if mask else description)
         return ReadableSpan(
             name=gate.scrubber.plain(span.name) if is_gated else _scrub(span.name, scrubbers),
             context=span.context,
@@ -84,7 +97,9 @@ class ScrubbingSpanExporter(SpanExporter):
             resource=self._resource(span.resource),
             attributes=attributes,
             events=[
-                Event(_scrub(event.name, scrubbers), self._attributes(event.attributes, scrubbers), event.timestamp)
+                Event(
+                    _scrub(event.name, scrubbers), self._attributes(event.attributes, scrubbers, mask), event.timestamp
+                )
                 for event in span.events
             ],
             links=[Link(link.context, self._attributes(link.attributes, scrubbers)) for link in span.links],
@@ -92,18 +107,31 @@ class ScrubbingSpanExporter(SpanExporter):
             status=status,
             start_time=span.start_time,
             end_time=span.end_time,
-            instrumentation_scope=scope,
+            instrumentation_scope=span.instrumentation_scope,
         )
 
-    def _attributes(self, attributes: Mapping[str, Any] | None, scrubbers: Sequence[Scrubber]) -> dict[str, Any]:
-        kept = {
-            name: value
-            for name, value in (attributes or {}).items()
-            if self._gate.content or not (name in names.CONTENT or name.startswith(_CONTENT_PREFIXES))
-        }
-        return dict(_scrub(kept, scrubbers))
+    def _is_covered_by(self, passed: Policy) -> bool:
+        ours = self._gate.policy
+        if passed is ours:
+            return True
+        if not ({*ours.private_tools} <= {*passed.private_tools} and {*ours.deny_fields} <= {*passed.deny_fields}):
+            warn_once(
+                "The exporter's policy has private_tools or deny_fields that a traced client's lacks. They work only "
+                "where spans are made, so they protect nothing there: give the client that policy too."
+            )
+        return self._gate.content and {*ours.redact} <= {*passed.redact} and ours.mask in (None, passed.mask)
 
-    def _json_attributes(self, span: ReadableSpan, scrubbers: Sequence[Scrubber]) -> dict[str, Any]:
+    def _attributes(
+        self, attributes: Mapping[str, Any] | None, scrubbers: Sequence[Scrubber], mask: Mask | None = None
+    ) -> dict[str, Any]:
+        clean = dict(_scrub(attributes or {}, scrubbers))
+        for name in [name for name in clean if name in names.CONTENT or name.startswith(_CONTENT_PREFIXES)]:
+            clean[name] = mask(clean[name]) if mask else clean[name]
+            if clean[name] is None or not self._gate.content:
+                del clean[name]
+        return clean
+
+    def _json_attributes(self, span: ReadableSpan, scrubbers: Sequence[Scrubber], mask: Mask | None) -> dict[str, Any]:
         """Our JSON is scrubbed value by value, since a pattern that matched across its quotes would break it."""
         scope = span.instrumentation_scope
         attributes = span.attributes or {}
@@ -121,6 +149,7 @@ class ScrubbingSpanExporter(SpanExporter):
                     continue
                 for scrubber in scrubbers:
                     clean = scrubber.plain(clean)
+                clean = mask(clean) if mask else clean
                 found[name] = attributes[name] if clean == value else gate.bounded(clean) or "null"
         return found
 
@@ -142,7 +171,7 @@ class _Resource(Resource):
         return self._hash
 
 
-def _as_dict(attributes: Any) -> dict[str, Any]:
+def as_dict(attributes: Any) -> dict[str, Any]:
     # The SDK's mapping copies itself many times faster than it can be read key by key.
     return dict(attributes.copy() if hasattr(attributes, "copy") else attributes or {})
 
@@ -157,7 +186,7 @@ def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0) -> Any:
     if isinstance(value, Mapping):
         return {
             _scrub(name, scrubbers): REDACTED
-            if isinstance(item, (str, list, tuple)) and item and is_telling(name)
+            if isinstance(item, (str, list, tuple)) and hides(name, item)
             else _scrub(item, scrubbers, depth + 1)
             for name, item in value.items()
         }

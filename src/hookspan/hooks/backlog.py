@@ -16,12 +16,15 @@ from pathlib import Path
 from typing import Any
 
 from .._json import SECOND
+from ..agents import NAMES
 from ..store.database import Database, used_bytes
 from ..store.spans import StoredSpan
 from . import spool
 from .process import is_alive
 from .record import Record, record_of
 
+# What damaged data can raise on its way to a span.
+UNUSABLE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 MOST_BYTES = 200_000_000
 _FORGOTTEN_AFTER = 30 * 86_400 * SECOND
 _PRESUMED_DEAD_AFTER = 86_400 * SECOND  # For a session whose process was never found.
@@ -103,8 +106,11 @@ class Backlog:
         while batch := list(itertools.islice(waiting, 500)):
             with self._database.writing() as db:
                 for path, record in batch:
-                    if record and os.path.exists(path):  # Else another process has taken it, and may be done with it.
-                        _insert(db, os.path.basename(path), record)
+                    try:
+                        if os.path.exists(path):  # Else another process has taken it, and may be done with it.
+                            _insert(db, os.path.basename(path), record)
+                    except (*UNUSABLE, sqlite3.IntegrityError) as error:
+                        spool.set_aside(self._home, os.path.basename(path), error, path=path)
                 self._keep_to_cap(db)
             for path, _ in batch:
                 with suppress(FileNotFoundError):
@@ -121,7 +127,26 @@ class Backlog:
     def records(self, session: Session) -> dict[str, Record]:
         """Those that are not done with, by name and in order of time."""
         query = "SELECT name, record FROM events WHERE agent = ? AND session = ? ORDER BY at, name"
-        return {name: record_of(json.loads(text)) for name, text in self._rows(query, session.agent, session.id)}
+        records = {}
+        for name, text in self._rows(query, session.agent, session.id):
+            try:
+                records[name] = record_of(json.loads(text))
+            except UNUSABLE as error:
+                self.set_aside(name, error)
+        return records
+
+    def set_aside(self, name: str, cause: object) -> None:
+        with self._database.writing() as db:
+            for (text,) in db.execute("DELETE FROM events WHERE name = ? RETURNING record", [name]).fetchall():
+                spool.set_aside(self._home, name, cause, text=text)
+
+    def forget(self, session: Session) -> None:
+        with self._database.writing() as db:
+            db.execute("DELETE FROM events WHERE agent = ? AND session = ?", [session.agent, session.id])
+            db.execute("DELETE FROM sessions WHERE agent = ? AND id = ?", [session.agent, session.id])
+
+    def check(self) -> None:
+        self._database.check()
 
     def last_record(self, session: Session) -> Record | None:
         """The latest of the main agent, if there is one."""
@@ -156,7 +181,18 @@ class Backlog:
         """Those that failed go last, so that a span which the backend never takes cannot hold up the rest."""
         first = "SELECT id FROM outbox WHERE failures = (SELECT min(failures) FROM outbox) ORDER BY id LIMIT ?"
         rows = self._rows(f"SELECT id, span FROM outbox WHERE id IN ({first})", size)
-        return {id_: _outgoing(json.loads(text)) for id_, text in rows}
+        batch = {}
+        for id_, text in rows:
+            try:
+                batch[id_] = _outgoing(json.loads(text))
+            except UNUSABLE as error:
+                self.set_span_aside(id_, error)
+        return batch if batch or not rows else self.next_batch(size)
+
+    def set_span_aside(self, id_: int, cause: object) -> None:
+        with self._database.writing() as db:
+            for (text,) in db.execute("DELETE FROM outbox WHERE id = ? RETURNING span", [id_]).fetchall():
+                spool.set_aside(self._home, f"span-{time.time_ns()}.json", cause, text=text)
 
     def mark(self, ids: list[int], delivered: bool) -> None:
         action = "DELETE FROM outbox" if delivered else "UPDATE outbox SET failures = failures + 1"
@@ -191,6 +227,8 @@ def _outgoing(fields: dict[str, Any]) -> Outgoing:
 def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:
     event = record.event
     session = _storable(event.session)
+    if not (session and event.kind and record.agent in NAMES):
+        raise ValueError("It lacks its agent, session or kind.")
     # Copilot names a nested subagent's parent, but not the session that both belong to.
     query = "SELECT session FROM events WHERE agent_id = ? AND agent = ? LIMIT 1"
     if root := db.execute(query, [session, record.agent]).fetchone():

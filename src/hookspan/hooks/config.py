@@ -113,7 +113,8 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
         for name, value in settings.get(table, {}).items():
             if not isinstance(value, str):
                 raise ValueError(f"{name!r} under [{table}] must be a string. Settings go above the first [table].")
-    if unknown := settings.get("policy", {}).keys() - vars(Policy()).keys():
-        raise ValueError(f"unknown setting {min(unknown)!r} under [policy]; there are {', '.join(vars(Policy()))}.")
+    known = [name for name in vars(Policy()) if name != "mask"]  # That one is a function.
+    if unknown := settings.get("policy", {}).keys() - known:
+        raise ValueError(f"unknown setting {min(unknown)!r} under [policy]; there are {', '.join(known)}.")
     Policy(**settings.get("policy", {}))
     return settings

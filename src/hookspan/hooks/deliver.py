@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,13 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from .. import __version__
 from .. import _names as names
+from ..export.reply import Reply
 from ..store.spans import SpanStore
-from .backlog import Outgoing
+from . import config, spool
+from .backlog import UNUSABLE, Backlog, Outgoing
+
+_BATCH = 64
+_PAUSE_SECONDS = 2
 
 
 class Sender:
@@ -36,13 +42,50 @@ class Sender:
             self._client = client_for(destination, "traces")
             self.name = self._client.name.removesuffix("/v1/traces")
 
-    def send(self, spans: list[Outgoing]) -> str | None:
-        """Returns what went wrong, if anything."""
+    def send(self, spans: list[Outgoing]) -> Reply:
         if self._client is None:
             self._store.add([each.span for each in spans])
-            return None
-        reply = self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
-        return None if reply.verdict == "taken" else f"{self.name} did not take the spans ({reply.cause})."
+            return Reply("taken")
+        return self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
+
+
+def deliver(home: str) -> int:
+    """Sends all that waits, and returns how many spans were taken. Raises OSError if some must wait on."""
+    backlog = Backlog(home)
+    sender = Sender(home, config.load(home))
+    sent = 0
+    while batch := backlog.next_batch(_BATCH):
+        sent += _deliver(home, backlog, sender, batch)
+    return sent
+
+
+def is_pausing(home: str) -> bool:
+    """Whether the backend has lately failed, or asked us to wait. Only a flush by hand tries all the same."""
+    path = Path(home, "pause")
+    return path.exists() and time.time() < path.stat().st_mtime
+
+
+def _deliver(home: str, backlog: Backlog, sender: Sender, batch: dict[int, Outgoing]) -> int:
+    try:
+        reply = sender.send(list(batch.values()))
+    except UNUSABLE as error:
+        reply = Reply("too large", type(error).__name__)  # Halving finds the span that is to blame, all the same.
+    if reply.verdict == "too large" and len(batch) > 1:
+        items = list(batch.items())
+        halves = items[: len(items) // 2], items[len(items) // 2 :]
+        return sum(_deliver(home, backlog, sender, dict(half)) for half in halves)
+    if reply.verdict == "too large":
+        backlog.set_span_aside(next(iter(batch)), reply.cause)
+        return 0
+    backlog.mark(list(batch), reply.verdict == "taken")
+    if reply.verdict != "taken":
+        until = time.time() + min(reply.retry_after or _PAUSE_SECONDS, 3600)
+        spool.write_whole(os.path.join(home, "pause"), b"")
+        os.utime(os.path.join(home, "pause"), (until, until))
+        raise OSError(f"{reply.cause}. {backlog.undelivered()} spans stay in the spool for the next flush.")
+    if reply.rejected:
+        spool.log(home, f"{reply.rejected} spans were dropped: {reply.cause}.")
+    return len(batch) - reply.rejected
 
 
 def _readable(outgoing: Outgoing) -> ReadableSpan:

@@ -17,22 +17,22 @@ TYPE_CHECKING = False  # The first lock is taken before the slow imports, so tha
 if TYPE_CHECKING:
     from .backlog import Backlog
 
-_BATCH = 64
-
 
 def flush(home: str) -> int:
     """Waits for a flush that is running, then does the rest. Returns the number of spans that it delivered."""
     seal(home)
     with locked(os.path.join(home, "send")):
-        return _send(home)
+        from .deliver import deliver
+
+        return deliver(home)
 
 
 def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> bool:
     """`own` is the agent and session whose hook started us. Returns whether that one has more to come."""
     os.makedirs(home, 0o700, exist_ok=True)
     with locked(os.path.join(home, "seal")):
-        from .backlog import Backlog
-        from .sealing import seal_session
+        from .backlog import UNUSABLE, Backlog
+        from .sealing import seal_session, set_aside_culprit
 
         settings = config.load(home)
         backlog = Backlog(home)
@@ -44,19 +44,23 @@ def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> 
             # A session is left to its own flush where it will have one, since that knows the secrets in its log.
             is_own = own == (session.agent, session.id)
             is_abandoned = time.time_ns() - session.seen > 10 * SECOND and session.is_over
-            if is_own or own is None or is_abandoned:
+            while is_own or own is None or is_abandoned:
                 try:
-                    is_running = seal_session(home, backlog, session, settings, is_own)
-                    has_more |= is_own and is_running
-                except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-                    spool.log(home, f"The events of a {session.agent} session stay in the spool: {error!r:.80}")
+                    has_more |= seal_session(home, backlog, session, settings, is_own) and is_own
+                    break
+                except UNUSABLE as error:
+                    if not set_aside_culprit(home, backlog, session, error):
+                        spool.log(home, f"The events of a {session.agent} session stay in the spool: {error!r:.80}")
+                        break
         return has_more
 
 
 def send_unless_queued(home: str) -> None:
+    from .deliver import deliver, is_pausing
+
     with next_in_line(os.path.join(home, "send")) as is_next:
-        if is_next:
-            _send(home)
+        if is_next and not is_pausing(home):
+            deliver(home)
 
 
 def _wait_to_settle(backlog: Backlog) -> None:
@@ -67,19 +71,3 @@ def _wait_to_settle(backlog: Backlog) -> None:
     if left > 0:
         time.sleep(left / SECOND)
         backlog.take_in()
-
-
-def _send(home: str) -> int:
-    from .backlog import Backlog
-    from .deliver import Sender
-
-    backlog = Backlog(home)
-    sender = Sender(home, config.load(home))
-    sent = 0
-    while batch := backlog.next_batch(_BATCH):
-        problem = sender.send(list(batch.values()))
-        backlog.mark(list(batch), problem is None)
-        if problem:
-            raise OSError(f"{problem} {backlog.undelivered()} spans stay in the spool for the next flush.")
-        sent += len(batch)
-    return sent

@@ -35,7 +35,8 @@ def gate_for(policy: Policy, records: Sequence[Record], project: str | None = No
 
 
 def policy_as_json(policy: Policy) -> dict[str, Any]:
-    return {**vars(policy), "redact": [pattern.pattern for pattern in policy.redact]}
+    fields = {name: value for name, value in vars(policy).items() if name != "mask"}
+    return {**fields, "redact": [pattern.pattern for pattern in policy.redact]}
 
 
 def strictest(policy: Policy, records: Sequence[Record]) -> Policy:

@@ -10,6 +10,7 @@ import json
 import os
 import sys
 
+from .._faults import Log
 from .._json import Json, mappings, parse, string
 from ..agents import hook_format
 from ..agents.hook_event import CONTENT, HookEvent
@@ -25,25 +26,43 @@ _MAY_BE_LONG = (*CONTENT, "cwd", "log")
 
 
 def run(at: int, home: str, agent: str, event_name: str = "") -> None:
-    try:
+    Log.is_silent = True
+    flushes: dict[str, bool] = {}  # The sessions that are due one, and whether something of theirs has ended.
+    payloads = []
+    with _Logged(home, agent):
         data = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
-        ended: set[str] = set()
-        begun: set[str] = set()
-        for payload in mappings(data if isinstance(data, list) else [data]):  # opencode sends several at once.
+        payloads = mappings(data if isinstance(data, list) else [data])  # opencode sends several at once.
+    for payload in payloads:
+        with _Logged(home, agent):
             event = hook_format(agent).translate(payload, event_name, os.environ)
             if event is None or not (event.kind and event.session):
                 continue
             event.at = event.at or at
             record = _spool(home, agent, event)
             if event.kind in ENDINGS:
-                ended.add(record.event.session)
+                flushes[record.event.session] = True
             elif event.kind in ("UserPromptSubmit", "Woken") and record.pid:
-                begun.add(record.event.session)
-        for session in ended | begun:
-            _detach_flush(home, agent, session, session in ended)
-    except Exception as error:
-        # The text of other errors might quote the payload.
-        spool.log(home, f"A hook of {agent} failed: {error if isinstance(error, OSError) else type(error).__name__}")
+                flushes.setdefault(record.event.session, False)
+    for session, has_ended in flushes.items():
+        with _Logged(home, agent):
+            _detach_flush(home, agent, session, has_ended)
+
+
+class _Logged:
+    """Sends a fault to `hooks.log`, and goes on."""
+
+    def __init__(self, home: str, agent: str) -> None:
+        self._home = home
+        self._agent = agent
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if error:
+            cause = error if isinstance(error, OSError) else type(error).__name__  # Others might quote the payload.
+            spool.log(self._home, f"A hook of {self._agent} failed: {cause}")
+        return True
 
 
 def _spool(home: str, agent: str, event: HookEvent) -> Record:

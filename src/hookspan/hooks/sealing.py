@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +11,16 @@ from typing import Any
 from urllib.parse import unquote
 
 from .._json import MILLISECOND
+from ..agents.claude.settings import given_to_cli
 from ..privacy import Gate, Policy
 from . import track_files
+from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
-from .backlog import Backlog, Outgoing, Progress, Session
 from .gates import gate_for, strictest
 from .record import Record
 from .runs import Run
 from .sources import log_start, timeline_of
 from .spans import SpanMaker
-from .timeline import Timeline
 
 # In this time an agent writes the end of its log, and hooks that it did not wait for finish.
 SETTLING = 600 * MILLISECOND
@@ -34,6 +36,8 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     records = list(named.values())
     gate = gate_for(strictest(Policy(**settings.get("policy", {})), records), records, session.folder)
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
+    if session.agent == "claude":
+        gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
     timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
     timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.
     if is_over:
@@ -65,6 +69,30 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     spans = [Outgoing(replace(span, service=service), resource) for span in maker.spans]
     backlog.seal(session, spans, list(named) if is_quiet else [], progress)
     return is_running
+
+
+def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exception) -> bool:
+    """Finds the first record with which the session can no longer be made into spans. Returns whether there is one."""
+    named = backlog.records(session)
+    records = list(named.values())
+
+    def fails(count: int) -> bool:
+        try:
+            gate = gate_for(strictest(Policy(), records[:count]), records[:count])
+            timeline = timeline_of(home, session, records[:count])
+            timeline.close()
+            maker = SpanMaker(session.agent, session.id, None, gate, {})
+            bills = Bills(timeline)
+            for turn in timeline.turns:
+                maker.add_turn(turn, bills)
+        except UNUSABLE:
+            return True
+        return False
+
+    count = bisect.bisect_left(range(len(records) + 1), True, key=fails)
+    if 0 < count <= len(records):
+        backlog.set_aside(list(named)[count - 1], error)
+    return 0 < count <= len(records)
 
 
 def _hold_back_unsettled(runs: list[Run]) -> None:

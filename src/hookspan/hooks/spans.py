@@ -1,7 +1,7 @@
 """Tells the finished part of a timeline to the tracker. The same timeline always gives the same spans, ids included.
 
-So a flush may make a span again, and the backlog passes on only those that are new. That is how the tokens of a subagent
-in the background reach a span:
+So a flush may make a span again, and the backlog passes on only those that are new. That is how the tokens of a
+subagent in the background reach a span:
 
 1. `agents.claude.log.read` reads its transcript, and `Assembly` keeps each response's counts in a `Response`.
 2. Its turn's span goes out when the turn ends. A later flush builds that turn again, and `_add_subagents` adds the

@@ -29,25 +29,48 @@ def append(home: str, record: Record) -> None:
     write_whole(os.path.join(folder, name), json.dumps(record.as_json()).encode())
 
 
-def waiting(home: str) -> Iterator[tuple[str, Record | None]]:
-    """Each event's file, oldest first, with its record, or None if it is damaged. Newer formats are passed over."""
+def waiting(home: str) -> Iterator[tuple[str, Record]]:
+    """Each event's file, oldest first, with its record. Newer formats are passed over, and damaged files set aside."""
     folder = os.path.join(home, "spool")
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         path = os.path.join(folder, name)
         try:
-            if name.endswith(".json"):
-                with open(path, "rb") as file:
-                    stored = json.loads(file.read())
-                if stored["format"] <= FORMAT:
-                    yield path, record_of(stored)
-                else:
-                    log(home, f"{path} has format {stored['format']}. It was left as it is; upgrade hookspan.")
-            elif time.time() - os.stat(path).st_mtime > 3600:  # A hook was killed as it wrote.
-                yield path, None
+            record = _read(home, path)
         except FileNotFoundError:
             continue
-        except (ValueError, LookupError, TypeError):
-            yield path, None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            set_aside(home, name, error, path=path)
+            continue
+        if record:
+            yield path, record
+
+
+def _read(home: str, path: str) -> Record | None:
+    if not path.endswith(".json"):
+        if time.time() - os.stat(path).st_mtime > 3600:  # A hook was killed as it wrote.
+            os.unlink(path)
+        return None
+    with open(path, "rb") as file:
+        stored = json.loads(file.read())
+    if stored["format"] > FORMAT:
+        log(home, f"{path} has format {stored['format']}. It was left as it is; upgrade hookspan.")
+        return None
+    return record_of(stored)
+
+
+def set_aside(home: str, name: str, cause: object, path: str | None = None, text: str = "") -> None:
+    """Keeps the file at `path`, or else `text`, where it holds nothing up, and reports it."""
+    target = os.path.join(home, "set-aside", name)
+    make_folder(os.path.dirname(target))
+    try:
+        if path:
+            os.replace(path, target)
+        else:
+            write_whole(target, text.encode())
+    except FileNotFoundError:  # Another process was quicker.
+        return
+    why = type(cause).__name__ if isinstance(cause, Exception) else cause  # An error's text might quote the payload.
+    log(home, f"An event or span could not be used ({why}), and was set aside as {target}.")
 
 
 def session_file(home: str, agent: str, session: str) -> str:

@@ -38,7 +38,8 @@ def fit_json(value: Any, limit: int) -> str:
     if size(text := dumps(value)) <= limit:
         return text
     text = dumps(_shrink(value, limit))
-    return text if size(text) <= limit else dumps(note(len(text)))
+    fallbacks = text, dumps(note(len(text))), "[]" if isinstance(value, list) else "{}"
+    return next((each for each in fallbacks if size(each) <= limit), "0")
 
 
 def _without_note(text: str) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""The one gate: the allowlist, then the scrub, then the bound. A fault in it drops the value.
+"""The one gate: the allowlist, then the scrub, then the user's mask, then the bound. A fault in it drops the value.
 
 The allowlist speaks of hook fields, but the same data also reaches spans by other roads: a command is a hook's
 `tool_input`, a tool span's arguments and a part of the model's response. So whoever builds an attribute first asks
@@ -13,15 +13,19 @@ The gate decides only what a span says. Which spans there are, and their parents
 from __future__ import annotations
 
 import itertools
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from .. import tools
-from .._faults import contained
+from .._faults import contained, warn_once
+from . import tool_names
 from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
+from .mask import Mask
 from .scrub import Scrubber
-from .secrets import REDACTED, is_telling
+from .secrets import REDACTED, hides
 from .switches import captures_content
 
 TYPE_CHECKING = False
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
 
 _MOST_FIELDS = 256
 _MOST_NESTING = 3
+_LONGEST_JSON = 1_000_000
 _NESTED = [frozenset(name for name, field in side.items() if field.kind == NESTED) for side in (INPUT, OUTPUT)]
 _FLAT = [frozenset(name for name, field in side.items() if field.kind != NESTED) for side in (INPUT, OUTPUT)]
 # A subagent's prompt and answer travel as its launching tool's input and result. That result quotes the input.
@@ -44,8 +49,11 @@ _WAKE_REPEATS = ("tool_input", "tool_response", "last_assistant_message")
 class Gate:
     """Applies `policy` for one agent, whose folders and secrets it is told through `paths` and `secrets`."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, length_limit: int | None = None) -> None:
+        """`length_limit` is where the OpenTelemetry SDK would cut an attribute, and so break its JSON."""
         self.policy = policy
+        self.max_bytes = min(policy.max_bytes, length_limit or policy.max_bytes)
+        self._mask = Mask(policy.mask) if policy.mask else None
         self.content = captures_content(policy.content)
         self.scrubber = Scrubber(policy)
         self.paths = self.scrubber.paths
@@ -97,14 +105,41 @@ class Gate:
 
     @contained
     def text(self, value: object) -> str | None:
-        """A string as bounded text, and anything else as JSON."""
+        """Content: a string as bounded text, and anything else as JSON."""
         if not isinstance(value, str):
             return None if value is None else self.json(value)
-        return fit_text(self.scrubber.plain(value), self.policy.max_bytes)
+        if self.max_bytes < len(value) < _LONGEST_JSON and value.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):  # Text that is JSON stays so when it is cut.
+                return self.json(json.loads(value))
+        clean = self.clean(value)
+        return None if clean is None else fit_text(clean, self.max_bytes)
 
     @contained
     def json(self, value: object) -> str:
-        return fit_json(self.scrubber.plain(value), self.policy.max_bytes)
+        return fit_json(self.clean(value), self.max_bytes)
+
+    @contained
+    def hook_json(self, kept: Mapping[str, Any], output: bool = False) -> str:
+        """What `hook_input` or `hook_output` kept. Its ids and fixed words are no content, and pass no mask."""
+        clean = self.scrubber.plain(kept)
+        return fit_json(
+            self._masked_fields(clean, OUTPUT if output else INPUT) if self._mask else clean, self.max_bytes
+        )
+
+    def clean(self, value: object) -> Any:
+        """Content as plain data, scrubbed and masked but not yet bounded."""
+        scrubbed = self.scrubber.plain(value)
+        return self._mask(scrubbed) if self._mask else scrubbed
+
+    def check_private_tools(self, known: list[str], pending_servers: list[str]) -> None:
+        """`known` are a session's tools. The MCP servers in `pending_servers` may yet add some."""
+        for given in self.policy.private_tools:
+            is_unknowable = pending_servers and "mcp__" in given.lower()
+            is_named = any(tool_names.matches(given, tool) for tool in (*known, *tools.KNOWN))
+            if not (is_named or is_unknowable):
+                warn_once(
+                    f"private_tools has {given!r}, which matches no tool of this session, so it protects nothing."
+                )
 
     def label(self, value: str | None, field: str = "") -> str | None:
         """A name or an id. `field` is the hook field that carries the same, and which the policy may deny."""
@@ -115,21 +150,25 @@ class Gate:
 
     @contained
     def bounded(self, scrubbed: object) -> str:
-        """For our own structures around values that have each passed `scrubber.plain`."""
-        return fit_json(scrubbed, self.policy.max_bytes)
+        """For our own structures around values that have each passed `clean`."""
+        return fit_json(scrubbed, self.max_bytes)
 
     @contained
     def attribute(self, name: str, value: object) -> object:
         """One of the application's own attributes."""
         if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
-            return REDACTED if is_telling(name) else self.labels(list(value))
+            return REDACTED if hides(name, value) else self.labels(list(value))
         if isinstance(value, str):
-            return REDACTED if is_telling(name) else self.text(value)
+            return REDACTED if hides(name, value) else fit_text(self.scrubber.plain(value), self.max_bytes)
         return value
+
+    def file_names(self, paths: list[str]) -> list[str]:
+        """These are content."""
+        return self.labels([path for path in self.clean(paths[:_MOST_FIELDS]) if path] if self._mask else paths)
 
     def labels(self, values: list[str]) -> list[str]:
         """As many of `values` as fit in one attribute."""
-        kept, room = [], self.policy.max_bytes
+        kept, room = [], self.max_bytes
         for value in values:
             label = self.label(value) or ""
             room -= len(label.encode()) + 4
@@ -140,7 +179,20 @@ class Gate:
 
     @contained
     def _new_label(self, value: str) -> str:
-        return fit_text(self.scrubber.plain(value), min(256, self.policy.max_bytes))
+        return fit_text(self.scrubber.plain(value), min(256, self.max_bytes))
+
+    def _masked_fields(self, value: Any, known: Mapping[str, Field]) -> Any:
+        if isinstance(value, list):
+            return [self._masked_fields(member, known) for member in value]
+        if not isinstance(value, dict) or self._mask is None:
+            return value
+        masked = {}
+        for name, member in value.items():
+            kind = known[name].kind if name in known else CONTENT
+            masked[name] = self._masked_fields(member, known) if kind == NESTED else member
+            if kind not in (METADATA, NESTED):
+                masked[name] = self._mask(member)
+        return masked
 
     def _kept_fields(self, tool: str | None, output: bool) -> frozenset[str]:
         kept = self._kept.get((output, tool))
@@ -169,12 +221,7 @@ class Gate:
         return self.content and not self._is_private(tool) and all(self._judge(n, None, INPUT[n]) for n in repeats)
 
     def _is_private(self, tool: str | None) -> bool:
-        if tool is None or not self.policy.private_tools:
-            return False
-        from fnmatch import fnmatchcase
-
-        names = tools.aliases(tool)
-        return any(fnmatchcase(name, glob.lower()) for name in names for glob in self.policy.private_tools)
+        return tool is not None and any(tool_names.matches(given, tool) for given in self.policy.private_tools)
 
     def _select(self, payload: Mapping[str, Any], tool: str | None, output: bool, depth: int) -> dict[str, Any]:
         if not output and isinstance(name := payload.get("tool_name"), str):

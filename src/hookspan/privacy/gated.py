@@ -11,13 +11,14 @@ from collections import OrderedDict
 from collections.abc import Mapping
 
 from .._recent import remember
+from .policy import Policy
 from .scrub import Scrubber
 
 _TRACES = 1024
 _AGENTS_PER_TRACE = 64
 _SPANS = 4096  # A span that waits longer for its export is merely scrubbed again.
 _scrubbers: OrderedDict[int, tuple[Scrubber, ...]] = OrderedDict()
-_vouched: list[set[int]] = [set(), set()]  # The newer and the older half.
+_vouched: list[dict[int, Policy]] = [{}, {}]  # The newer and the older half.
 _lock = threading.Lock()
 
 
@@ -31,16 +32,18 @@ def scrubbers_of(trace_id: int) -> tuple[Scrubber, ...]:
     return _scrubbers.get(trace_id, ())
 
 
-def vouch_for(attributes: Mapping[str, object]) -> None:
+def vouch_for(attributes: Mapping[str, object], policy: Policy) -> None:
     """These are all the attributes that the tracker has set on one span."""
     if len(_vouched[0]) >= _SPANS:
-        _vouched[:] = set(), _vouched[0]
-    _vouched[0].add(_fingerprint(attributes))
+        _vouched[:] = {}, _vouched[0]
+    _vouched[0][_fingerprint(attributes)] = policy
 
 
-def is_vouched_for(attributes: Mapping[str, object]) -> bool:
+def policy_of(attributes: Mapping[str, object]) -> Policy | None:
+    """That of the gate which all of these have passed, if one has."""
     fingerprint = _fingerprint(attributes)
-    return any(fingerprint in half for half in _vouched)
+    newer, older = _vouched
+    return (newer.get(fingerprint) or older.get(fingerprint)) if fingerprint else None
 
 
 def _fingerprint(attributes: Mapping[str, object]) -> int:

@@ -6,6 +6,8 @@ import json
 import os
 import re
 
+from .logins import Logins
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -25,6 +27,7 @@ class Paths:
 
     def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
         self._changed = changed
+        self.logins = Logins(changed)
         self.longest = 0
         self._offered: set[str] = set()
         self._labels: dict[str, str] = {}
@@ -52,10 +55,12 @@ class Paths:
                 self._add_root(form, label)
             if home := _HOME_OF.match(form):
                 self._add_root(home[0], HOME)
+                self.logins.add(home[0].rpartition("/")[2])
 
     def add_process(self, env: Mapping[str, str] = os.environ) -> None:
-        """Adds the folders that `env` and this process give away."""
+        """Adds the folders and login names that `env` and this process give away."""
         for source in env, os.environ:
+            self.logins.add_process(source)
             self.add(source.get("HOME"), HOME)
             self.add(source.get("USERPROFILE"), HOME)
             self.add(source.get("CLAUDE_CONFIG_DIR"), CONFIG)

@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 import re
 
-from .allowlist import DEFAULT_VERSION, VERSIONS
+from .._faults import warn_once
+from .allowlist import DEFAULT_VERSION, INPUT, OUTPUT, VERSIONS
 from .switches import switch
+from .tool_names import globs_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
 _SMALLEST_BOUND = 64
+_SEE = "`hookspan allowlist` lists the fields."
+_VARIABLES = ("CONTENT", "ALLOWLIST_VERSION", "MAX_BYTES", "ALLOW_FIELDS", "DENY_FIELDS", "PRIVATE_TOOLS", "REDACT")
 
 
 class Policy:
@@ -25,9 +29,10 @@ class Policy:
             `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` says otherwise.
         allow_fields: Hook fields to keep besides the version's own.
         deny_fields: Hook fields to drop, with every attribute that carries their data. Deny wins.
-        private_tools: Globs of tools whose input, output and error text are never exported.
+        private_tools: Tools whose input, output and error text are never exported: names, rules, matchers or globs.
         redact: Regular expressions whose matches are removed from every string.
         max_bytes: The largest size of an attribute, in UTF-8.
+        mask: Your own function for each string of content, after the scrub. If it fails, the string is dropped.
     """
 
     # Not a dataclass, since importing that module would cost each command hook a fifth of its time.
@@ -38,6 +43,7 @@ class Policy:
     private_tools: tuple[str, ...]
     redact: tuple[re.Pattern[str], ...]
     max_bytes: int
+    mask: Callable[[str], str] | None
 
     def __init__(
         self,
@@ -48,6 +54,7 @@ class Policy:
         private_tools: Iterable[str] = (),
         redact: Iterable[str | re.Pattern[str]] = (),
         max_bytes: int = 16_384,
+        mask: Callable[[str], str] | None = None,
     ) -> None:
         if type(version) is not int or version not in VERSIONS:
             raise ValueError(f"Unknown allowlist version {version!r}; this hookspan has {VERSIONS}.")
@@ -55,6 +62,8 @@ class Policy:
             raise TypeError(f"content must be True, False or None, not {content!r}.")
         if type(max_bytes) is not int or max_bytes < _SMALLEST_BOUND:
             raise ValueError(f"max_bytes must be a whole number of at least {_SMALLEST_BOUND}, not {max_bytes!r}.")
+        if mask is not None and (not callable(mask) or _is_async(mask)):
+            raise TypeError(f"mask must be a plain function from a string to a string, not {mask!r}.")
         vars(self).update(
             version=version,
             content=content,
@@ -63,7 +72,13 @@ class Policy:
             private_tools=_listed("private_tools", private_tools, str),
             redact=tuple(_compiled(pattern) for pattern in _listed("redact", redact, str, re.Pattern)),
             max_bytes=max_bytes,
+            mask=mask,
         )
+        for given in self.private_tools:
+            globs_of(given)
+        for name in self.deny_fields:
+            if name not in INPUT and name not in OUTPUT and name not in self.allow_fields:
+                warn_once(f"deny_fields names {name!r}, which no allowlist keeps, so it protects nothing. {_SEE}")
 
     def filter(self, payload: Mapping[str, Any]) -> dict[str, Any]:
         """A hook's input as its span would show it, for your own logs. Paths are scrubbed by its own `cwd`."""
@@ -77,7 +92,7 @@ class Policy:
         gate.paths.learn(payload)
         gate.paths.add_process()
         gate.secrets.learn(os.environ)
-        kept = json.loads(gate.json(gate.hook_input(payload)) or "{}")
+        kept = json.loads(gate.hook_json(gate.hook_input(payload)) or "{}")
         return kept if isinstance(kept, dict) else {}
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -87,7 +102,7 @@ class Policy:
         return isinstance(other, Policy) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
+        return hash(tuple(value for name, value in vars(self).items() if name != "mask"))
 
     def __repr__(self) -> str:
         return f"Policy({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
@@ -102,6 +117,13 @@ class Default:
 def policy_from_environment(**defaults: Any) -> Policy:
     """The policy that the `HOOKSPAN_*` variables describe, on top of `defaults`."""
     given = dict(defaults)
+    for variable in os.environ:
+        name = variable.removeprefix("HOOKSPAN_")
+        meant = [known for known in _VARIABLES if known[:4] == name[:4]] if name != variable else []
+        if meant and name not in meant:
+            warn_once(
+                f"{variable} is no setting of hookspan's, and protects nothing. Did you mean HOOKSPAN_{meant[-1]}?"
+            )
     if (content := switch("HOOKSPAN_CONTENT")) is not None:
         given["content"] = content
     for name, variable in ("version", "HOOKSPAN_ALLOWLIST_VERSION"), ("max_bytes", "HOOKSPAN_MAX_BYTES"):
@@ -115,6 +137,12 @@ def policy_from_environment(**defaults: Any) -> Policy:
         if any(items):
             given[name] = [*given.get(name, ()), *filter(None, items)]
     return Policy(**given)
+
+
+def _is_async(function: object) -> bool:
+    import inspect
+
+    return inspect.iscoroutinefunction(function)
 
 
 def _listed(name: str, items: Iterable[Any], *types: type) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from .._media import describe
 from .blobs import replace_blobs
 from .bounds import note
 from .paths import Paths
-from .secrets import REDACTED, Secrets, is_inside_key, is_telling
+from .secrets import REDACTED, Secrets, hides, is_inside_key, is_secret_like
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ _MEMBER_COST, _ALWAYS_KEPT = 16, 32
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _BLOB_KEYS = frozenset({"data", "base64", "blob"})
 _BLOB_TYPES = ("base64", "image", "audio")
+_NAME_KEYS = ("name", "key", "parameterkey", "parametername", "optionname")
+_VALUE_KEYS = ("value", "parametervalue")
 _MEDIA_KEYS = ("media_type", "mimeType", "mime_type")
 
 
@@ -54,7 +56,7 @@ class Scrubber:
         """All of `text`, however long, without secrets and paths."""
         for pattern in self._patterns:
             text = pattern.sub(REDACTED, text)
-        text = self.paths.scrub(self.secrets.scrub(text))
+        text = self.paths.logins.scrub(self.paths.scrub(self.secrets.scrub(text)))
         return text if text.isascii() else text.encode(errors="replace").decode()  # Lone surrogates.
 
     def plain(self, value: object) -> Any:
@@ -150,18 +152,14 @@ class Scrubber:
             media_type = next((mapping[name] for name in _MEDIA_KEYS if name in mapping), None)
             is_blob = key == "base64" or mapping.get("type") in _BLOB_TYPES or (key == "blob" and media_type)
             return clean, describe(item, media_type) if is_blob and isinstance(item, str) else item
-        if is_telling(key[-_SHORT:]):
-            return clean, REDACTED if _may_hide(item) else item
+        if is_secret_like(key):
+            return clean, REDACTED if hides(key, item) else item
+        if key.lower() in _VALUE_KEYS:  # As in {"name": "DB_PASSWORD", "value": ...}
+            names = [name for field, name in mapping.items() if str(field).lower() in _NAME_KEYS]
+            return clean, REDACTED if any(isinstance(name, str) and hides(name, item) for name in names) else item
         if clean == key and len(key) <= 32 and len(self.seen.ordinary_keys) < 256:
             self.seen.ordinary_keys.add(key)
         return clean, item
-
-
-def _may_hide(value: object) -> bool:
-    """Whether `value` could be a credential. Switches and empty values say something, and hide nothing."""
-    if isinstance(value, (str, *_CONTAINERS)):
-        return len(value) > 0
-    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def _scalar(value: object) -> object:

@@ -174,6 +174,7 @@ class Connection:
             self.transcripts.started_in(frame.cwd)
         for folder in frame.added_folders:
             self.gate.paths.add(folder)
+        self.gate.check_private_tools(frame.tools, frame.pending_servers)
         turn = self.begin_turn(_time(frame.at, now))
         self.follow(frame.session_id)
         turn.initialised(frame.at, now)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypedDict
 
 from opentelemetry import context as otel
 from opentelemetry import metrics, trace
+from opentelemetry.sdk.trace import SpanLimits
 
 from .. import __version__
 from .. import _names as names
 from .._faults import warn_once
-from .._json import mapping, parse
-from ..agents.claude.settings import config_folder, is_on, provider_of
+from .._json import Json, mapping, parse
+from ..agents.claude.settings import config_folder, given_in, given_to_cli, is_on, provider_of, read_json
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
 from ..privacy.policy import Default, policy_from_environment
@@ -70,9 +71,9 @@ class Settings:
         """`options` are the client's. They are read for what must be scrubbed, and never exported."""
         env = {**os.environ, **mapping(getattr(options, "env", None))}
         config = Path(config_folder(env))
-        gate = Gate(self.policy or Default.policy or self.fallback_policy)
-        _teach(gate, options, env, config)
         tracer = trace.get_tracer(names.SCOPE, __version__, self.tracer_provider)
+        gate = Gate(self.policy or Default.policy or self.fallback_policy, _length_limit(tracer))
+        _teach(gate, options, env, config)
         meter = metrics.get_meter(names.SCOPE, __version__, self.meter_provider)
         name = self.agent_name or "claude"
         tracker = Tracker(tracer, meter, gate, name, provider_of(env), self.attributes, otel.get_current())
@@ -97,15 +98,38 @@ def _teach(gate: Gate, options: object, env: Mapping[str, str], config: Path) ->
         gate.paths.add(os.path.join(getattr(options, "cwd", None) or ".", folder))
     for plugin in getattr(options, "plugins", None) or ():
         gate.paths.add(mapping(plugin).get("path"))
-    inline = getattr(options, "settings", None)
-    settings_env = mapping(parse(inline.encode(errors="replace")).get("env")) if isinstance(inline, str) else {}
-    servers = map(mapping, mapping(getattr(options, "mcp_servers", None)).values())
-    for variables in os.environ, env, settings_env, mapping(getattr(options, "extra_args", None)):
-        gate.secrets.learn(variables)
-    for server in servers:
-        gate.secrets.learn({**mapping(server.get("env")), **mapping(server.get("headers"))})
-    if is_on({**env, **settings_env}, "CLAUDE_CODE_ENABLE_TELEMETRY"):
+    project = os.path.abspath(getattr(options, "cwd", None) or ".")
+    given = [
+        *given_to_cli(env, project),
+        *(each for document in _documents(options, project) for each in given_in(document)),
+    ]
+    gate.secrets.learn(os.environ)
+    gate.secrets.learn(mapping(getattr(options, "extra_args", None)))
+    gate.secrets.learn_given([(mapping(getattr(options, "env", None)), ""), *given])
+    if any(is_on(variables, "CLAUDE_CODE_ENABLE_TELEMETRY") for variables in (env, *(each for each, _ in given))):
         warn_once("CLAUDE_CODE_ENABLE_TELEMETRY is on. The CLI's own telemetry does not pass hookspan's gate.")
+
+
+def _documents(options: object, project: str) -> Iterator[Json]:
+    """The settings and MCP configs among the options. Each may be a path, JSON text or (for servers) a dict."""
+    extra = mapping(getattr(options, "extra_args", None))
+    servers = getattr(options, "mcp_servers", None)
+    yield {"mcpServers": servers}
+    for agent in mapping(getattr(options, "agents", None)).values():
+        yield from ({"mcpServers": each} for each in getattr(agent, "mcpServers", None) or ())
+    plugins = [mapping(plugin).get("path", "") for plugin in getattr(options, "plugins", None) or ()]
+    sources = [getattr(options, "settings", None), servers, extra.get("settings"), extra.get("mcp-config")]
+    for source in [*sources, *(os.path.join(plugin, ".mcp.json") for plugin in plugins)]:
+        if isinstance(source, str) and source.lstrip().startswith("{"):
+            yield parse(source)
+        elif isinstance(source, (str, os.PathLike)):
+            yield read_json(os.path.join(project, source))
+
+
+def _length_limit(tracer: trace.Tracer) -> int | None:
+    """Where the OpenTelemetry SDK cuts attributes. It has no public way to ask a provider that was given limits."""
+    limits = getattr(tracer, "_span_limits", None) or SpanLimits()
+    return getattr(limits, "max_span_attribute_length", None)
 
 
 def _resumed(options: object) -> Resumed | None:

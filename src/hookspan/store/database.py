@@ -68,7 +68,17 @@ class Database:
                         pass
                 yield connection if version else None
 
+    def check(self) -> None:
+        """Raises StoreError unless the whole file can be read, and written to."""
+        with self.writing() as db:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            db.execute(f"PRAGMA user_version = {len(self.migrations)}")
+
     def _connect(self) -> closing[sqlite3.Connection]:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise StoreError(f"{self.path} needs SQLite 3.35 or newer, and this Python has {sqlite3.sqlite_version}.")
         return closing(sqlite3.connect(self.path, timeout=self.patience, isolation_level=None))
 
     def _version(self, connection: sqlite3.Connection) -> int:

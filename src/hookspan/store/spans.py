@@ -68,6 +68,9 @@ class SpanStore:
             while used_bytes(db) > self._most_bytes and db.execute(oldest).rowcount:
                 pass
 
+    def check(self) -> None:
+        self._database.check()
+
     def turns(self, limit: int, session: str | None = None, failed: bool = False) -> list[tuple[StoredSpan, int]]:
         """The latest turns, each with the number of its spans that failed. `session` may be the start of an id."""
         query = "SELECT rowid, trace_id FROM spans AS turn WHERE is_turn"

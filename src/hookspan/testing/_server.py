@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -21,12 +21,13 @@ class Response:
     chunks: Iterable[bytes] = ()
     status: int = 200
     content_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class LoopbackServer:
     """Answers POST requests with `respond`, until closed."""
 
-    def __init__(self, respond: Callable[[Request], Response]) -> None:
+    def __init__(self, respond: Callable[[Request], Response], port: int = 0) -> None:
         class Handler(BaseHTTPRequestHandler):
             disable_nagle_algorithm = True
 
@@ -36,6 +37,8 @@ class LoopbackServer:
                     response = respond(Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
                     self.send_response(response.status)
                     self.send_header("content-type", response.content_type)
+                    for name, value in response.headers.items():
+                        self.send_header(name, value)
                     self.end_headers()
                     for chunk in response.chunks:
                         self.wfile.write(chunk)
@@ -43,7 +46,7 @@ class LoopbackServer:
             def log_message(self, format: str, *args: object) -> None:
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 

@@ -30,11 +30,11 @@ def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attr
     attributes: dict[str, Any] = {}
     if prompts := [text for text in agent.prompts if _allows_prompt(gate, text, agent.tool)]:
         attributes[names.INPUT_VALUE] = gate.text("\n".join(prompts))
-        attributes[names.INPUT_MESSAGES] = gate.json([_message("user", _text(text)) for text in prompts])
+        attributes[names.INPUT_MESSAGES] = gate.bounded([_message("user", _text(gate.clean(text))) for text in prompts])
     if answer and _allows_answer(gate, agent.tool) and (text := gate.text(answer)):
         attributes[names.OUTPUT_VALUE] = text
         message = {**_message("assistant", _text(text)), "finish_reason": "error" if failed else "stop"}
-        attributes[names.OUTPUT_MESSAGES] = gate.json([message])
+        attributes[names.OUTPUT_MESSAGES] = gate.bounded([message])
     return attributes
 
 
@@ -66,7 +66,7 @@ def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
 
 def of_files(gate: Gate, call: ToolNode, event: FilesChanged) -> Attributes:
     return {
-        names.FILES_PATHS: gate.labels(list(event.paths)) or None if gate.allows("tool_input", call.tool) else None,
+        names.FILES_PATHS: gate.file_names(list(event.paths)) or None if gate.allows("tool_input", call.tool) else None,
         names.FILES_COUNT: event.count or len(event.paths),
         names.FILES_ADDED: event.added,
         names.FILES_REMOVED: event.removed,
@@ -77,7 +77,7 @@ def of_files(gate: Gate, call: ToolNode, event: FilesChanged) -> Attributes:
 def of_hook(gate: Gate, hook: HookNode, event: HookEnded) -> Attributes:
     output = None
     if isinstance(event.output, (dict, Mapping)):
-        output = gate.json(gate.hook_output(event.output, hook.tool)) if event.output else "{}"
+        output = gate.hook_json(gate.hook_output(event.output, hook.tool), output=True) if event.output else "{}"
     return {
         names.OUTPUT_VALUE: output,
         names.OUTPUT_TYPE: JSON if output and output != "{}" else None,
@@ -118,22 +118,18 @@ def _message(role: str, part: dict[str, Any]) -> dict[str, Any]:
 
 def _input(gate: Gate, item: Prompt | ToolResult, launcher: str | None) -> dict[str, Any] | None:
     if isinstance(item, Prompt):
-        return (
-            _message("user", _text(gate.scrubber.plain(item.text)))
-            if _allows_prompt(gate, item.text, launcher)
-            else None
-        )
+        return _message("user", _text(gate.clean(item.text))) if _allows_prompt(gate, item.text, launcher) else None
     part = {"type": "tool_call_response", "id": gate.label(item.id, "tool_use_id")}
     allowed = _allows_result(gate, item.name, item.failed)
-    return _message("tool", {**part, "response": gate.scrubber.plain(item.result)} if allowed else part)
+    return _message("tool", {**part, "response": gate.clean(item.result)} if allowed else part)
 
 
 def _output(gate: Gate, item: Answer | ToolRequest, launcher: str | None) -> dict[str, Any] | None:
     if isinstance(item, Answer):
         return (
-            _text(gate.scrubber.plain(item.text), "reasoning" if item.reasoning else "text")
+            _text(gate.clean(item.text), "reasoning" if item.reasoning else "text")
             if _allows_answer(gate, launcher)
             else None
         )
     part = {"type": "tool_call", "id": gate.label(item.id, "tool_use_id"), "name": gate.label(item.name, "tool_name")}
-    return {**part, "arguments": gate.scrubber.plain(item.input)} if gate.allows("tool_input", item.name) else part
+    return {**part, "arguments": gate.clean(item.input)} if gate.allows("tool_input", item.name) else part

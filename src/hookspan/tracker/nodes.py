@@ -10,7 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode, set_span_in_context
 
 from .._faults import contained
-from ..privacy import gated
+from ..privacy import Policy, gated
 
 Attributes = Mapping[str, Any]
 
@@ -49,13 +49,13 @@ class Node:
         self.span.set_attributes(given)
 
     @contained
-    def end(self, at: int, attributes: Attributes, failed: bool, description: str | None) -> None:
+    def end(self, at: int, attributes: Attributes, failed: bool, description: str | None, policy: Policy) -> None:
         span = self.span
         self.recording = False
         self._context = None
         try:
             self.set(attributes)
-            gated.vouch_for(self.attributes)
+            gated.vouch_for(self.attributes, policy)
             if failed:
                 span.set_status(StatusCode.ERROR, description)
         finally:

@@ -208,7 +208,7 @@ class Tracker:
         if event.guard and not event.optional and isinstance(parent, ToolNode):
             parent.waiting_on[hook.id] = callback
         if hook.recording:  # Now, because the callback may change its input.
-            hook.input = gate.json(gate.hook_input(event.payload, tool))
+            hook.input = gate.hook_json(gate.hook_input(event.payload, tool))
 
     def _hook_ended(self, event: ev.HookEnded) -> None:
         hook = self._tree.running(event.id, HookNode)

@@ -79,7 +79,7 @@ class Tree:
             attributes = {**(attributes or {}), names.ERROR_TYPE: self._gate.label(failure.type)}
             description = self._describe(node, failure, at)
         if node.recording:
-            node.end(at, attributes or {}, failure is not None, description)
+            node.end(at, attributes or {}, failure is not None, description, self._gate.policy)
         return (at - node.started) / 1e9
 
     def clear(self) -> None:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..._json import Json, count, mapping, nanoseconds, number, string
+from ..._json import Json, count, mapping, mappings, nanoseconds, number, string
 from ...events import Failure, Usage
 from ..entries import Block, CallResult
 from ..jsonl import time_of
@@ -41,6 +41,8 @@ class Init:
     session_id: str | None
     cwd: str | None
     added_folders: list[object]
+    tools: list[str]
+    pending_servers: list[str]  # MCP servers whose tools are not known yet.
 
 
 @dataclass(slots=True)
@@ -205,7 +207,11 @@ def mcp_call_id(message: Json) -> str | None:
 
 def _init(frame: Json) -> Init:
     folders = list(frame.get("additional_directories") or ())
-    return Init(time_of(frame), string(frame.get("session_id")), string(frame.get("cwd")), folders)
+    tools = [tool for tool in frame.get("tools") or () if isinstance(tool, str)]
+    pending = [
+        str(each.get("name")) for each in mappings(frame.get("mcp_servers")) if each.get("status") != "connected"
+    ]
+    return Init(time_of(frame), string(frame.get("session_id")), string(frame.get("cwd")), folders, tools, pending)
 
 
 def _status(frame: Json) -> Compacting | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 
 from ..._json import Json, mapping, nanoseconds, parse
 
@@ -55,3 +56,33 @@ def idle_since(config: str, pid: int) -> int | None:
     """When the CLI of this process last came to rest, if it is at rest. "shell" is that, with a background command."""
     status = read_json(os.path.join(config, "sessions", f"{pid}.json"))
     return nanoseconds(status.get("statusUpdatedAt")) if status.get("status") in ("idle", "shell") else None
+
+
+def managed_settings() -> str:
+    folder = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+    return os.path.join(folder, "managed-settings.json")
+
+
+def mcp_configs(env: Mapping[str, str], project: str | None) -> list[Json]:
+    """Each has the servers that the CLI finds by itself under `mcpServers`."""
+    folder = env.get("CLAUDE_CONFIG_DIR") or os.path.dirname(config_folder(env))
+    state = read_json(os.path.join(folder, ".claude.json"))
+    if project is None:
+        return [state]
+    return [state, mapping(mapping(state.get("projects")).get(project)), read_json(os.path.join(project, ".mcp.json"))]
+
+
+def given_in(document: Json) -> Iterator[tuple[Json, str]]:
+    """Where settings or an MCP config may hold secrets: named values, and a command line or URL."""
+    yield mapping(document.get("env")), str(document.get("apiKeyHelper", ""))
+    for server in map(mapping, mapping(document.get("mcpServers")).values()):
+        arguments = server.get("args") if isinstance(server.get("args"), list) else []
+        line = " ".join(map(str, [server.get("url", ""), server.get("command", ""), *(arguments or ())]))
+        yield {**mapping(server.get("oauth")), **mapping(server.get("env")), **mapping(server.get("headers"))}, line
+
+
+def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[Json, str]]:
+    """`given_in` all the files that the CLI finds by itself."""
+    paths = [*settings_files(config_folder(env), project).values(), managed_settings()]
+    for document in [*map(read_json, paths), *mcp_configs(env, project)]:
+        yield from given_in(document)

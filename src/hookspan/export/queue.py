@@ -1,0 +1,190 @@
+"""The queue between the spans that end and the backend.
+
+One thread sends batches in order. A turn's span sets it off at once, since a server may be stopped just after it has
+answered; other spans wait half a second for company. What the backend cannot take now is tried again, after the
+time that it asks for or else a growing pause, for five minutes. Meanwhile the queue fills up to a cap in bytes, and
+then drops what is new.
+
+A signal's handler flushes while the main thread is stopped anywhere, perhaps inside `on_end`. So the sender takes no
+lock that `on_end` does: they meet at a deque and a `SimpleQueue`, and each has counters of its own.
+"""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from opentelemetry import metrics
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from .. import _names as names
+from .._faults import contained, warn_once
+from .reply import Reply
+from .scrubbing import as_dict
+
+Send = Callable[[Sequence[ReadableSpan]], Reply]
+
+_LINGER_MILLISECONDS = 500
+_BATCH_SPANS = 128
+_BATCH_BYTES = 2_000_000  # Half of what a gRPC server takes by default.
+_MEGABYTES = 64
+_SPAN_BYTES = 3000  # What a span's own objects take, besides its values.
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 4.0
+_GIVE_UP_AFTER = 300.0
+
+
+class SpanQueue(SpanProcessor):
+    """`on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down."""
+
+    def __init__(self, send: Send) -> None:
+        self.on_shutdown: Callable[[], object] = self.force_flush
+        self.on_new_process: Callable[[], object] = lambda: None
+        self._send = contained(send)
+        self._most_bytes = _setting("HOOKSPAN_QUEUE_MAX_MB", _MEGABYTES) * 1_000_000
+        self._most_spans = _setting("OTEL_BSP_MAX_QUEUE_SIZE", sys.maxsize)
+        self._batch_spans = _setting("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _BATCH_SPANS)
+        self._linger = _setting("OTEL_BSP_SCHEDULE_DELAY", _LINGER_MILLISECONDS) / 1000
+        meter = metrics.get_meter(names.SCOPE)
+        self._dropped = meter.create_counter("hookspan.spans.dropped", "{span}", "Spans that no backend got.")
+        self._reset()
+        self._start()  # Now, because Python 3.12 starts no thread while it exits.
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        """A forked child has no sender yet, and leaves its parent's spans to the parent."""
+        self._waiting: deque[tuple[ReadableSpan, int]] = deque()
+        self._bell: SimpleQueue[bool] = SimpleQueue()  # True means that someone is waiting.
+        self._adding = threading.RLock()
+        self._sender: threading.Thread | None = None
+        self._is_new_process = True
+        self._spans_in = self._bytes_in = 0
+        self._spans_out = self._bytes_out = 0
+        self._has_lost = False  # Since the last flush.
+        self._has_warned = False
+        self._asked_to_wait_until = 0.0
+        self.problem = ""  # Why the last attempt failed, if it did.
+
+    @property
+    def unsent(self) -> int:
+        return self._spans_in - self._spans_out
+
+    @contained
+    def on_end(self, span: ReadableSpan) -> None:
+        if not (span.context and span.context.trace_flags.sampled):
+            return
+        attributes = as_dict(span.attributes)
+        size = _SPAN_BYTES + sum(map(sys.getsizeof, attributes.values())) + sys.getsizeof(span.status.description)
+        with self._adding:
+            if self._is_new_process:
+                self._is_new_process = False
+                self._start()
+                self.on_new_process()
+            is_full = self._bytes_in - self._bytes_out + size > self._most_bytes or self.unsent >= self._most_spans
+            if not is_full:
+                self._spans_in += 1
+                self._bytes_in += size
+                self._waiting.append((span, size))
+        if is_full:
+            self.drop(1, "queue_full", f"the queue is full ({self.problem or 'the backend is slow'})")
+        elif names.TURN_ORIGIN in attributes or len(self._waiting) == self._batch_spans:
+            self._bell.put(True)
+        elif len(self._waiting) == 1:
+            self._bell.put(False)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Whether the backend has taken every span that ended since the last flush."""
+        deadline = time.monotonic() + timeout_millis / 1000
+        wanted = self._spans_in
+        self._bell.put(True)
+        while self._spans_out < wanted:
+            if max(time.monotonic(), self._asked_to_wait_until) > deadline:
+                return False
+            time.sleep(0.005)
+        has_lost = self._has_lost
+        self._has_lost = False
+        return not has_lost
+
+    def shutdown(self) -> None:
+        self.on_shutdown()
+
+    def drop(self, count: int, reason: str, cause: str) -> None:
+        self._has_lost = True
+        self._dropped.add(count, {"reason": reason})
+        if not self._has_warned:
+            self._has_warned = True
+            warn_once(f"hookspan dropped {count} spans: {cause}. The metric hookspan.spans.dropped counts any more.")
+
+    def _start(self) -> None:
+        if self._sender is None:
+            self._sender = threading.Thread(target=self._run, name="hookspan", daemon=True)
+            self._sender.start()
+
+    def _run(self) -> None:
+        while True:
+            if not self._bell.get():
+                self._wait_for_bell(self._linger)
+            while self._waiting:
+                batch, size = self._next_batch()
+                self._deliver(batch)
+                self._bytes_out += size
+                self._spans_out += len(batch)
+
+    def _next_batch(self) -> tuple[list[ReadableSpan], int]:
+        batch: list[ReadableSpan] = []
+        total = 0
+        while self._waiting and len(batch) < self._batch_spans and total < _BATCH_BYTES:
+            span, size = self._waiting.popleft()
+            batch.append(span)
+            total += size
+        return batch, total
+
+    def _deliver(self, batch: list[ReadableSpan]) -> None:
+        reply = self._try_until_answered(batch)
+        if reply.verdict == "too large" and len(batch) > 1:
+            self._deliver(batch[: len(batch) // 2])
+            self._deliver(batch[len(batch) // 2 :])
+        elif reply.verdict != "taken":
+            self.drop(len(batch), "gave_up" if reply.verdict == "later" else "refused", reply.cause)
+        elif reply.rejected:
+            self.drop(reply.rejected, "refused", reply.cause)
+
+    def _try_until_answered(self, batch: list[ReadableSpan]) -> Reply:
+        give_up_at = time.monotonic() + _GIVE_UP_AFTER
+        pause = _FIRST_PAUSE
+        while True:
+            reply = self._send(batch) or Reply("refused", "they could not be encoded")
+            self.problem = "" if reply.verdict == "taken" else reply.cause
+            if reply.verdict != "later" or time.monotonic() > give_up_at:
+                return reply
+            asked = min(reply.retry_after or 0, _GIVE_UP_AFTER)
+            self._asked_to_wait_until = time.monotonic() + asked
+            time.sleep(max(asked, _FIRST_PAUSE))
+            if not asked:  # A flush cuts this short.
+                self._wait_for_bell(pause * _jitter.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _wait_for_bell(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        with suppress(Empty):
+            while not self._bell.get(timeout=max(0, deadline - time.monotonic())):
+                pass
+
+
+_jitter = random.SystemRandom()  # Not the shared generator, whose sequence an application may have seeded.
+
+
+def _setting(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    if text and not (text.isdecimal() and int(text) > 0):
+        warn_once(f"{variable} must be a whole number above 0, not {text!r}, so it is ignored.")
+        return default
+    return int(text or default)

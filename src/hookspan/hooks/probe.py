@@ -1,0 +1,57 @@
+"""Whether hooks would really record something: the proof behind `hookspan doctor`."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from ..agents import hook_format
+from ..agents.claude.settings import managed_settings, read_json, settings_files
+from . import install, spool
+from .backlog import Backlog
+
+
+def write_and_read_back(home: str) -> None:
+    """Sends an event through the real hook command into the backlog, or raises OSError or StoreError."""
+    session_id = f"doctor-{uuid.uuid4()}"
+    marker = spool.session_file(home, "codex", session_id)
+    for folder in os.path.join(home, "spool"), os.path.dirname(marker):  # A hook could not tell us why it failed.
+        spool.make_folder(folder)
+        spool.write_whole(os.path.join(folder, session_id), bytes(8192))
+        os.unlink(os.path.join(folder, session_id))
+    backlog = Backlog(home)
+    backlog.check()
+    backlog.take_in()
+    payload = json.dumps({"hook_event_name": "Probe", "session_id": session_id}).encode()
+    subprocess.run(install.command_for(home, "codex"), input=payload, capture_output=True, timeout=60)
+    backlog.take_in()
+    with suppress(FileNotFoundError):
+        os.unlink(marker)
+    session = backlog.session("codex", session_id)
+    if session is None:
+        raise OSError(f"The hook command ran, and its event never reached {home}.")
+    backlog.forget(session)
+
+
+def switched_off(agent: str, folder: Path) -> str | None:
+    """What keeps this agent's hooks from recording when it is started in `folder`, if anything does."""
+    home = hook_format(agent).home()
+    paths = [os.path.join(home, name) for name in ("config.json", "settings.json")] if agent == "copilot" else []
+    if agent == "claude":
+        if os.environ.get("HOOKSPAN_TRACED"):
+            return "HOOKSPAN_TRACED is set, which tells Claude Code's hooks to record nothing."
+        if read_json(managed_settings()).get("allowManagedHooksOnly") is True:
+            return f'"allowManagedHooksOnly" is set in {managed_settings()}, so no user\'s hook runs.'
+        projects = [str(each) for each in (folder, *folder.parents) if (each / ".git").exists()][:1]
+        paths = [os.path.join(home, "settings.local.json")]  # That of sessions which start in the home folder.
+        paths += [path for each in (*projects, str(folder)) for path in settings_files(home, each).values()]
+        paths = [*dict.fromkeys(paths), managed_settings()]
+    for path in reversed(paths):  # A later file wins.
+        is_off = read_json(path).get("disableAllHooks")
+        if is_off is not None:
+            return f'"disableAllHooks" is set in {path}, so no hook runs.' if is_off is True else None
+    return None

@@ -1,0 +1,73 @@
+"""Replaces the names that people log in with."""
+
+from __future__ import annotations
+
+import os
+
+from .secrets.values import compiled, word_set
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+USER = "<user>"
+# These are ordinary words too, so they go only where a login name is what stands there.
+_ALSO_WORDS = word_set("""
+    root admin user users guest test tester node ubuntu debian centos docker runner vscode codespace jenkins circleci
+    gitpod agent claude codex python postgres nobody daemon worker service deploy build builder home work sandbox
+    developer default local owner shared public system main data bash code will mark bill grant frank chase drew page
+""")
+_PLACES = (
+    r"(?m)((?:^|\\n|\s)[-dlcbps][-rwxsStT]{{9}}[.+@]? +\d+ +)({0})(?= )",  # The owner in `ls -l`.
+    r"([-dlcbps][-rwxsStT]{{9}}[.+@]? +\d+ +\S{{1,32}} +)({0})(?= )",  # Its group.
+    r"([-dl][-rwxsStT]{{9}} (?:\S{{1,32}}/)?)({0})(?=[ /])",  # The same in `tar -t`.
+    r"(\d\(|[UG]id: \( {{0,8}}\d+/ {{0,8}})({0})(?=\))",  # `id` and `stat`.
+    r"(?m)(\b(?:USER|LOGNAME|USERNAME|SUDO_USER)=|/var/mail/)({0})\b",
+    r"(?m)(^)({0})(?= +(?:\d+ +\d|pts/|tty))",  # `ps` and `who`.
+    r"(?m)(^|[\s\[<])({0})(?=@[\w.-]+[: \]>])",  # A shell's prompt, and git's made-up address.
+)
+# This alone is what `whoami` prints. Other common names could as well be a value that hookspan itself sets.
+_NEVER_A_VALUE_OF_OURS = ("root", "admin", "ubuntu", "runner", "node")
+
+
+class Logins:
+    """Calls `changed` when it learns more, so that what was scrubbed earlier is not reused."""
+
+    def __init__(self, changed: Callable[[], object]) -> None:
+        self._changed = changed
+        self._names: tuple[str, ...] = ()
+
+    def add(self, name: str | None) -> None:
+        if name and name not in self._names and len(name) <= 64:
+            self._names += (name,)
+            self._changed()
+
+    def add_process(self, env: Mapping[str, str]) -> None:
+        for variable in "USER", "LOGNAME", "USERNAME", "SUDO_USER":
+            self.add(env.get(variable))
+        if os.name == "posix":
+            import pwd
+
+            try:
+                self.add(pwd.getpwuid(os.getuid()).pw_name)
+            except KeyError:  # A container may run under an id that has no name.
+                return
+
+    def scrub(self, text: str) -> str:
+        for name in self._names:
+            if name in text or (len(name) > 8 and f"{name[:7]}+" in text):  # `ps` cuts a long one.
+                text = _without(name, text)
+        return text
+
+
+def _without(name: str, text: str) -> str:
+    pattern = "".join(character if character.isalnum() else f"\\{character}" for character in name)
+    if len(name) > 8:
+        pattern += rf"|{name[:7]}\+" if name[:7].isalnum() else ""
+    if len(name) > 3 and name.lower() not in _ALSO_WORDS:
+        return compiled(rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\dm))(?:{pattern})(?![^\W_])").sub(USER, text)
+    if name not in _ALSO_WORDS or name in _NEVER_A_VALUE_OF_OURS:
+        text = compiled(rf"(?m)^(?:{pattern})$").sub(USER, text)
+    for place in _PLACES:
+        text = compiled(place.format(pattern)).sub(rf"\1{USER}", text)
+    return text

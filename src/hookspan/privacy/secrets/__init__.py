@@ -1,0 +1,20 @@
+"""Finds credentials in text, in four ways:
+
+    known     by value, where we were shown it: the environment, settings, MCP configs
+    tokens    by shape: a vendor's prefix and a random body
+    places    by position: in a URL, after a program's short flag, in a credential file
+    pairs     by name: a secret-like name (`names`) beside a value that could be one (`values`, `verdicts`)
+
+Each finder yields stretches of the text, and `scrub` masks them all at once.
+
+All of it takes linear time. A finder runs only where a cheap literal test says that it might match, its patterns either
+have a bounded length or consume all that they scan, and it never reads again what it has masked. Patterns are compiled
+on first use, since a command hook seldom needs any.
+"""
+
+from .known import REDACTED, Secrets
+from .names import is_secret_like
+from .places import is_inside_key
+from .verdicts import hides
+
+__all__ = ["REDACTED", "Secrets", "hides", "is_inside_key", "is_secret_like"]

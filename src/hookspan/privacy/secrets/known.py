@@ -1,0 +1,118 @@
+"""The secrets whose values we were shown, and the scrub that masks them and all that the finders find."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import re
+import zlib
+
+from . import pairs, places, tokens
+from .values import compiled, is_random
+from .verdicts import holds_secret
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Mapping
+
+REDACTED = "[redacted]"
+_SHORTEST = 8  # Shorter values, such as "true" or "admin", would blot out ordinary words.
+
+
+class Secrets:
+    """Calls `changed` when it learns more, so that what was scrubbed earlier is not reused."""
+
+    def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
+        self._changed = changed
+        self.longest = 0
+        self._values: set[str] = set()
+        self._spellings: list[str] = []
+        self._words: tuple[str, ...] = ()
+
+    def learn(self, variables: Mapping[str, object], is_given: bool = False) -> None:
+        """Scrubs from now on the secrets among these variables or headers.
+
+        What `is_given` to the agent on purpose, unlike what it inherits, is also a secret just for looking like one.
+        """
+        for name, value in variables.items():
+            if not isinstance(name, str) or not isinstance(value, str) or len(value) < _SHORTEST:
+                continue
+            if name.upper().endswith("_HEADERS"):
+                self.learn(dict(re.findall(r"([\w-]{1,64})\s{0,4}[:=]\s{0,4}([^,\n]+)", value)), is_given=True)
+            elif holds_secret(name, value) or (is_given and _looks_like_key(value)):
+                self.add(value)
+            elif is_given or "@" in value:
+                self.learn_from(value)
+
+    def learn_given(self, given: Iterable[tuple[Mapping[str, object], str]]) -> None:
+        """Each item has named values, and a command line."""
+        for variables, line in given:
+            self.learn(variables, is_given=True)
+            self.learn_from(line)
+
+    def learn_from(self, text: str) -> None:
+        """Scrubs from now on, wherever they stand, the secrets that can be told in `text`."""
+        for start, end in _find(text):
+            self.add(text[start:end])
+
+    def add(self, value: str) -> None:
+        bare = value.strip()
+        scheme, _, rest = bare.replace("%20", " ", 1).partition(" ")
+        if scheme.lower() in ("bearer", "basic", "token", "apikey"):
+            bare = rest
+        if len(bare) < _SHORTEST or bare in self._values:
+            return
+        self._values.add(bare)
+        if len(bare) < 16 and bare.isalpha():  # Such as "postgres", which is also part of names and other secrets.
+            self._words += (bare,)
+        else:
+            self._spellings = sorted({*self._spellings, *_spellings(bare)}, key=len, reverse=True)
+            self.longest = len(self._spellings[0])
+        self._changed()
+
+    @property
+    def digest(self) -> int:
+        """Tells whether two of these know the same values. It is too short to give one away."""
+        return zlib.crc32("\0".join(sorted(self._values)).encode(errors="replace")) & 0xFFFF
+
+    def scrub(self, text: str) -> str:
+        if len(text) < _SHORTEST:
+            return text
+        for spelling in self._spellings:
+            if spelling in text:
+                text = text.replace(spelling, REDACTED)
+        pieces = []
+        done = 0
+        for start, end in sorted(_find(text)):
+            if start >= done:
+                pieces += [text[done:start], REDACTED]
+            done = max(done, end)
+        if pieces:
+            text = "".join(pieces) + text[done:]
+        for word in self._words:
+            if word in text:
+                text = compiled(rf"(?:\b|(?<=\\[nrt])){word}\b").sub(REDACTED, text)
+        return text
+
+
+def _find(text: str) -> Iterator[tuple[int, int]]:
+    ascii_ = text.encode("ascii", "replace")  # Unlike `text.lower()`, this keeps every character in its place.
+    lowered = ascii_.lower().decode()
+    yield from tokens.find(text, ascii_)
+    yield from places.find(text, lowered)
+    yield from pairs.find(text, lowered)
+
+
+def _looks_like_key(value: str) -> bool:
+    """Hex is left out, since a commit's id or a trace's is as likely."""
+    is_mixed = value not in (value.lower(), value.upper())
+    return is_mixed and "://" not in value and not value.startswith(("/", "{")) and is_random(value)
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, and in JSON, a URL and base64."""
+    data = value.encode(errors="replace")
+    in_url = "".join(chr(byte) if bytes([byte]).isalnum() or byte in b"_.-~" else f"%{byte:02X}" for byte in data)
+    whole_groups = data[: len(data) // 3 * 3]
+    in_base64 = binascii.b2a_base64(whole_groups, newline=False).decode()
+    return {value, json.dumps(value)[1:-1], in_url, in_base64}

@@ -1,0 +1,116 @@
+"""How much a name says about its value.
+
+A name is read as words, and its last word decides: `DB_PASSWORD` holds a password, `PASSWORD_FILE` a path. Words that
+only say which one it is (`API_KEY_PROD_2`) are passed over.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from .values import PIECE, compiled, word_set
+
+# Any value under the first may be a secret, even a plain word. A plain word under the second seldom is. A value under
+# the third is one only if it looks random, since `key` and `session` name many other things.
+PASSWORD, SECRET, MAYBE = "password", "secret", "maybe"
+
+# Every secret-like name has one of these in it.
+STEMS = (
+    *("pass", "pw", "secret", "token", "key", "cred", "auth", "cookie", "sess", "sig", "salt", "pepper", "psk", "pin"),
+    *("jwt", "bearer", "hmac", "licen", "mnemonic", "phrase", "_pat", "-pat", "code", "sid", "-team", "seed"),
+    *("kennwort", "wachtwoord", "senha", "encrypt", "fernet"),
+)
+_PASSWORD_ENDS = (
+    "password",
+    "passwords",
+    "passwd",
+    "passphrase",
+    "passcode",
+    "pwd",
+    "psk",
+    "mnemonic",
+    "passwort",
+    "kennwort",
+    "wachtwoord",
+    "senha",
+)
+_PASSWORD_WORDS = frozenset(["pass", "pw", "requirepass", "storepass", "keypass", "sshpass", "masterauth", "rootpw"])
+_SECRET_ENDS = ("secret", "secrets", "token", "credential", "credentials", "authorization", "cookie")
+_SECRET_KEYS = word_set("""
+    api access secret private priv signing encryption encrypt master auth license licence account app application
+    client admin service subscription shared preshared session hmac jwt write ingest deploy unseal recovery primary
+    secondary consumer aes crypto functions
+""")
+_PLAIN_KEYS = word_set("""
+    public pub publishable foreign sort partition hash range cache idempotency object row group site host
+    gpg index unique lookup dedupe dedup message lock map shard s query project issue translation i
+""")
+_PLAIN_TOKENS = word_set("""
+    page next continuation pagination cursor sync cancellation cancel pad eos bos unk sep cls mask start end stop
+    first last prev previous current per max min idempotency design
+""")
+_MAYBE_WORDS = word_set("""
+    key keys auth creds cred tokens session sessionid sessid phpsessid jsessionid sid sig signature salt pepper jwt
+    bearer encrypt fernet sign hmac license licence pat oauth seed cookies
+""")
+_WHICH = word_set("""
+    prod production stage staging dev development test live local old new value val b base hex data string str raw
+    plain plaintext text v encoded enc primary secondary backup confirmation confirm ro rw
+""")
+# In `SECRET_FOR_BILLING` the telling word is not the last. In `TOKEN_LIMIT` the last says something about the token.
+_ABOUT = word_set("""
+    file path dir url uri endpoint host id ids name names type header prefix field len length size count limit
+    budget min max ttl age timeout expiry expiration expires lifetime enabled enable required policy mode state
+    helper domain secure re regex pattern arn ref store backend provider manager version algorithm env var hash
+    hasher hashers usage rounds days seconds minutes interval format location source issuer audience label error sock
+""")
+
+
+@functools.lru_cache(maxsize=2048)
+def kind_of(name: str) -> str | None:
+    """PASSWORD, SECRET, MAYBE or None."""
+    if not any(stem in name.lower() for stem in STEMS) or name in ("PWD", "OLDPWD"):
+        return None
+    words = [word.lower() for word in compiled(PIECE).findall(name)]
+    while len(words) > 1 and (words[-1] in _WHICH or words[-1].isdecimal()):
+        words.pop()
+    kind = _kind_of_last(words) if words else None
+    if kind or not name.isupper() or _ABOUT.intersection(words):
+        return kind
+    inner = (_kind_of_last(words[:end]) for end in range(1, len(words)))
+    return SECRET if {PASSWORD, SECRET}.intersection(inner) else None
+
+
+def is_secret_like(name: str) -> bool:
+    return kind_of(name[-128:]) is not None
+
+
+def _kind_of_last(words: list[str]) -> str | None:
+    last = words[-1]
+    before = words[-2] if len(words) > 1 else ""
+    if last.endswith(_PASSWORD_ENDS) or (last == "phrase" and before in ("pass", "seed", "recovery", "secret")):
+        return PASSWORD
+    if last == "pass" and before in ("proxy", "fastcgi", "uwsgi", "grpc", "first", "second", "render", "single"):
+        return None
+    if last in _PASSWORD_WORDS:  # Alone, as in `pass: 12`, it is more often a test's result.
+        return PASSWORD if before or last != "pass" else SECRET
+    if last.endswith("pass") and not last.endswith(("bypass", "compass", "askpass", "surpass")):
+        return SECRET
+    if last.endswith(_SECRET_ENDS):
+        return None if last == "token" and (before in _PLAIN_TOKENS or "public" in words) else SECRET
+    if last.endswith(("key", "keys")):
+        owner = last.rpartition("key")[0] or before
+        if owner in _PLAIN_KEYS or words == ["signingkey"]:  # That is git's, and only an id.
+            return None
+        if owner in ("primary", "secondary"):  # Azure's are secrets, and a table's is not.
+            return MAYBE
+        if owner in _SECRET_KEYS or owner.endswith(("api", "secret", "access", "private")):
+            return SECRET
+        return MAYBE
+    if (before, last) in (("auth", "code"), ("authorization", "code")):
+        return MAYBE
+    if (before, last) in (("honeycomb", "team"), ("secret", "id")):
+        return SECRET
+    if last == "pin" and before:
+        return MAYBE
+    return MAYBE if last in _MAYBE_WORDS else None

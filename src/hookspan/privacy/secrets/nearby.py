@@ -1,0 +1,64 @@
+"""A word that is plainly a credential, near a name that no syntax ties it to.
+
+That is how secrets stand in prose, in a call's arguments, and in the output of a command that asks for one:
+
+    $ cat /run/secrets/db_password        Your password for the VPN is "tiger824".
+    8Wkz4sv2lXm5BgznXIYaj7f7              jwt.sign(claims, 'sPvR%mA=jVhjS=S')
+"""
+
+from __future__ import annotations
+
+from .names import MAYBE, PASSWORD
+from .values import compiled, is_chosen, is_code, is_hash, is_natural, is_random
+
+_REACH = 160
+# A quoted string or a whole word, and then a line that is one word or ends in a field's value.
+_ON_THE_LINE = r"""(?<![^\s(,=:\[>b])(["'`])([^\s"'`]{6,200})\1|(?<!\S)([^\s"'`]{6,200}?)[.,]?(?!\S)"""
+_BELOW = (
+    r"(?:[-= \r]{0,200}\n){0,2}"
+    r"""(?:(?i:[\w ]{0,24}value): |\s{0,32}<Value>|[\w.-]{1,40}\s{2,80}(?:\w{1,16}\s{2,80})?)?"""
+    r"(\S{6,200}?)(?:</Value>)?\r?(?:\n|\Z)"
+)
+_NAMES_ANOTHER_THING = (
+    r"(?i)(?:\b(?:for|from|user|host|on|in|of|at|id|name|account|commit|version)|_id|Id)[\s\"':=]{1,4}\Z"
+)
+_ID = r"[a-z]{2,10}[_-][A-Za-z0-9]{8,31}|[\w.-]+[:=].{12,}|.*://.*"
+
+
+def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
+    """`start` and `end` are the name's."""
+    line_start = max(text.rfind("\n", max(0, start - _REACH), start) + 1, start - _REACH)
+    line_end = text.find("\n", end, end + _REACH)
+    is_login = text[start:end].lower() in ("creds", "credentials")
+    found = []
+    for word in compiled(_ON_THE_LINE).finditer(text, line_start, end + _REACH if line_end < 0 else line_end):
+        group = word.lastindex or 0
+        is_quoted = word[1] is not None
+        is_name_itself = word.start() < end and start < word.end()
+        is_labelled = compiled(_NAMES_ANOTHER_THING).search(text, max(0, word.start() - 16), word.start())
+        may_be_chosen = (kind == PASSWORD or is_login) and word.start() > start
+        if (
+            (is_quoted or is_login or kind != MAYBE)
+            and not (is_name_itself or is_labelled)
+            and _is_plain(word[group], may_be_chosen)
+        ):
+            found.append(word.span(group))
+    below = compiled(_BELOW).match(text, line_end + 1) if line_end >= 0 and not found else None
+    if below and (_is_plain(below[1], kind == PASSWORD) or compiled("[0-9a-f]{32}").fullmatch(below[1])):
+        is_key_file = text[start:end].endswith((".key", "key1")) or "value" in text[end:line_end].lower()
+        found += [below.span(1)] if kind != MAYBE or is_key_file else []
+    return found
+
+
+def _is_plain(word: str, may_be_chosen: bool) -> bool:
+    """Whether it is a credential on its looks alone, and not a hash, an id, a path or code."""
+    if may_be_chosen and is_chosen(word):
+        return True
+    has_both_cases = word not in (word.lower(), word.upper())
+    if not has_both_cases or is_hash(word) or is_code(word) or not is_random(word, 12):
+        return False
+    is_labelled = compiled(_ID).fullmatch(word) and is_natural(compiled(r"[_:=-]").split(word)[0] + "_name")
+    parts = compiled(r"[/.]").split(word)
+    is_path = len(parts) > 1 and any(len(part) > 3 and part.islower() and is_natural(part) for part in parts)
+    changes_case = len(compiled("[A-Z]+[^A-Z]").findall(word))
+    return not (is_labelled or is_path) and changes_case >= (2 if may_be_chosen else 3)

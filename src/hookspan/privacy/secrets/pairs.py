@@ -1,0 +1,294 @@
+"""A secret-like name beside a value, in any syntax.
+
+For each such name in the text, the question here is what ties a value to it:
+
+    a sign          DB_PASSWORD=x    "token": "x"    password: |  (and x below)
+    a call          setPassword("x")
+    an element      <password>x</password>
+    another field   name: DB_PASSWORD, value: x
+    a column        user,password  (and rows below)
+    only a gap      --password x     token is x      | api_key | x |
+    nothing         see `nearby`
+
+The weaker the tie or the name, the more the value itself must look like a credential (`verdicts`). Where the name
+begins its line, as in YAML, INI and `.env`, a value may hold any symbol. Elsewhere it ends where the syntax around the
+name would end it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import nearby, verdicts
+from .names import MAYBE, PASSWORD, STEMS, kind_of
+from .values import compiled, is_chosen, is_code, is_hash, is_made_up, is_natural, is_random, is_stand_in, is_technical
+
+Stretch = tuple[int, int]
+
+_NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_LONGEST_NAME = 64
+_NEAR = 256  # How far from a name its value is looked for, and how much of a value is judged.
+_LONGEST_VALUE = 8192
+_SIGN = (
+    r"""(?P<closed>\\{0,3}["'`]\]?|\]|\*\*)?"""
+    r"(?:\??: ?&?[A-Za-z][\w\[\]]{1,15}(?= =)| (?:As S|s)tring(?= =))?"  # A type.
+    r"(?P<sign>[ \t.]{0,80}(?::=|=>|\?=|<-(?= )|:(?!:)|=(?![=~][ \"'=]))(?:\*\* )?[ \t]{0,80})"
+)
+_CALL = r"""(?:\(\s?|["'], ?|["']?[\])]{0,2} (?:\|\||\?\?|or|[=!]==?) )(?=["'])"""
+_GAP = r"""["'`*]{0,2}(?:[ \t]{0,80}[|│][ \t]{1,80}|[ \t]{1,80}(?:(?:is now|is|was|set to|to):? )?)"""
+_REMARK = r"(?: [^\n:=]{1,60}?(?::| is:?| to)|:)\s{1,16}"
+_QUOTED = (
+    r'''[bfr@]?(?:\\"((?:[^"\\\n]|\\[^"\n])*)(?:\\"|$)|"""([^"]*)"""|"((?:[^"\\\n]|\\.)*)(?:"|$)'''
+    r"""|'((?:[^'\n]|'')*)(?:'|$)|`([^`\n]*)`)(?![^\s,;.:)\]}>/&|\\"'<+*?])"""
+)
+# Where a line of a file begins, also behind the marks of `cat -n`, a diff, grep, a list or a comment.
+_LINE_START = r"(?:[ \t]*\d+(?:\t|→)|[\w./-]+:(?:\d+:)?)?[-+>#*]?([ \t]*)(?:export |set |ENV |ARG |- )?"
+_SCHEME = r"""(?i)\\?["']?(?:basic|bearer|token|digest|(?=[\w-]{2,24} +(?:\w+=|[^\s"']{12}))[a-z][\w-]+) +"""
+_CREDENTIALS = r"""(?:\w+="[^"\n]*",? ?)+|(?:[\w-]+=[^\s,"'\\]+,? ?){2,}|[^\s"'\\`]+"""
+_NAME_FIELD = r"""(?i)(?:name|key|variable|id)\\?["']?(?:\s{0,16}[:=>]\s{0,4}| )\\?["']?[\w/:]{0,64}\Z"""
+_VALUE_FIELD = (
+    r"""(?i)(?<![a-z])(?:parameter|option|secret)?(?:value|default)\\?["']?\s{0,16}[:=>][ \t]{0,4}|--value """
+)
+_NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>]"""
+_BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
+_DIRECTIVES = ("requirepass", "masterauth", "rootpw")  # Of Redis and OpenLDAP.
+_TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
+_ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,2000}?)(?:\]\]>)?\s{0,32}</"""
+
+
+def find(text: str, lowered: str) -> Iterator[Stretch]:
+    done = 0
+    for start, end in _names(text, lowered):
+        if start >= done and (kind := _kind_at(text, start, end)):
+            for stretch in _Name(text, start, end, kind).values():
+                done = max(done, stretch[1])
+                yield stretch
+
+
+def _names(text: str, lowered: str) -> list[Stretch]:
+    """Each name that has one of the stems in it."""
+    found = set()
+    for stem in STEMS:
+        at = lowered.find(stem)
+        while at >= 0:
+            before = text[max(0, at - _LONGEST_NAME) : at]
+            after = text[at : at + _LONGEST_NAME]
+            start = at - len(before) + len(before.rstrip(_NAME_CHARACTERS))
+            rest = after[: len(after) - len(after.lstrip(_NAME_CHARACTERS))]
+            end = at + len(rest.rstrip(".-"))
+            found.add((start, end))
+            at = lowered.find(stem, max(end, at + 1))
+    return sorted(found)
+
+
+def _kind_at(text: str, start: int, end: int) -> str | None:
+    name = text[start:end]
+    previous = text[start - 1 : start]
+    if previous == "\\":  # The first letter may be that of an escape, such as \n.
+        return kind_of(name[1:]) or kind_of(name)
+    if previous == " " and name.lower() in ("key", "phrase", "token"):  # As in "API key".
+        word_before = text[max(0, start - 16) : start - 1].rpartition(" ")[2]
+        return kind_of(f"{word_before}_{name}".lower())
+    if previous == ":" and "arn:aws" in text[max(0, start - 100) : start]:  # It says where a secret is kept.
+        return None
+    if name == "code" and previous in ("?", "&"):
+        return MAYBE
+    if name == "PWD" and previous == ";":  # In a connection string, and not the folder.
+        return PASSWORD
+    return kind_of(name)
+
+
+class _Name:
+    """One secret-like name in `text`. Each of its ties gives the stretches that hold secrets, if it applies."""
+
+    def __init__(self, text: str, start: int, end: int, kind: str) -> None:
+        self.text = text
+        self.start = start
+        self.end = end
+        self.kind = kind
+        self.name = text[start:end]
+        self.before = text[max(0, start - 100) : start]
+        self.left = self.before.rpartition("\n")[2]  # What its line has before it.
+
+    def values(self) -> list[Stretch]:
+        found = self._after_sign() or self._in_call() or self._in_element() or self._in_other_field()
+        found = found or self._in_column() or self._after_gap()
+        if found or not is_natural(self.name) or self.left.endswith("+"):  # That is a piece of something random.
+            return found
+        return nearby.find(self.text, self.start, self.end, self.kind)
+
+    def _after_sign(self) -> list[Stretch]:
+        text = self.text
+        sign = compiled(_SIGN).match(text, self.end)
+        if sign is None:
+            return []
+        at = sign.end()
+        if "authorization" in self.name.lower() and (scheme := compiled(_SCHEME).match(text, at, at + _NEAR)):
+            return self._after_scheme(scheme.end())
+        if self.left.endswith("${") and (default := compiled(r"[-=]?([^}\s]{1,256})\}").match(text, at)):
+            return [default.span(1)] if verdicts.by_looks(self.kind, self.name, default[1]) else []
+        if self._closes_string(at):  # As in `input("Password: ")`.
+            return []
+        if quoted := self._quoted(at):
+            is_data = sign["closed"] or ":" in sign["sign"].replace(":=", "")
+            verdict = verdicts.as_data if is_data else verdicts.as_constant
+            return [quoted] if verdict(self.kind, self.name, self._read(quoted)) else []
+        if listed := compiled(r"""\[\s{0,64}\\?["'][^\]]{0,2000}""").match(text, at):
+            items = compiled(r"""["']([^"'\s,\\]+)\\?["']""").finditer(text, at, listed.end())
+            are_keys = sign["closed"] and self.kind != MAYBE and self.name.lower().endswith(("keys", "passwords"))
+            return [item.span(1) for item in items if are_keys or is_random(item[1])]
+        if ":" in sign["sign"] and (block := compiled(_BLOCK).match(text, at, at + _LONGEST_VALUE)):
+            return self._block(block[1], block.span(2), is_marked=text[at] in "|>")
+        return self._bare(at, sign["sign"])
+
+    def _after_scheme(self, at: int) -> list[Stretch]:
+        value = compiled(_CREDENTIALS).match(self.text, at, at + _LONGEST_VALUE)
+        if value is None or is_stand_in(value[0].rstrip(",.")) or (value[0].isalpha() and is_natural(value[0])):
+            return []
+        return [value.span()]
+
+    def _block(self, indent: str, lines: Stretch, is_marked: bool) -> list[Stretch]:
+        """YAML's value on the lines below. Without a mark, those may as well be a mapping or a list."""
+        if len(indent) <= len(self.left):
+            return []
+        start = lines[0] + len(indent)
+        value = self.text[start : lines[1]].rstrip()
+        if is_marked and verdicts.as_data(self.kind, self.name, value.split("\n")[0]):
+            return [(start, start + len(value))]
+        items = compiled(r"""(?m)^[ \t]+(?:- )?["']?([^\s"']*[^\s"':])["']?$""").finditer(self.text, *lines)
+        is_secret = is_made_up if self.kind == PASSWORD else is_random
+        return [item.span(1) for item in items if is_secret(item[1])]
+
+    def _bare(self, at: int, sign: str) -> list[Stretch]:
+        line_start = compiled(_LINE_START).fullmatch(self.left)
+        word = self._word(at, takes_any_symbol=line_start is not None)
+        value = self._read(word)
+        rest = self.text[word[1] : word[1] + _NEAR].partition("\n")[0]
+        is_tag = compiled(r"![A-Za-z]+ .*").fullmatch(value + rest)  # As in `!Ref DbPassword`.
+        is_cookie = self.name.lower().endswith("cookie") and "=" in value[:-2]  # `places` keeps the cookie's name.
+        if is_tag or is_cookie or (rest and value[:1] in "$<{(" and is_stand_in((value + rest).strip())):
+            return []
+        if line_start and self.kind == PASSWORD and (length := verdicts.passphrase_length(value + rest)):
+            return [(at, at + length)]
+        is_option = self.name.isupper() or self.name.startswith("-") or self.left.endswith(("?", "&", ";"))
+        is_option |= compiled(r"\w=[^\s,(]+ \Z").search(self.left) is not None  # As in logfmt.
+        is_last = compiled(r"""\s*(?:$| #|\\[nr]|["'])""").match(rest) is not None
+        is_code_line = line_start is not None and ":" not in sign and (line_start[1] or self.name.startswith("self."))
+        is_config_line = line_start is not None and is_last and not is_code_line
+        is_secret = verdicts.as_bare(self.kind, self.name, value, sign == "=" and is_option, is_config_line)
+        return [word] if is_secret else []
+
+    def _in_call(self) -> list[Stretch]:
+        """Such as `setPassword("x")`, `define('DB_PASSWORD', 'x')` or `env.TOKEN || "x"`."""
+        call = compiled(_CALL).match(self.text, self.end)
+        quoted = self._quoted(call.end()) if call else None
+        return [quoted] if quoted and verdicts.by_looks(self.kind, self.name, self._read(quoted)) else []
+
+    def _in_element(self) -> list[Stretch]:
+        element = compiled(r"</key>\s{0,32}<string>([^<]{1,2000})").match(self.text, self.end)  # In a plist.
+        if element is None and compiled(_TAG).search(self.left):
+            element = compiled(_ELEMENT).match(self.text, self.end)
+        return [element.span(1)] if element and verdicts.as_data(self.kind, self.name, element[1]) else []
+
+    def _in_other_field(self) -> list[Stretch]:
+        """The name is itself the value of a field such as `name`, and a field such as `value` is in the same item."""
+        text = self.text
+        opens_object = compiled(r"""["']?(?::| =)? \{""").match(text, self.end)
+        if not (opens_object or compiled(_NAME_FIELD).search(self.before)):
+            return []
+        next_item = compiled(_NEXT_ITEM).search(text, self.end, self.end + _NEAR)
+        field = compiled(_VALUE_FIELD).search(text, self.end, next_item.start() if next_item else self.end + _NEAR)
+        item_start = max(self.before.rfind(mark) for mark in ("{", "- ", "<"))
+        if field is None and item_start >= 0:
+            field = compiled(_VALUE_FIELD).search(text, self.start - len(self.before) + item_start, self.start)
+        if field is None:
+            return []
+        quoted = self._quoted(field.end())
+        value = quoted or self._word(field.end(), takes_any_symbol=not field[0].endswith(">"))
+        is_secret = verdicts.as_data(self.kind, self.name, self._read(value))
+        return [value] if is_secret and (quoted or not is_code(self._read(value))) else []
+
+    def _in_column(self) -> list[Stretch]:
+        """The name heads a column of CSV or of a table."""
+        heading = compiled(r'[ "]{0,64}([,|\t│]|\r?\n)').match(self.text, self.end)
+        line_end = self.text.find("\n", self.end, self.end + _NEAR)
+        if heading is None or line_end < 0 or self.kind == MAYBE:
+            return []
+        headings = self.left + self.text[self.start : line_end]
+        if not compiled(r'[|│ ]*(?:[\w "-]+[,|│\t])+(?:[\w "-]+|(?<![,]) *)\r?').fullmatch(headings):
+            return []
+        separator = next((mark for mark in "|│\t," if mark in self.left + heading[1]), None)
+        if separator is None:
+            return []
+        column = self.left.count(separator)
+        width = column + self.text.count(separator, self.end, line_end) + 1
+        found = []
+        for row in compiled(r"(?:[-+=|─┼├┤: ]{3,2000}\n)?(.{0,2000})\n?").finditer(self.text, line_end + 1):
+            cells = row[1].split(separator)
+            value = cells[column].strip().strip('"') if len(cells) == width else ""
+            if not is_made_up(value):
+                break
+            start = row.start(1) + sum(len(cell) + 1 for cell in cells[:column]) + cells[column].find(value)
+            found.append((start, start + len(value)))
+        return found
+
+    def _after_gap(self) -> list[Stretch]:
+        if not is_natural(self.name) or self.left.endswith("+"):  # It is a piece of something random.
+            return []
+        for tie in _GAP, _REMARK:
+            gap = compiled(tie).match(self.text, self.end)
+            if gap is None:
+                continue
+            quoted = self._quoted(gap.end())
+            value = quoted or self._word(gap.end(), takes_any_symbol=True)
+            is_directive = not self.left and self.name in _DIRECTIVES and tie is _GAP
+            if is_directive and not is_stand_in(self._read(value)):
+                return [value]
+            if self._is_secret_after(gap[0], tie is _GAP, self._read(value), is_quoted=quoted is not None):
+                return [value]
+        return []
+
+    def _is_secret_after(self, gap: str, is_adjacent: bool, value: str, is_quoted: bool) -> bool:
+        is_flag = is_adjacent and self.name.startswith("-") and self.kind != MAYBE
+        if is_quoted and (is_flag or (is_adjacent and self.name == "PASSWORD")):  # The second is SQL.
+            return verdicts.as_data(self.kind, self.name, value)
+        if is_flag:
+            return verdicts.as_argument(self.kind, self.name, value)
+        value = value if is_quoted else value.rstrip(".,")
+        if self.name.isupper() and is_adjacent and is_chosen(value):  # As FTP's PASS.
+            return True
+        if self.kind == PASSWORD and (is_adjacent or not is_natural(value)):
+            return is_chosen(value) or (is_made_up(value) and not is_hash(value) and not is_technical(value))
+        is_aligned = is_adjacent and (len(gap) > 1 or "_" in self.name)
+        is_telling = is_aligned or (self.kind != MAYBE and not is_hash(value))
+        return is_telling and is_random(value) and not is_code(value)
+
+    def _read(self, value: Stretch) -> str:
+        start, end = value
+        return self.text[start : min(end, start + _NEAR)]
+
+    def _closes_string(self, at: int) -> bool:
+        quote = compiled(r"""(["'])(?:[)+,; ]|$)""").match(self.text, at)
+        return quote is not None and (self.left + self.text[self.start : at]).count(quote[1]) % 2 == 1
+
+    def _quoted(self, at: int) -> Stretch | None:
+        string = compiled(_QUOTED).match(self.text, at, at + _LONGEST_VALUE)
+        return string.span(string.lastindex or 0) if string else None
+
+    def _word(self, at: int, takes_any_symbol: bool) -> Stretch:
+        """Up to the next space, or to where the syntax around the name ends it."""
+        ends = [r"\s"]
+        if self.text[at - 1] == "=":  # As in a connection string.
+            ends += [r";(?=[A-Z][a-z]{3,}(?: ?[A-Za-z]+)?=)"]
+        if not takes_any_symbol:
+            ends += [r"</[a-z]{2}", r"[,&;](?=[a-z_.]{4,32}=)"]
+            ends += [r"\\[nr]"] if "\\" in self.left or self.left.count('"') % 2 else []
+            ends += [rf"\\?{quote}(?![^\s,;)\]}}])" for quote in "\"'" if self.left.count(quote) % 2]
+            ends += ["&"] if self.left.endswith(("?", "&", "&amp;")) else []
+        end_of_word = compiled("|".join(ends))
+        # A glance finds the end of most. Reading on only where there is none keeps `token=token=...` linear.
+        end = end_of_word.search(self.text, at, at + _NEAR)
+        if end is None and not is_natural(self.text[at : at + _NEAR]):
+            end = end_of_word.search(self.text, at, at + _LONGEST_VALUE)
+            return at, end.start() if end else min(len(self.text), at + _LONGEST_VALUE)
+        return at, end.start() if end else min(len(self.text), at + _NEAR)

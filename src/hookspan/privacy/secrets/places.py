@@ -1,0 +1,119 @@
+"""Places where a credential stands with no name of its own: in a URL, after a short flag, in a file's fixed column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .values import compiled, is_stand_in
+
+_EXAMPLES = ("password", "pass", "passwd", "pwd", "secret", "token", "tokens")
+_ARGUMENT = r"""(?:'([^'\n]+)'|"([^"\n]+)"|([^\s'"-]\S*))"""
+_QUOTED = r"""(?:'([^'\n]+)'|"([^"\n]+)")"""
+_OPTIONS = r"(?:[^\n|;&]|\\\n){0,300}?"  # The rest of one command.
+_HAS_LONG_VALUE = r"(?=(?:[^\r\n]{0,400}=)?(?!\d+\b)[\w%+:-]{8})"
+_LOGIN = r"""["'][^"'\n]{1,64}["'],\s{0,32}"""
+# The flag that takes a password, and the programs for which it does.
+_FLAGS = {
+    r"-p": "mysql mariadb mysqldump mysqladmin 7z 7za rar unrar",
+    r"-p ?": "sshpass mongo mongosh mongodump mongorestore cqlsh cypher-shell twine useradd",
+    r"-P ?": "sqlcmd bcp zip unzip ipmitool mosquitto_pub mosquitto_sub",
+    r"-a ": "redis-cli valkey-cli",
+    r"-w ?": "ldapsearch ldapadd ldapmodify ldapwhoami ldapdelete add-generic-password",
+    r"-k ": "openssl",
+    r"-[NP] ": "ssh-keygen",
+    r"-[AX] ": "snmpwalk snmpget",
+}
+
+# (literals, pattern). The pattern is tried if the text in lower case has one of the literals. Its last group that
+# matched is the secret. With no group, all of it is.
+_PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
+    (
+        ("private key",),
+        r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----(?![\"'`][),;])"
+        r"(?:[^-]+|-(?!----))*(?:-----END [A-Z0-9 ]{0,48}-----)?",
+    ),
+    (("private-lines",), r"Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{4,}\r?\n)+)"),
+    (("bearer",), r"(?i:bearer)[ \t]{1,4}(?=[\w.~+/-]{0,64}\d|[A-Za-z]{20})([\w.~+/|%-]{8,}=*)"),
+    (("basic ",), r"Basic (?=[A-Za-z]{0,64}[0-9=])(?=[a-z0-9]{0,8}[A-Z]\w{0,8}[A-Z])([A-Za-z0-9+/]{14,}=*)"),
+    (("cookie",), rf"""(?:(?i:cookie)["']?: ["']?|--cookie[ =]["']?)[\w.-]{{1,64}}={_HAS_LONG_VALUE}([^\r\n"'\\]+)"""),
+    (("\ttrue\t", "\tfalse\t"), r"\t(?:TRUE|FALSE)\t\d{1,12}\t[^\t\n]{1,64}\t(\S{12,})"),  # A cookie jar.
+    # In a URL. Digits and a slash after the colon are a port.
+    (
+        ("@",),
+        r"""://[^\s/:"'\\]{0,128}:(?!\d{1,5}[/?#"'])(\S{1,256})@(?=[\w\[$-][\w.:$\[\]{},-]{0,128}(?![^\s/?"'\\)>;]))""",
+    ),
+    (("@",), r"://([A-Za-z0-9_-]{20,256})(?::x-oauth-basic|:)?@"),
+    (("@tcp(", "@unix("), r"\w:(\S{1,128})@(?:tcp|unix)\("),
+    (
+        ("sqlplus", "oracle:thin", "expdp", "impdp"),
+        r"(?:(?:sqlplus|expdp|impdp)(?: -\w+){0,3} |thin:)\w{1,32}/(\S{1,64})@",
+    ),
+    (("hooks.slack.com",), r"hooks\.slack\.com/\w{1,16}/([A-Za-z0-9/]{16,})"),
+    (("/webhooks/",), r"discord(?:app)?\.com/api/webhooks/\d{1,24}/([\w-]{20,})"),
+    (("incomingwebhook/",), r"IncomingWebhook/([\w/-]{20,})"),
+    (("hooks.zapier",), r"hooks\.zapier\.com/hooks/catch/([\w/]{8,})"),
+    ((".infura.io", ".alchemy.com"), r"\.(?:infura\.io|alchemy\.com)/v\d/([\w-]{20,})"),
+    # On a command line.
+    *(
+        ((*programs.split(),), rf"\b(?:{programs.replace(' ', '|')})\b{_OPTIONS} {flag}{_ARGUMENT}")
+        for flag, programs in _FLAGS.items()
+    ),
+    (
+        (" login",),
+        rf"\b(?:docker|podman|az|oc|cf|registry|skopeo|buildah|oras|crane|fly) login\b{_OPTIONS} -p ?{_ARGUMENT}",
+    ),
+    (
+        ("curl", "http", "lftp"),
+        r"\s(?:-[a-zA-Z]{0,4}[uU]|--user|--proxy-user|-a|--auth)[ =]?"
+        r"""(?:'[^:'\n]{0,64}:([^'\n]+)'|"[^:"\n]{0,64}:([^"\n]+)"|[\w.@+/-]{0,64}:(?!//|\d+\s)([^\s'"]\S*))""",
+    ),
+    (("curl",), r"""\s(?:-u|--user) ['"]?(\w{20,256}):['"]?\s"""),
+    (("smbclient", "rpcclient"), r"""\s-U ?['"]?[\w.\\/-]{1,64}%([^\s'"]+)"""),
+    (("htpasswd",), rf"htpasswd -\w{{0,4}}b\w{{0,4}} (?:[^\s|>]{{1,128}} ){{1,2}}{_ARGUMENT}(?= ?(?:$|[\n|>]))"),
+    (("rabbitmqctl",), rf"rabbitmqctl (?:add_user|change_password) \S{{1,64}} {_ARGUMENT}"),
+    (("chpasswd",), r"""\w:([^\s'"]{1,128})['"]? ?\| ?(?:sudo )?chpasswd"""),
+    (
+        ("-stdin", "sudo -s", "--with-token"),
+        r"""(?:echo|printf)(?: -n)? ['"]?(\S{1,256}?)['"]? ?\|[^\n|]{0,200}(?:-stdin|sudo -S|--with-token)""",
+    ),
+    (("-asplaintext",), rf"ConvertTo-SecureString (?:-String )?{_QUOTED}"),
+    (("mc alias",), rf"mc alias set (?:\S{{1,200}} ){{3}}{_ARGUMENT}"),
+    (("akia", "asia"), r"(?s)A[KS]IA[A-Z0-9]{16}.{1,100}?(?<![\w+/])(?=[a-z0-9+/]{0,39}[A-Z])([\w+/]{40})(?![\w+/=])"),
+    (("net use",), r"net (?:user [\w.-]{1,64}|use .{1,200}? /user:\S{1,64}) ([^\s/*]\S{3,})"),
+    (("secret set", "secrets set"), rf"secrets? set\b{_OPTIONS} (?:--value|--body|-b) {_ARGUMENT}"),
+    # In network devices' settings.
+    (("snmp-server", "community"), r"(?:snmp-server community|r[ow]community) (?!public|private)(\S{4,})"),
+    (("secret ", "password "), r"(?m)\b(?:secret|password) [05789] (\S{4,})$"),
+    # In code and queries.
+    (("mysqli", "new pdo"), rf"(?:mysqli(?:_connect)?|new PDO)\([^,\n]{{1,200}},\s{{0,32}}{_LOGIN}{_QUOTED}"),
+    (("identified ",), rf"(?i)identified (?:with \w{{1,40}} )?by (?:{_QUOTED}|(\w*\d\w*))"),
+    (
+        ("auth", "login(", "credential(", "credentials("),
+        rf"(?:[Aa]uth ?[=(] ?[(\[]?|[Ll]ogin\(|Credentials?\(){_LOGIN}{_QUOTED}",
+    ),
+    (("getconnection(",), rf"getConnection\([^,\n]{{1,200}},\s{{0,32}}{_LOGIN}{_QUOTED}"),
+    (("auth ",), r"(?m)(?:^|> )AUTH (?:\w{1,32} )?(\S{6,})$"),
+    # In credential files: .pgpass, and the hashes of /etc/shadow and .htpasswd.
+    ((":543", ":*:", ":6432:"), r"(?m)(?:^|\t)[\w.*-]{1,128}:(?:\d{4,5}|\*):[\w*-]{1,64}:[\w.*@-]{1,64}:(\S+)$"),
+    (("$",), r"\$(?:[156y]|2[aby]|apr1|argon2i?d?|scrypt|pbkdf2[\w-]{0,8})\$[\w./$=,+]{20,}"),
+    (("kind: secret",), r"(?m)^ {0,8}(?:data|stringData):\n((?: {1,12}[\w.-]{1,128}: .*\n?)+)"),
+    (('"kind": "secret"',), r'"(?:data|stringData)": \{([^{}]+)\}'),
+)
+_TRIGGERS: dict[str, list[str]] = {}
+for _literals, _pattern in _PLACES:
+    for _literal in _literals:
+        _TRIGGERS.setdefault(_literal, []).append(_pattern)
+
+
+def find(text: str, lowered: str) -> Iterator[tuple[int, int]]:
+    patterns = {pattern for literal in _TRIGGERS if literal in lowered for pattern in _TRIGGERS[literal]}
+    for pattern in patterns:
+        for match in compiled(pattern).finditer(text):
+            group = match.lastindex or 0
+            if match[group].lower() not in _EXAMPLES and not is_stand_in(match[group]):
+                yield match.span(group)
+
+
+def is_inside_key(line: str, before: bool) -> bool:
+    """Whether the line after `line` belongs to a private key, for a file that comes as a list of lines."""
+    return "-----BEGIN" in line and "-----END" not in line if "PRIVATE KEY" in line[:256] else before

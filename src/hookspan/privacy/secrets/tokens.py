@@ -1,0 +1,137 @@
+"""Tokens that can be told by their shape, with no name beside them.
+
+Most are a vendor's prefix and a random body. The table has the prefixes that vendors document. One that is not in it is
+still caught if its body is long and of mixed case, or its prefix has a word such as `key`, unless that prefix is known
+to mark an id or a digest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .values import compiled, is_natural, is_random, word_set
+
+# Each is followed by a random body of at least 16 characters.
+_PREFIXES = {
+    "models and AI tools": "sk- sk_ gsk_ xai- pplx- r8_ hf_ api_org_ fw_ csk- nvapi- tvly- pcsk_ lsv2_ ls__ jina_ pa- "
+    "tgp_v1_ e2b_ fc- wandb_v1_ sk-ant- ABSK bedrock-api-key- llx- pylf_v1_ esecret_ sgp_ apify_api_",
+    "code hosts and CI": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- gldt- glrt- glptt- glcbt- glft- gloas- glsoat- "
+    "glimt- glagent- glffct- GR1348941 ATATT ATCTT ATBB BBDC- bkua_ bkct_ CCIPAT_ CCIPRJ_ squ_ sqp_ sqa_ snyk_uat.",
+    "registries": "npm_ pypi- rubygems_ dckr_pat_ dckr_oat_ AKCp cmVmd CLOJARS_ oy2 jsrp_",
+    "clouds": "AIza ya29. GOCSPX- 1//0 LTAI AKID dop_v1_ doo_v1_ dor_v1_ HRKU- fo1_ fm1a_ fm1r_ fm2_ nfp_ nfc_ nfo_ "
+    "rnd_ vcp_ vck_ vca_ cfat_ cfut_ cfk_ v1.0- AVNS_ tskey- dnkey- ddp_ sha256~ SWMTKN-1- AQVN y0_ pul- tfp_",
+    "data": "dapi dose sbp_ sb_secret_ pscale_pw_ pscale_tkn_ pscale_oauth_ napi_ npg_ AstraCS: CCDB1_ xau_ pnu_ pnb_",
+    "vaults": "hvs. hvb. hvr. dp.pt. dp.st. dp.ct. dp.sa. dp.scim. ops_eyJ AGE-SECRET-KEY-1",
+    "payments and shops": "rk_live_ rk_test_ whsec_ sq0atp- sq0csp- EAAA shpat_ shpss_ shpca_ shppa_ FLWSECK- "
+    "FLWSECK_TEST- access_token$production$ access-production- access-sandbox- EZAK EZTK shippo_live_ shippo_test_ "
+    "duffel_live_ duffel_test_ pdl_live_ APP_USR- polar_oat_",
+    "messages": "xoxa- xoxb- xoxc- xoxd- xoxe- xoxe. xoxo- xoxp- xoxr- xoxs- xapp- SG. xkeysib- xsmtpsib- re_ mlsn. "
+    "EAAB EAAC EAAG EAAM AAAAAAAAAAAAAAAAAAAAA",
+    "monitoring": "sntrys_ sntryu_ glsa_ glc_ eyJrIjoi NRAK- NRII- NRAA- NRIQ- dt0c01. dt0s16. phx_ hcaik_ hcxik_",
+    "office": "ntn_ secret_ lin_api_ lin_oauth_ figd_ PMAK- CFPAT- pat-na1- pat-eu1- sl. p8e- fio-u- rdme_ s-s4t2ud-",
+}
+# These have no prefix that would do, or one that ordinary words have too.
+_SHAPES = (
+    r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])",
+    r"xox[a-z]-(?![a-z-]{10})[A-Za-z0-9-]{10,}",
+    r"eyJ[\w-]{8,256}\.[\w-]{8,}(?:\.[\w-]*)*|eyJ[\w-]{257,}(?:\.[\w-]*)*",  # A JWT, whose end a cut may have taken.
+    r"SK[0-9a-f]{32}(?![0-9a-z])",  # Twilio
+    r"(?:key-[0-9a-f]{32}|[0-9a-f]{32}-us\d{1,2}|[0-9a-f]{32}-[0-9a-f]{8}-[0-9a-f]{8})(?![\w-])",  # Mailgun, Mailchimp
+    r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}",  # Airtable
+    r"(?:bot)?\d{8,10}:AA[\w-]{30,}",  # Telegram
+    r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",  # Discord
+    r"[A-Za-z0-9]{14}\.atlasv1\.[\w=-]{40,}",  # Terraform Cloud
+    r"[\w~.-]{3}\dQ~[\w~.-]{30,}",  # Microsoft Entra
+    r"[A-Za-z0-9+/]{52}JQQJ9[A-Za-z0-9+/=]{20,}|[A-Za-z0-9+/]{76}(?:\+ASt|ACDb|\+ABa)[A-Za-z0-9+/]{6}==",  # Azure
+    r"[0-9a-f]{32,36}(?:FFFF)?NRAL",  # New Relic
+    r"sk\.eyJ[\w.-]{20,}",  # Mapbox
+    r"[sb]\.(?=[a-z]{0,23}[A-Z0-9])(?=[A-Za-z]{0,23}\d)[A-Za-z0-9]{24}(?![\w(])",  # Vault, before 1.10
+    r"[12]/\d{13,16}(?:/\d{13,16})?:[0-9a-f]{32}",  # Asana
+    r"cio[A-Za-z0-9]{32}(?!\w)",  # crates.io
+    r"A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}",  # 1Password
+    r"K10[0-9a-f]{64}::\w{1,16}:\w+",  # k3s
+)
+_IDS = word_set("""
+    sha sha1 sha256 sha384 sha512 md5 h1 blake2b pk pub public id msg msgbatch toolu srvtoolu mcptoolu tooluse call
+    req resp chatcmpl cmpl rs fc file run thread asst batch ses prt cs price user org trace span ssh cache chunk
+""")
+_HINTS = word_set("""
+    key apikey api token tok tkn secret sec sk pat auth access live prod priv private
+""")
+
+# A token starts where a word does, or after an escape such as the `\n` of JSON text or a colour code.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[0-9\[]m))"
+_BODY = r"[\w+/=-]{16,}(?:\.[\w+/=-]{6,})*|[\w-]{2,15}(?:\.[\w-]{6,})+"
+_UNLISTED = (
+    r"(?:(?<![\w/.\\-])|(?<=\\n))((?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)([A-Za-z0-9]{20,}[\w-]*)(?!\.\w|[/\w=+-])"
+)
+_AWS_SECRET = r"(?m)^[A-Za-z0-9][A-Za-z0-9+/]{39}$"
+_WORD_BYTES = b"_-.+/=~:$"
+_MASK = bytes(
+    ord("0" if byte in b"0123456789" else "a" if bytes([byte]).isalpha() else "-" if byte in _WORD_BYTES else " ")
+    for byte in range(256)
+)
+_WORDS = bytes(ord(" " if byte == ord(" ") else "w") for byte in range(256))
+_SHORTEST = 15
+_BY_START: dict[str, list[str]] = {}
+for _prefix in " ".join(_PREFIXES.values()).split():
+    _BY_START.setdefault(_prefix[:3], []).append(_prefix)
+
+
+def find(text: str, ascii_: bytes) -> Iterator[tuple[int, int]]:
+    """`ascii_` is `text` with one byte for each character."""
+    for start, end in _candidates(ascii_):
+        yield from _listed(text, start, end)
+        for shape in compiled(rf"{_START}(?:{'|'.join(_SHAPES)})").finditer(text, start, end):
+            yield shape.span()
+        for token in compiled(_UNLISTED).finditer(text, start, end):
+            if _is_token(token[1].lower().replace("-", "_").split("_")[:-1], token[2]):
+                yield token.span()
+        if end - start == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
+            yield start, end
+
+
+def _candidates(ascii_: bytes) -> Iterator[tuple[int, int]]:
+    """The words that are long and have a digit or a long run of letters, or are very long. Code has few."""
+    mask = ascii_.translate(_MASK)
+    words = mask.translate(_WORDS) + b" "
+    end = 0
+    while (start := words.find(b"w" * _SHORTEST, end)) >= 0:
+        end = words.find(b" ", start)
+        word = mask[start:end]
+        if b"0" in word or b"a" * 20 in word or len(word) >= 25:
+            yield start, end
+
+
+def _listed(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    done = start
+    for part in compiled(rf"{_START}(?=[A-Za-z1].{{15}})").finditer(text, start, end):
+        at = part.start()
+        for prefix in _BY_START.get(text[at : at + 3], ()) if at >= done else ():
+            # A glance decides, and only a token is read to its end. That keeps `sk-sk-sk-...` linear.
+            glance = text.startswith(prefix, at) and compiled(_BODY).match(text, at + len(prefix), min(end, at + 120))
+            if glance and _is_body(glance[0], prefix):
+                done = (compiled(_BODY).match(text, at + len(prefix), end) or glance).end()
+                yield at, done
+                break
+
+
+def _is_body(body: str, prefix: str) -> bool:
+    """The shorter a prefix is, the likelier it is to begin something else."""
+    if compiled(r"[\w-]{0,12}[xX0_-]{12,}").fullmatch(body):  # A placeholder.
+        return False
+    if len(prefix) > 4 or prefix in ("sk-", "AIza") or prefix.startswith("gh"):
+        has_many_capitals = len(compiled("[A-Z]+[^A-Z]").findall(body)) * 5 >= len(body)
+        return len(body) >= 16 and (not is_natural(body) or has_many_capitals or is_random(body.rpartition("-")[2]))
+    return len(body) >= 20 and is_random(body.replace("-", "").replace("_", "").replace(".", ""))
+
+
+def _is_token(prefix: list[str], body: str) -> bool:
+    if prefix[0] in _IDS or prefix[-1] in _IDS or not is_random(body):
+        return False
+    signs = [not _HINTS.isdisjoint(prefix), len(body) >= 32, _is_mixed(body)]
+    return sum(signs) >= 2
+
+
+def _is_mixed(text: str) -> bool:
+    return text not in (text.lower(), text.upper()) and not is_natural(text)

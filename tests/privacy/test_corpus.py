@@ -1,0 +1,59 @@
+"""The scrub on its corpus, and on generated passwords. `benchmarks/gate.py` reports the rates."""
+
+import json
+import random
+
+import pytest
+
+from hookspan import Policy
+from hookspan.privacy.secrets import Secrets
+from privacy.corpus import HARMLESS, SECRETS, cases, filled, survives
+
+SYNTAXES = [
+    "password: «P»",
+    "db:¶  password: «P»  # rotate¶",
+    "password: '«P»'",
+    "password: |¶  «P»",
+    "[db]¶password = «P»¶",
+    "[db]¶password = «A»¶",
+    "password=«P»",
+    "DB_PASSWORD=«P»",
+    'export DB_PASSWORD="«P»"',
+    '{"password": "«P»"}',
+    'password = "«P»"',
+    "tool --password «P» --next",
+    "tool --password='«P»'",
+    "Password:           «P»",
+    "<password>«A»</password>",
+    "- name: DB_PASSWORD¶  value: «P»",
+    "postgres://app:«A»@db/shop",
+    "Server=db;Password=«A»;Encrypt=true",
+    "level=info password=«A» n=1",
+]
+
+
+@pytest.mark.parametrize("kind", SECRETS)
+def test_each_kind_of_secret_is_caught(kind):
+    scrub = Secrets().scrub
+    assert [text for _, text, secret in cases({kind: SECRETS[kind]}, 1, 5) if survives(secret, scrub(text))] == []
+
+
+@pytest.mark.parametrize("kind", HARMLESS)
+def test_each_kind_of_look_alike_stays(kind):
+    scrub = Secrets().scrub
+    assert [text for _, text, _ in cases({kind: HARMLESS[kind]}, 1, 5) if scrub(text) != text] == []
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES)
+def test_a_generated_password_never_survives(syntax):
+    rng, scrub = random.Random(syntax), Secrets().scrub
+    generated = (filled(syntax, rng) for _ in range(1000))
+    assert [text for text, secret in generated if survives(secret, scrub(text))] == []
+
+
+def test_a_name_and_its_value_in_two_fields_of_a_mapping():
+    env = [{"name": "DB_PASSWORD", "value": "tulip"}, {"name": "DB_HOST", "value": "tulip"}]
+    kept = Policy().filter({"tool_input": {"env": env, "credentials": "include", "tiktoken": "^0.7.0"}})["tool_input"]
+    assert json.dumps(list(kept.values())) == json.dumps(
+        [[env[0] | {"value": "[redacted]"}, env[1]], "include", "^0.7.0"]
+    )
