@@ -106,7 +106,13 @@ def installed(session, source):
         env = {"HOOKSPAN_HOME": folder, **{name: None for name in os.environ if name.startswith("OTEL_")}}
         with session.chdir(folder):
             shown = session.run("hookspan", "demo", env=env, silent=True)
-    for expected in "Exit code 7", "denied by guard", "invoke_agent general-purpose", "Dropped fields: cwd":
+    for expected in (
+        "Exit code 7",
+        "denied by guard",
+        "its guard failed: no_secrets",
+        "invoke_agent general-purpose",
+        "Dropped fields: cwd",
+    ):
         if expected not in shown:
             session.error(f"The demo did not print {expected!r}:\n{shown}")
 

@@ -9,7 +9,7 @@ from collector import Collector
 from hookspan import _faults
 from hookspan.testing import Sandbox, ScriptedModel
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "command_hooks")
 from support import Stage  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)

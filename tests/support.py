@@ -179,7 +179,7 @@ class Stage(Traces):
             return await ask(client)
 
     def transcripts(self):
-        return "".join(file.read_text() for file in self.box.home.rglob("*.jsonl"))
+        return "".join(file.read_text() for file in self.box.home.glob(".claude/projects/**/*.jsonl"))
 
     def assert_chats_match_what_was_served(self):
         names = "input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens"

@@ -101,6 +101,14 @@ class TurnIdentified:
 
 
 @_fact
+class TurnConfigured:
+    """What the turn runs with. Each of `dead_matchers` is an event and a pattern."""
+
+    id: str
+    dead_matchers: Sequence[str] = ()
+
+
+@_fact
 class PromptJoined:
     """The agent folded one more prompt into the turn `id`."""
 
@@ -210,21 +218,23 @@ class ToolEnded:
     result: object = None
     failure: Failure | None = None
     denied_by: str | None = None
+    allowed_by: str | None = None  # "hook" and "user" stand for a callback, if one allowed it.
 
 
 @_fact
 class HookStarted:
-    """A guard is a hook whose answer can stop the call `call_id`. The agent does not wait for an `optional` one."""
+    """A guard's answer can stop the call `call_id`, or a prompt. The agent does not wait for an `optional` hook."""
 
     id: str
     at: int
     owner: str | None
     event: str
     callback: str
-    payload: Mapping[str, Any]
+    payload: Mapping[str, Any] | None  # None for a command hook, whose input we never see.
     call_id: str | None = None
     guard: bool = False
     optional: bool = False
+    matcher: str | None = None
 
 
 @_fact
@@ -236,6 +246,7 @@ class HookEnded:
     decision: str | None = None
     reason: object = None
     failure: Failure | None = None
+    stops_turn: bool = False
 
 
 @_fact
@@ -255,6 +266,7 @@ class PermissionAnswered:
     decision: str | None = None
     reason: str | None = None
     failure: Failure | None = None
+    stops_turn: bool = False
 
 
 @_fact
@@ -269,6 +281,7 @@ class Closed:
 Event = (
     TurnStarted
     | TurnIdentified
+    | TurnConfigured
     | PromptJoined
     | TurnEnded
     | SubagentStarted

@@ -13,16 +13,26 @@ _SUBAGENTS = ("Agent", "Task", "subagent", "spawn_agent")
 _QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "ask_user", "question", "request_user_input")
 _READERS = ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch", "view", "list", "view_image", "web_fetch")
 # These change nothing but the agent's own state.
-_BOOKKEEPING = (
+_CLAUDE_BOOKKEEPING = (
     *("LSP", "Skill", "TodoWrite", "SendMessage", "StructuredOutput", "EnterPlanMode", "EnterWorktree", "ExitWorktree"),
     *("TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput", "TaskStop"),
+)
+_BOOKKEEPING = (
+    *_CLAUDE_BOOKKEEPING,
     *("wait_agent", "send_input", "close_agent", "update_plan", "report_intent", "read_agent", "list_agents"),
 )
 _ECHOES = (*_FILE_WRITERS, "TodoWrite", "WebSearch", "AskUserQuestion", "ExitPlanMode", "TaskCreate", "SendMessage")
 # An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
 _ALIASES = ((*_SHELLS, "write_stdin", "read_bash"), ("Write", "create"), ("Read", "view"), _SUBAGENTS)
 
-KNOWN = (*_SHELLS, *_FILE_WRITERS, *_SUBAGENTS, *_QUESTIONS, *_READERS, *_BOOKKEEPING)
+# Claude Code's own, of any version or mode.
+CLAUDE_TOOLS = (
+    *("Bash", "PowerShell", "Read", "Write", "Edit", "MultiEdit", "NotebookEdit", "Glob", "Grep", "Agent", "Task"),
+    *("WebFetch", "WebSearch", "ToolSearch", "AskUserQuestion", "ExitPlanMode", "Monitor", "Workflow", "ListAgents"),
+    *("CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "ReportFindings", "PushNotification", "RemoteTrigger"),
+    *("ListMcpResourcesTool", "ReadMcpResourceTool", "TeamCreate", "TeamDelete", *_CLAUDE_BOOKKEEPING),
+)
+KNOWN = (*CLAUDE_TOOLS, *_SHELLS, *_FILE_WRITERS, *_SUBAGENTS, *_QUESTIONS, *_READERS, *_BOOKKEEPING)
 # A subagent is among these because its own calls are looked at one by one.
 WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
 # When a call that went on in the background ends, Claude Code prompts itself with a report that starts like this.

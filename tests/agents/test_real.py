@@ -12,6 +12,7 @@ import hookspan
 from agents.runners import only
 from agents.support import followers, home, named, outcomes, sessions, stored_spans, tokens, tree, wait_for
 from collector import attributes
+from command_hooks import add_command_hooks, check_command_hooks
 from files.repo import blame, by
 from hookspan.testing import HttpError, Reply, ToolCall
 from recorded import payloads
@@ -267,7 +268,8 @@ def test_a_turn_that_another_hook_sends_back_to_work_stays_one_trace(agent):
     agent.model.script |= {"go!": ["One.", agent.shell("true"), "Two."], "again!": [agent.shell("true"), "Two."]}
     agent.run("go!")
     spans = agent.spans()
-    assert tree(spans) == [f"invoke_agent {agent.agent}", "  chat", "  chat", "  execute_tool Bash", "  chat"]
+    lines = [line for line in tree(spans) if line != "  hook Stop mkdir"]
+    assert lines == [f"invoke_agent {agent.agent}", "  chat", "  chat", "  execute_tool Bash", "  chat"]
     (turn,) = named(spans, "invoke_agent")
     assert (turn.attributes["input.value"], turn.attributes["output.value"]) == ("go!", "Two.")
 
@@ -294,3 +296,17 @@ def test_a_killed_agents_turn_is_delivered_with_no_flush_by_hand(agent):
         os.killpg(process.pid, signal.SIGKILL)
     wait_for(lambda: outcomes(stored_spans()) == ["unknown"])
     wait_for(lambda: not followers())
+
+
+@only("claude")
+def test_other_command_hooks_get_spans_and_doctor_finds_the_broken_ones(agent):
+    agent.model.script["go!"] = add_command_hooks(agent.workspace)
+    found = json.loads(agent.hookspan("doctor", "--json", expect=1))["broken_guards"]
+    assert [problem.rpartition(": ")[2] for problem in found] == [
+        "./gone.sh is missing.",
+        "it matches no tool. Did you mean Bash?",
+    ]
+    agent.run("go!")
+    spans = agent.spans()
+    check_command_hooks(spans)
+    assert named(spans, "execute_tool")[0].attributes["hookspan.tool.allowed_by"] == "rule"

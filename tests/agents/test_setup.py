@@ -116,7 +116,8 @@ def test_stale_entries_are_noticed_and_repaired_in_place(settings):
     hooks = json.loads(settings.read_text())["hooks"]
     assert ("/old/" in json.dumps(hooks), "Gone" in hooks, len(hooks["Stop"])) == (False, False, 1)
     assert hooks["Stop"][0]["hooks"][1:] == THEIRS["hooks"]
-    assert (cli("doctor").exit_code, "no event yet" in cli("doctor").output) == (0, True)
+    (claude, *_) = json.loads(cli("doctor", "--json").stdout)["agents"]
+    assert (claude["hooks"], claude["advice"], "no event yet" in cli("doctor").output) == ("installed", None, True)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from hookspan.hooks.timeline import Timeline
 from hookspan.privacy import Gate
 from hookspan.sdk import requests, tap
 from hookspan.sdk.connection import Connection
+from hookspan.sdk.guards import GuardedTracker, Guarding
 from hookspan.sdk.prompts import QueuedPrompt
-from hookspan.tracker import Tracker
 from recorded.payloads import CASSETTES, template
 from support import Traces, counts
 
@@ -80,7 +80,7 @@ class Recording:
 
     def through_the_client(self, policy):
         traces, gate = Traces(), Gate(policy)
-        tracker = Tracker(traces.app, NoOpMeter("none"), gate, "claude", "anthropic")
+        tracker = GuardedTracker(Guarding(), traces.app, NoOpMeter("none"), gate, "claude", "anthropic")
         with mock.patch("time.time_ns", lambda: self._began):
             connection = Connection(tracker, gate, self._config, None)
         connection.prompts.add(QueuedPrompt("go!", self._began, None))

@@ -81,6 +81,7 @@ async def test_callbacks_get_readable_names_and_their_own_spans_nest(stage):
     assert stage.parent(stage.one("lookup")).name == "hook Stop limit"
 
 
+@pytest.mark.logs
 async def test_parallel_calls_each_keep_their_own_error(stage):
     asked = []
 
@@ -163,6 +164,7 @@ async def test_a_permission_hook_that_another_answer_overtook_has_not_failed(sta
     assert (tool["hookspan.tool.denied_by"], tool.get("hookspan.tool.failed_guards")) == ("refuse", None)
 
 
+@pytest.mark.logs
 async def test_a_guard_that_returns_none_has_failed_as_the_sdk_sees_it(stage):
     async def forgetful(payload, call_id, context):
         pass

@@ -5,7 +5,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
 import hookspan
 from hookspan.testing import Reply, ToolCall
-from support import Traces, ask, bash, counts, hooks
+from support import Traces, ask, audit, bash, counts, hooks
 
 pytestmark = pytest.mark.anyio
 
@@ -33,6 +33,23 @@ async def test_metrics_are_the_same_under_sampling_and_hold_no_ids(stage, sample
     (hook,) = points["hookspan.hook.duration"]
     assert tools.keys() == {"Bash", "_OTHER"}
     assert hook.sum < 1 <= tools["Bash"]
-    assert hook.attributes == {"hookspan.hook.event": "PostToolUse", "hookspan.hook.outcome": "ok"}
+    assert hook.attributes == {
+        "hookspan.hook.event": "PostToolUse",
+        "hookspan.hook.callback": "odd",
+        "hookspan.hook.outcome": "ok",
+    }
     labels = {name for series in points.values() for point in series for name in point.attributes}
     assert not {name for name in labels if name.endswith(".id") or name == "tenant"}
+
+
+@pytest.mark.logs
+async def test_failed_guards_are_counted_by_name(stage):
+    async def flat(payload, call_id, context):
+        return {"permissionDecision": "deny"}
+
+    reader = InMemoryMetricReader()
+    keywords = {"meter_provider": MeterProvider([reader])}
+    await stage.play(bash("true"), bash("true"), keywords=keywords, hooks=hooks(PreToolUse=[flat, audit]))
+    (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    ((point,),) = [metric.data.data_points for metric in scope.metrics if metric.name == "hookspan.guard.failures"]
+    assert (point.value, point.attributes["hookspan.hook.callback"]) == (2, "flat")

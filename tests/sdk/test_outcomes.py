@@ -123,6 +123,7 @@ async def test_every_span_of_a_turn_has_the_prompt_id_that_its_hooks_got(stage):
     }
 
 
+@pytest.mark.logs
 async def test_a_call_that_ran_and_failed_is_not_taken_for_a_refusal(stage):
     @tool("pay", "Pays.", {})
     async def pay(arguments):

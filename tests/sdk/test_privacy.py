@@ -75,6 +75,7 @@ async def test_the_bytes_that_leave_hold_no_path_and_no_secret(stage, tmp_path):
     ],
     ids=["default", "no content", "prompt and tool_input", "tool_response", "error", "last message", "private tool"],
 )
+@pytest.mark.logs
 async def test_a_switch_reaches_every_attribute_that_carries_the_data(stage, policy, gone):
     async def guard(payload, call_id, context):
         if call_id == "crashes":

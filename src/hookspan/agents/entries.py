@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from ..events import INTERRUPTED, Answer, Failure, Outcome, ToolRequest, Usage
+from ..events import INTERRUPTED, Answer, Failure, HookEnded, HookStarted, Outcome, ToolEnded, ToolRequest, Usage
 
 _PLAIN_ERRORS = ("tool_error", "exit_code", "timeout")
 
@@ -25,6 +25,7 @@ class PromptEntry:
     joins: bool = False  # It was handed to the model in the middle of a turn.
     is_command: bool = False  # A slash or `!` command, which the agent may answer with no model call.
     after: str | None = None  # The id of the response before it in the log.
+    permission_mode: str | None = None
     digest: str | None = None  # Only where a hook told of it.
 
 
@@ -63,6 +64,31 @@ class CallStart:
 
 
 @dataclass(slots=True)
+class HookRun:
+    """A run of someone else's command hook, which ended at `at`. `mistake` says, in our words, why it did not guard."""
+
+    at: int
+    event: str
+    name: str | None
+    call_id: str | None = None
+    duration: int = 0
+    decision: str | None = None
+    reason: str | None = None
+    stops_turn: bool = False
+    failure: Failure | None = None
+    mistake: str | None = None
+    matcher: str | None = None
+
+    def events(self, id_: str, owner: str | None, call: str | None) -> tuple[HookStarted, HookEnded]:
+        """`call` is the tracker's id of its call, if it has one."""
+        name = self.name or "command"
+        began = self.at - self.duration
+        started = HookStarted(id_, began, owner, self.event, name, None, call, guard=True, matcher=self.matcher)
+        ended = HookEnded(id_, self.at, "ok", None, self.decision, self.reason, self.failure, self.stops_turn)
+        return started, ended
+
+
+@dataclass(slots=True)
 class CallResult:
     """How a tool call ended. With `is_guess`, only the wording of `content` says that the tool did not run."""
 
@@ -75,6 +101,8 @@ class CallResult:
     is_guess: bool = False
     launched: str | None = None  # The id of the subagent or background command that it started.
     in_background: bool = False
+    allowed_by: str | None = None  # "hook", "user", "rule" or "mode", where the agent says.
+    refusal: HookRun | None = None  # Of a hook that blocked it.
     last_response: Block | None = None  # Of a subagent that the call waited for. It has no id.
 
     def given(self, ran: bool = False, refused: bool = False, interrupted: bool = False) -> CallResult:
@@ -92,9 +120,13 @@ class CallResult:
             return result._as("interrupted", "interrupted")
         return result
 
+    def as_event(self, id_: str, at: int) -> ToolEnded:
+        denied_by = self.denied_by or (self.refusal.name or "hook" if self.refusal else None)
+        return ToolEnded(id_, at, self.outcome, self.content, self.failure, denied_by, self.allowed_by)
+
     def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:
         failure = replace(self.failure or Failure(error_type), type=error_type)
-        return replace(self, outcome=outcome, failure=failure, denied_by=denied_by, is_guess=False)
+        return replace(self, outcome=outcome, failure=failure, denied_by=denied_by, is_guess=False, refusal=None)
 
 
 @dataclass(slots=True)
@@ -123,7 +155,7 @@ class SubagentNote:
     is_finished: bool = False
 
 
-Entry = PromptEntry | Block | CallRequest | CallStart | CallResult | Ending | Continuation | SubagentNote
+Entry = PromptEntry | Block | HookRun | CallRequest | CallStart | CallResult | Ending | Continuation | SubagentNote
 
 
 def exited(call_id: str, at: int, code: int, output: object) -> CallResult:
@@ -150,7 +182,11 @@ def without_text(entry: Entry) -> Entry:
         return replace(entry, parts=[*requests], failure=_without_message(entry.failure))
     if isinstance(entry, CallResult):
         last = entry.last_response and replace(entry.last_response, parts=[])
-        return replace(entry, content=None, failure=_without_message(entry.failure), last_response=last)
+        refusal = entry.refusal and replace(entry.refusal, reason=None)
+        failure = _without_message(entry.failure)
+        return replace(entry, content=None, failure=failure, last_response=last, refusal=refusal)
+    if isinstance(entry, HookRun):
+        return replace(entry, reason=None, failure=_without_message(entry.failure))
     if isinstance(entry, Ending) and entry.failure is not INTERRUPTED:
         return replace(entry, failure=_without_message(entry.failure))
     return entry

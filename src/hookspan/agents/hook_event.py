@@ -10,7 +10,16 @@ from ..tools import WAKE_PREFIX
 
 # The fields that hold what a person, a model or a tool said. They are named as the allowlist names them.
 CONTENT = ("prompt", "tool_input", "tool_response", "error", "last_assistant_message")
-_SAME_NAME = ("prompt_id", "agent_id", "agent_type", "tool_name", "model", "notification_type", "stop_hook_active")
+_SAME_NAME = (
+    "prompt_id",
+    "agent_id",
+    "agent_type",
+    "tool_name",
+    "model",
+    "permission_mode",
+    "notification_type",
+    "stop_hook_active",
+)
 
 
 class HookEvent(Fields):
@@ -30,6 +39,7 @@ class HookEvent(Fields):
     parent_agent_id: str | None = None
     stamp: str | None = None  # The agent's own time, where it gives no id. It tells a repeat from a new event.
     digest: str | None = None  # Of the prompt or the tool's input. It pairs events that have no id in common.
+    permission_mode: str | None = None
     notification_type: str | None = None
     stop_hook_active: bool = False
 

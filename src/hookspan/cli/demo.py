@@ -75,6 +75,10 @@ async def _run() -> dict[str, Any]:
                 }
         return {}
 
+    async def no_secrets(payload: Any, call_id: str | None, context: object) -> Any:
+        # The slip that the demo is to catch: this belongs inside `hookSpecificOutput`.
+        return {"permissionDecision": "deny"} if ".env" in payload["tool_input"]["command"] else {}
+
     async def audit(payload: Any, call_id: str | None, context: object) -> HookJSONOutput:
         received.update(payload)
         return {}
@@ -93,6 +97,7 @@ async def _run() -> dict[str, Any]:
         model.script[_PROMPT] = [
             Reply("First the build.", bash('echo "no Makefile in $PWD" >&2; exit 7'), delay=0.1),
             Reply(bash("rm -rf ./build"), bash("git push --force"), delay=0.1),
+            Reply(bash("touch .env"), delay=0.1),
             Reply(ToolCall("Write", {"file_path": note, "content": "The build has no Makefile.\n"}), delay=0.1),
             Reply(ToolCall("Agent", review), delay=0.1),
             Reply("The build is broken; see NOTES.md.", delay=0.1),
@@ -101,7 +106,10 @@ async def _run() -> dict[str, Any]:
             Reply(ToolCall("Read", {"file_path": note}), delay=0.1),
             Reply("It is right.", delay=0.1),
         ]
-        hooks = {"PreToolUse": [HookMatcher("Bash", [guard])], "PostToolUseFailure": [HookMatcher(hooks=[audit])]}
+        hooks = {
+            "PreToolUse": [HookMatcher("Bash", [guard, no_secrets])],
+            "PostToolUseFailure": [HookMatcher(hooks=[audit])],
+        }
         options = box.options(allowed_tools=["Bash", "Write", "Read", "Agent"], hooks=hooks)
         async with TracedClient(options, agent_name="demo") as client:
             await client.query(_PROMPT)

@@ -21,7 +21,7 @@ def doctor(as_json: AsJson = False) -> None:
     """Check that hooks are installed and can record, and that traces have somewhere to go. Exits 1 if not."""
     from ..hooks.backlog import Backlog
     from ..hooks.deliver import Sender
-    from ..hooks.probe import write_and_read_back
+    from ..hooks.probe import broken_guards, write_and_read_back
 
     folder = str(home())
     with explained():
@@ -37,17 +37,18 @@ def doctor(as_json: AsJson = False) -> None:
     problem = None if reply.verdict == "taken" else f"Spans cannot be sent: {reply.cause}."
     present = found()
     agents = [_check(folder, name, name in present, seen.get(name)) for name in NAMES]
+    guards = broken_guards(Path.cwd())
     has_hooks = any(agent["hooks"] == "installed" for agent in agents)
     log = Path(folder, "hooks.log")
     recent = log.exists() and time.time() - log.stat().st_mtime < 86_400
     last = log.read_text(errors="replace").strip().rpartition("\n")[2] if recent else None
     if as_json:
         destination = {"destination": sender.name, "answers": problem is None, "undelivered_spans": waiting}
-        print_json({"agents": agents, **destination, "last_problem": last})
+        print_json({"agents": agents, **destination, "last_problem": last, "broken_guards": guards})
     else:
         print_table(("Agent", "Hooks", "Trusted", "Firing"), map(_row, agents))
         answers = ", which answers" if settings.get("endpoint") else ""
-        lines = [agent["advice"] for agent in agents]
+        lines = [agent["advice"] for agent in agents] + guards
         lines += [None if has_hooks else "No agent has working hooks, so nothing is recorded."]
         lines += ["A test event was written and read back.", problem or f"Traces go to {sender.name}{answers}."]
         denied = settings.get("policy", {}).get("deny_fields", ())
@@ -56,7 +57,12 @@ def doctor(as_json: AsJson = False) -> None:
         ]
         lines += [waiting and f"{waiting} spans wait for `hookspan flush`.", last and f"Last problem in {log}: {last}"]
         print("\n".join(plain(line) for line in lines if line))
-    if problem or not has_hooks or any(agent["advice"] and agent["hooks"] != "not installed" for agent in agents):
+    if (
+        problem
+        or guards
+        or not has_hooks
+        or any(agent["advice"] and agent["hooks"] != "not installed" for agent in agents)
+    ):
         raise typer.Exit(1)
 
 

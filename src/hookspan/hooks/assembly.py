@@ -43,6 +43,7 @@ class Assembly:
         self._stops_are_final = stops_are_final
         self._is_continued = is_continued
         self._calls = Calls()
+        self._early_runs: list[log.HookRun] = []
 
     @property
     def last(self) -> Run | None:
@@ -82,7 +83,8 @@ class Assembly:
     def _begin(self, at: int) -> Run:
         if self.last:
             self.last.conclude()
-        self.runs.append(Run(at, self._agent_id, latest=at))
+        self.runs.append(Run(at, self._agent_id, latest=at, hook_runs=self._early_runs))
+        self._early_runs = []
         self.is_waiting = False
         return self.runs[-1]
 
@@ -133,10 +135,18 @@ class Assembly:
         if (call := self._calls.get(result.call_id)) and (run := self.last):
             call.logged = result
             call.launched = result.launched or call.launched
+            call.hook_runs += [result.refusal] if result.refusal else []
             if result.outcome == "denied" and result.at:
                 call.answer(result.at, "deny")
             if run.ended is None:
                 run.saw_life(result.at or 0)
+
+    def _hook_run(self, entry: log.HookRun) -> None:
+        owner = self._calls.get(entry.call_id) or self.last
+        if owner and not (isinstance(owner, Run) and owner.is_over):
+            owner.hook_runs.append(entry)
+        else:  # Such as one at SessionStart, which comes before the turn that it prepares.
+            self._early_runs.append(entry)
 
     def _ending(self, entry: log.Ending) -> None:
         if self.last:
@@ -248,12 +258,14 @@ def _add_prompt(run: Run, prompt: log.PromptEntry) -> None:
     if not run.prompts:
         run.origin = prompt.origin
         run.prompt_id = prompt.prompt_id
+    run.permission_mode = prompt.permission_mode or run.permission_mode
     run.prompts.append(prompt)
     run.saw_life(prompt.at)
 
 
 def _note_hook(run: Run, event: HookEvent) -> None:
     run.is_hooked = True
+    run.permission_mode = event.permission_mode or run.permission_mode
     run.traceparent = run.traceparent or event.traceparent
     run.name = run.name or event.agent_type
     run.parent_agent_id = run.parent_agent_id or event.parent_agent_id
@@ -269,6 +281,7 @@ _ON_ENTRY: dict[type, Callable[[Assembly, Any], None]] = {
     log.CallRequest: Assembly._call_request,
     log.CallStart: Assembly._call_start,
     log.CallResult: Assembly._call_result,
+    log.HookRun: Assembly._hook_run,
     log.Ending: Assembly._ending,
     log.Continuation: Assembly._continuation,
     log.SubagentNote: Assembly._subagent_note,

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
 from ..agents import hook_format
-from ..agents.claude.settings import managed_settings, read_json, settings_files
+from ..agents.claude import commands
+from ..agents.claude.matchers import Tools
+from ..agents.claude.settings import managed_settings, read_json, settings_files, settings_of
 from . import install, spool
 from .backlog import Backlog
 
@@ -55,3 +58,30 @@ def switched_off(agent: str, folder: Path) -> str | None:
         if is_off is not None:
             return f'"disableAllHooks" is set in {path}, so no hook runs.' if is_off is True else None
     return None
+
+
+def broken_guards(folder: Path) -> list[str]:
+    """What is wrong with the other command hooks that Claude Code would run in `folder`."""
+    problems = []
+    for hook in commands.configured(settings_of(hook_format("claude").home(), str(folder))):
+        about = f"The {hook.event} hook {commands.name_of(hook.command)} in {hook.source}"
+        if why := Tools().why_dead(hook.event, hook.matcher):
+            problems.append(f"{about} never fires with the matcher {hook.matcher!r}: {why}")
+        if why := _why_it_cannot_run(hook.command, folder):
+            problems.append(f"{about} cannot run: {why}.")
+    return problems
+
+
+def _why_it_cannot_run(command: str, folder: Path) -> str | None:
+    script, is_direct = commands.script_of(re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", ".", command))
+    script = os.path.expandvars(os.path.expanduser(script))
+    if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", command):  # Only a shell could tell.
+        return None
+    if is_direct and "/" not in script:
+        is_known = (
+            subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "-", script], capture_output=True).returncode == 0
+        )
+        return None if is_known else f"there is no program {script}"
+    if not (folder / script).exists():
+        return f"{script} is missing" if "/" in script or Path(script).suffix else None
+    return f"{script} is not executable" if is_direct and not os.access(folder / script, os.X_OK) else None

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from .._json import Json
-from ..agents.entries import Block, CallResult, PromptEntry
+from ..agents.entries import Block, CallResult, HookRun, PromptEntry
 from ..events import Answer, Failure, ToolRequest, Usage, text_in
 
 UNKNOWN = Failure("unknown", "The agent never reported how this ended.")
@@ -36,6 +36,7 @@ class Call:
     decision: str | None = None
     launched: str | None = None
     files: Json | None = None
+    hook_runs: list[HookRun] = field(default_factory=list)
 
     @property
     def ended(self) -> int | None:
@@ -124,6 +125,8 @@ class Run:
     is_hooked: bool = False
     responses: dict[str, Response] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
+    hook_runs: list[HookRun] = field(default_factory=list)  # Those that belong to no call.
+    permission_mode: str | None = None
     latest: int = 0  # Its last sign of life.
     ended: int | None = None
     is_over: bool = False

@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from .._json import MILLISECOND
-from ..agents.claude.settings import given_to_cli
+from ..agents.claude.commands import configured
+from ..agents.claude.settings import config_folder, given_to_cli, settings_of
 from ..privacy import Gate, Policy
 from . import track_files
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
@@ -36,7 +37,9 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     records = list(named.values())
     gate = gate_for(strictest(Policy(**settings.get("policy", {})), records), records, session.folder)
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
+    hooks = []
     if session.agent == "claude":
+        hooks = configured(settings_of(config_folder(os.environ), session.folder))
         gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
     timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
     timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.
@@ -47,7 +50,7 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     changed = track_files.end_leftovers(home, session, timeline, gate)
 
     bills = Bills(timeline, session.progress.billed)
-    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(session.progress.launches))
+    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(session.progress.launches), hooks)
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.
     for turn in timeline.turns:

@@ -12,7 +12,8 @@ subagent in the background reach a span:
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import NoOpMeter
@@ -25,6 +26,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from .. import _names as names
 from .. import events as ev
+from ..agents.claude.commands import CommandHook, name_the_rest
+from ..agents.claude.matchers import Tools
+from ..agents.entries import HookRun
 from ..export.local import stored
 from ..privacy import Gate
 from ..store.spans import StoredSpan
@@ -36,13 +40,25 @@ from .runs import Call, Response, Run
 class SpanMaker(IdGenerator, SpanProcessor):
     """`launches` has, for each piece of background work, the `traceparent` of the turn that began it. It grows.
 
-    `traces` gives the trace id of each call that was told.
+    `hooks` are the other command hooks in the agent's settings. `traces` gives the trace id of each call that was told.
     """
 
-    def __init__(self, agent: str, session: str, provider: str | None, gate: Gate, launches: dict[str, str]) -> None:
+    def __init__(
+        self,
+        agent: str,
+        session: str,
+        provider: str | None,
+        gate: Gate,
+        launches: dict[str, str],
+        hooks: Sequence[CommandHook] = (),
+    ) -> None:
         self.spans: list[StoredSpan] = []
         self.traces: dict[Call, str] = {}
         self._agent = agent
+        self._hooks = list(hooks)
+        self._dead = sorted(
+            {f"{hook.event} {hook.matcher or '*'}" for hook in hooks if Tools().why_dead(hook.event, hook.matcher)}
+        )
         self._session = session
         self.launches = launches
         self._key = ""
@@ -69,6 +85,7 @@ class SpanMaker(IdGenerator, SpanProcessor):
         caller = TraceContextTextMapPropagator().extract(carrier, Context())
         self._tell(ev.TurnStarted(turn.id, turn.started, self._session, first, turn.origin, caller))
         self._tell(ev.TurnIdentified(turn.id, None, turn.prompt_id))
+        self._tell(ev.TurnConfigured(turn.id, self._dead))
         ids = get_current_span(self._tracker.context_of(turn.id)).get_span_context()
         self._traceparent = f"00-{ids.trace_id:032x}-{ids.span_id:016x}-01"
         for text in filter(None, joined):
@@ -95,6 +112,7 @@ class SpanMaker(IdGenerator, SpanProcessor):
             self._tell(event)
         for number, call in enumerate(run.calls):
             self._add_call(call, f"{run.id}/{call.id}#{number}")
+        self._add_hook_runs(run.hook_runs, run, None, run.id)
         for subagent in run.subagents:
             if subagent.call is None:
                 self._start_subagent(subagent, run, None)
@@ -114,6 +132,7 @@ class SpanMaker(IdGenerator, SpanProcessor):
         for subagent in run.subagents:
             if subagent.call is call:
                 self._start_subagent(subagent, run, id_)
+        self._add_hook_runs(call.hook_runs, run, call, id_)
         if files := call.files:
             changes = [files[name] for name in ("paths", "added", "removed", "shared", "count")]
             self._tell(ev.FilesChanged(id_, *changes))
@@ -121,6 +140,12 @@ class SpanMaker(IdGenerator, SpanProcessor):
         self.traces[call] = self._traceparent.split("-")[1]
         if call.launched:
             self.launches[call.launched] = self._traceparent
+
+    def _add_hook_runs(self, hook_runs: list[HookRun], run: Run, call: Call | None, parent_id: str) -> None:
+        for number, hook_run in enumerate(hook_runs):
+            if name_the_rest(hook_run, call.name if call else None, self._hooks):
+                for event in hook_run.events(f"{parent_id}/hook#{number}", run.id, parent_id if call else None):
+                    self._tell(event)
 
     def _start_subagent(self, subagent: Run, parent: Run, call_id: str | None) -> None:
         prompt = subagent.prompts[0].text if subagent.prompts else None
@@ -135,7 +160,8 @@ def _tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     at = call.ended or run.ended or 0
     result = call.result
     if result and result.outcome != "unknown":
-        return ev.ToolEnded(id_, at, result.outcome, result.content, result.failure, result.denied_by)
+        allowed_by = result.allowed_by or ("user" if call.decision == "allow" else None)
+        return replace(result.as_event(id_, at), allowed_by=run.permission_mode if allowed_by == "mode" else allowed_by)
     if call.ended is None and run.failure and run.failure.type == "interrupted":
         return ev.ToolEnded(id_, at, "interrupted", failure=run.failure)
     return ev.ToolEnded(id_, at, "unknown", result.content if result else None, ev.NO_RESULT)

@@ -5,6 +5,7 @@
     connection          sends each frame to the turn or subagent that it belongs to
     requests            the same for the CLI's requests: a hook, a permission, an MCP call
     callbacks           runs the application's own callbacks, each inside its span
+    guards              matchers, command hooks, and who let a call run
     turns, prompts      a turn, and which prompts it took
     subagents           a subagent, and the call that launched it
     conversation        the model responses and tool calls of one turn or subagent

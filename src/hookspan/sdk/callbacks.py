@@ -11,23 +11,24 @@ import functools
 import os
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from opentelemetry import context as otel
 
 from .. import events as ev
-from .._faults import contained
+from .._faults import contained, warn_once
 from .._json import Json, mapping, string
-from ..agents.claude.answers import Verdict, verdict_of
-from ..agents.claude.frames import TOOL_EVENTS, mcp_call_id
+from ..agents.claude.answers import TOOL_EVENTS, verdict_of
+from ..agents.claude.frames import mcp_call_id
 from .connection import Connection
 
 T = TypeVar("T")
 Callback = Callable[..., Awaitable[Any]]
 
-_GUARD_EVENTS = ("PreToolUse", "PermissionRequest")
+_GUARD_EVENTS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
 _BEFORE_A_MODEL_CALL = ("UserPromptSubmit", "SubagentStart", "PostToolBatch")
 _CANCELLED = ev.Failure("cancelled", "The callback was cancelled: it timed out, or its turn was stopped.")
 
@@ -47,23 +48,49 @@ async def _run_in(context: otel.Context | None, function: Callable[..., Awaitabl
             otel.detach(token)
 
 
-def traced_hook(connection: Connection, event: str, callback: Callback) -> Callback:
-    name = name_of(callback)
+def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[dict[str, Any]]]:
+    """A copy of the SDK's table of hooks, with each callback wrapped."""
+    namesakes: dict[str, list[Callback]] = defaultdict(list)
 
-    async def hook(payload: Any, call_id: str | None, *rest: Any) -> Any:
+    def traced(event: str, matcher: str | None, callback: Callback) -> Callback:
+        # Guards from one factory, partials and objects of one class share a name. Later ones get a number.
+        name = name_of(callback)
+        if callback not in namesakes[name]:
+            namesakes[name].append(callback)
+        number = namesakes[name].index(callback) + 1
+        connection.tracker.guarding.matchers.append((event, matcher))
+        return _traced_hook(connection, _Hook(event, matcher, name if number == 1 else f"{name}#{number}"), callback)
+
+    return {
+        event: [
+            {**group, "hooks": [traced(event, group.get("matcher"), each) for each in group["hooks"]]}
+            for group in groups
+        ]
+        for event, groups in hooks.items()
+    }
+
+
+class _Hook(NamedTuple):
+    event: str
+    matcher: str | None
+    name: str
+
+
+def _traced_hook(connection: Connection, hook: _Hook, callback: Callback) -> Callback:
+    async def traced(payload: Any, call_id: str | None, *rest: Any) -> Any:
         id_ = connection.new_id("hook")
-        agent_id = string(mapping(payload).get("agent_id"))
-        call = call_id if event in TOOL_EVENTS else None
-        context = _hook_started(connection, id_, event, name, mapping(payload), call)
+        call = call_id if hook.event in TOOL_EVENTS else None
+        given = dict(mapping(payload))  # The callback may change its own.
+        context = _hook_started(connection, id_, hook, given, call)
         try:
             output = await _run_in(context, callback, payload, call_id, *rest)
         except BaseException as error:
-            _hook_failed(connection, id_, error)
+            _hook_failed(connection, id_, hook, error)
             raise
-        _hook_returned(connection, id_, event, output, call, agent_id)
+        _hook_returned(connection, id_, hook, given, output, call)
         return output
 
-    return hook
+    return traced
 
 
 def traced_permission(connection: Connection, callback: Callback) -> Callback:
@@ -93,31 +120,47 @@ def name_of(callback: object) -> str:
 
 @contained
 def _hook_started(
-    connection: Connection, id_: str, event: str, name: str, payload: Json, call_id: str | None
+    connection: Connection, id_: str, hook: _Hook, payload: Json, call_id: str | None
 ) -> otel.Context | None:
     owner = _owner(connection, string(payload.get("agent_id")))
-    guard = event in _GUARD_EVENTS
-    optional = event == "PermissionRequest"  # There, the first answer wins.
-    connection.tracker.handle(
-        ev.HookStarted(id_, time.time_ns(), owner, event, name, payload, call_id, guard, optional)
+    started = ev.HookStarted(
+        id_,
+        time.time_ns(),
+        owner,
+        hook.event,
+        hook.name,
+        payload,
+        call_id,
+        guard=hook.event in _GUARD_EVENTS,
+        optional=hook.event == "PermissionRequest",  # There, the first answer wins.
+        matcher=hook.matcher,
     )
+    connection.tracker.handle(started)
     return connection.tracker.context_of(id_)
 
 
 @contained
 def _hook_returned(
-    connection: Connection, id_: str, event: str, output: object, call_id: str | None, agent_id: str | None
+    connection: Connection, id_: str, hook: _Hook, payload: Json, output: object, call_id: str | None
 ) -> None:
     now = time.time_ns()
-    verdict = verdict_of(output) if isinstance(output, dict) and output else Verdict()
+    event = hook.event
+    verdict = verdict_of(event, output, payload)
     decision = verdict.decision
     failure = None
-    if not hasattr(output, "items"):  # The SDK answers the CLI with an error, as if the callback had raised.
-        failure = ev.Failure("invalid_output", f"A hook must return a dict, not {type(output).__name__}.")
-    connection.tracker.handle(ev.HookEnded(id_, now, "ok", output, decision, verdict.reason, failure))
-    if call_id and event in _GUARD_EVENTS and decision != "deny":
-        _rewrite(connection, call_id, verdict.updated_input)
-    conversation = connection.conversation_of(agent_id)
+    if verdict.mistake:
+        failure = ev.Failure("ignored_answer" if hasattr(output, "items") else "invalid_output", verdict.mistake)
+        warn_once(f"The {event} hook {hook.name} does not guard. {verdict.mistake}")
+    elif verdict.caution:
+        warn_once(f"Check the {event} hook {hook.name}. {verdict.caution}")
+    connection.tracker.handle(
+        ev.HookEnded(id_, now, "ok", output, decision, verdict.reason, failure, verdict.stops_turn)
+    )
+    if call_id and event in _GUARD_EVENTS:
+        connection.tracker.answered(call_id, "hook", decision)
+        if decision not in ("deny", "block"):
+            _rewrite(connection, call_id, verdict.updated_input)
+    conversation = connection.conversation_of(string(payload.get("agent_id")))
     if conversation and (event in _BEFORE_A_MODEL_CALL or (decision == "block" and event.endswith("Stop"))):
         conversation.became_ready(now)
     if connection.turn and event == "UserPromptSubmit" and decision in ("block", "stop"):
@@ -125,11 +168,12 @@ def _hook_returned(
 
 
 @contained
-def _hook_failed(connection: Connection, id_: str, error: BaseException) -> None:
-    now = time.time_ns()
-    connection.tracker.handle(
-        ev.HookEnded(id_, now, "raised" if isinstance(error, Exception) else "cancelled", failure=_failure(error))
-    )
+def _hook_failed(connection: Connection, id_: str, hook: _Hook, error: BaseException) -> None:
+    has_raised = isinstance(error, Exception)
+    ended = ev.HookEnded(id_, time.time_ns(), "raised" if has_raised else "cancelled", failure=_failure(error))
+    connection.tracker.handle(ended)
+    if has_raised and hook.event in _GUARD_EVENTS:
+        warn_once(f"The {hook.event} hook {hook.name} raised {type(error).__name__}, which refuses nothing.")
 
 
 @contained
@@ -147,7 +191,9 @@ def _permission_answered(connection: Connection, id_: str, call_id: str | None, 
     decision = string(getattr(answer, "behavior", None))
     reason = string(getattr(answer, "message", None))
     failure = None if decision else ev.Failure("invalid_output", f"Not a PermissionResult: {type(answer).__name__}.")
-    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), decision, reason, failure))
+    stops_turn = decision == "deny" and getattr(answer, "interrupt", False) is True
+    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), decision, reason, failure, stops_turn))
+    connection.tracker.answered(call_id, "user", decision)
     if call_id:
         _rewrite(connection, call_id, getattr(answer, "updated_input", None))
 

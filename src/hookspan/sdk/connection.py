@@ -15,6 +15,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,9 @@ from ..agents.claude.transcript import Transcript
 from ..agents.entries import Block, CallResult, Ending, PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT
-from ..tracker import Tracker
 from .billing import Billing
 from .conversation import Conversation, OpenCall
+from .guards import GuardedTracker
 from .prompts import PromptQueue, QueuedPrompt
 from .subagents import Subagent, Tasks
 from .transcripts import Resumed, Transcripts
@@ -41,7 +42,7 @@ _KILLED = (137, 143)  # What a command exits with when the CLI is shut down unde
 
 
 class Connection:
-    def __init__(self, tracker: Tracker, gate: Gate, config: Path, resumed: Resumed | None) -> None:
+    def __init__(self, tracker: GuardedTracker, gate: Gate, config: Path, resumed: Resumed | None) -> None:
         self._ids = itertools.count(1)
         self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
         self.tracker = tracker
@@ -61,7 +62,9 @@ class Connection:
     @property
     def is_waiting(self) -> bool:
         """Whether something has ended and its spans wait for a transcript."""
-        return bool(self._late) or any(subagent.ended_at is not None for subagent in self.tasks.subagents)
+        if self._late or self.tracker.is_holding:
+            return True
+        return any(subagent.ended_at is not None for subagent in self.tasks.subagents)
 
     def new_id(self, kind: str) -> str:
         return f"{kind}:{next(self._ids)}"
@@ -79,6 +82,8 @@ class Connection:
         """Reads the transcripts and reports what they complete."""
         self._read_at = now
         self._read_prompts()
+        self.tasks.read(now, give_up)
+        self._take_hook_runs(now)
         self.tasks.catch_up(now, give_up)
         for conversation in self._late:
             if conversation.transcript and conversation.transcript is not self.transcripts.main:
@@ -152,6 +157,17 @@ class Connection:
         if is_forking:
             self.start_subagent(self.begin_turn(at).conversation, None, at, launch)
 
+    def _take_hook_runs(self, now: int) -> None:
+        followed = {self.last_turn_id or "": self.transcripts.main}
+        followed |= {subagent.id: subagent.conversation.transcript for subagent in self.tasks.subagents}
+        for owner, transcript in followed.items():
+            while transcript and transcript.hook_runs:
+                if self.turn:
+                    self.turn.open()
+                self.tracker.add_run(transcript.hook_runs.pop(0), owner)
+        if self.tracker.is_holding:
+            self.tracker.catch_up(now, {owner: each.latest for owner, each in followed.items() if each})
+
     def _replay(self, conversation: Conversation) -> None:
         """The CLI works on while it is being closed, and no one reads its frames then. Its transcript has that work."""
         if conversation.transcript is None:
@@ -177,7 +193,11 @@ class Connection:
         self.gate.check_private_tools(frame.tools, frame.pending_servers)
         turn = self.begin_turn(_time(frame.at, now))
         self.follow(frame.session_id)
-        turn.initialised(frame.at, now)
+        self.tracker.guarding.initialised(frame)
+        turn.initialised(frame.at, now, ev.TurnConfigured(turn.id, self.tracker.guarding.dead_matchers))
+
+    def _mode_changed(self, frame: frames.ModeChanged, now: int) -> None:
+        self.tracker.guarding.permission_mode = frame.permission_mode
 
     def _compacting(self, frame: frames.Compacting, now: int) -> None:
         if self.prompts.waiting:
@@ -211,6 +231,8 @@ class Connection:
                 if call.untimed_response and not call.started:  # The transcript knows when it was requested.
                     self._read_prompts()
                 self.tasks.call_returned(result, now)
+                if result.refusal:
+                    self.tracker.add_run(replace(result.refusal, at=result.at or now), conversation.owner)
                 conversation.add_result(result, now)
         if frame.says_cut_off and self.turn:
             self.turn.conversation.broke_off(ev.CUT_OFF)
@@ -321,6 +343,7 @@ _HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
     frames.TurnResult: Connection._result,
     frames.StreamEnd: Connection._stream_end,
     frames.Init: Connection._init,
+    frames.ModeChanged: Connection._mode_changed,
     frames.Compacting: Connection._compacting,
     frames.ApiRetry: Connection._api_retry,
     frames.PermissionDenied: Connection._permission_denied,

@@ -108,7 +108,7 @@ class Calls:
                 self._last_serial_end = self.last_end
         call.ended_at = at
         call.result = ev.ToolResult(call.id, call.name, result.content, result.failure is not None)
-        self._emit(ev.ToolEnded(call.id, at, result.outcome, result.content, result.failure, result.denied_by))
+        self._emit(result.as_event(call.id, at))
 
     def abandon(self) -> None:
         """Gives each call that has no result its span. The tracker ends those with their owner."""

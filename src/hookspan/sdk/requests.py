@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from .. import tools
 from .._json import mapping
-from ..agents.claude.frames import TOOL_EVENTS, Launch, Request, launch_of
+from ..agents.claude.answers import TOOL_EVENTS
+from ..agents.claude.frames import Launch, Request, launch_of
 from .connection import Connection
 from .conversation import OpenCall
 

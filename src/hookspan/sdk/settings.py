@@ -16,13 +16,13 @@ from .. import __version__
 from .. import _names as names
 from .._faults import warn_once
 from .._json import Json, mapping, parse
-from ..agents.claude.settings import config_folder, given_in, given_to_cli, is_on, provider_of, read_json
+from ..agents.claude.settings import config_folder, given_in, given_to_cli, is_on, provider_of, read_json, settings_of
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
 from ..privacy.policy import Default, policy_from_environment
-from ..tracker import Tracker
 from ..tracker.caller import Value, checked
 from .connection import Connection
+from .guards import GuardedTracker, Guarding
 from .transcripts import Resumed
 
 
@@ -76,7 +76,9 @@ class Settings:
         _teach(gate, options, env, config)
         meter = metrics.get_meter(names.SCOPE, __version__, self.meter_provider)
         name = self.agent_name or "claude"
-        tracker = Tracker(tracer, meter, gate, name, provider_of(env), self.attributes, otel.get_current())
+        tracker = GuardedTracker(
+            _guarding(options, config), tracer, meter, gate, name, provider_of(env), self.attributes, otel.get_current()
+        )
         return Connection(tracker, gate, config, _resumed(options))
 
 
@@ -124,6 +126,16 @@ def _documents(options: object, project: str) -> Iterator[Json]:
             yield parse(source)
         elif isinstance(source, (str, os.PathLike)):
             yield read_json(os.path.join(project, source))
+
+
+def _guarding(options: object, config: Path) -> Guarding:
+    project = os.path.abspath(getattr(options, "cwd", None) or ".")
+    settings = settings_of(str(config), project, getattr(options, "setting_sources", None))
+    settings += [("settings", document) for document in _documents(options, project)]
+    agents = mapping(getattr(options, "agents", None)).values()
+    more_tools = [tool for agent in agents for tool in getattr(agent, "tools", None) or ()]
+    mode = getattr(options, "permission_mode", None)
+    return Guarding(settings, list(getattr(options, "allowed_tools", None) or ()), more_tools, permission_mode=mode)
 
 
 def _length_limit(tracer: trace.Tracer) -> int | None:

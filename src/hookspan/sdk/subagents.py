@@ -7,7 +7,7 @@ How the tokens of a subagent in the background reach a span:
 
 1. `task_started` names the launching call and the subagent's id. `Tasks.start_subagent` opens the subagent's span
    under that call, and its transcript. The call returns at once, and its turn may end; the subagent stays here.
-2. `Subagent.catch_up` reads the transcript: as frames arrive, and on a timer once the subagent has ended
+2. `Subagent.read` reads the transcript: as frames arrive, and on a timer once the subagent has ended
    (`Tap._retry`). Each response that is whole becomes a **chat span** under the subagent, with its final counts.
 3. `task_updated` or `task_notification` says that it has ended. Its span ends when the transcript has its last
    response, or two seconds later without. That span carries no tokens of its own.
@@ -68,8 +68,7 @@ class Subagent:
         self._handed_back = last_response
 
     def catch_up(self, now: int, give_up: bool) -> bool:
-        """Reports what the transcript has added. Returns whether the subagent is done with."""
-        self._read(now, give_up)
+        """Reports what has been read. Returns whether the subagent is done with."""
         has_ended = self.ended_at is not None
         if give_up or self.conversation.has_waited(now) or (has_ended and self._has_answered()):
             self._finish(now)
@@ -78,7 +77,7 @@ class Subagent:
             self.conversation.report()
         return False
 
-    def _read(self, now: int, give_up: bool) -> None:
+    def read(self, now: int, give_up: bool) -> None:
         conversation = self.conversation
         for entry in conversation.transcript.read() if conversation.transcript else ():
             if isinstance(entry, Block):
@@ -205,10 +204,13 @@ class Tasks:
             subagent.handed_back(result.last_response)
             self._end(subagent, min(now, result.at or now), result.failure, now)
 
-    def catch_up(self, now: int, give_up: bool) -> None:
+    def read(self, now: int, give_up: bool) -> None:
         for subagent in self.subagents:
             if subagent.agent_id:  # It may have begun before `init` named the session.
                 subagent.follow(subagent.agent_id, self._transcripts, None)
+            subagent.read(now, give_up)
+
+    def catch_up(self, now: int, give_up: bool) -> None:
         self.subagents = [subagent for subagent in self.subagents if not subagent.catch_up(now, give_up)]
 
     def _end(self, subagent: Subagent | None, at: int, failure: ev.Failure | None, now: int) -> None:

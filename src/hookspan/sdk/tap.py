@@ -41,13 +41,7 @@ class Tap:
         self._spawn = query.spawn_task
         self._closing_at: int | None = None
         self._retrying = False
-        hooks = {
-            event: [
-                {**matcher, "hooks": [callbacks.traced_hook(connection, event, hook) for hook in matcher["hooks"]]}
-                for matcher in matchers
-            ]
-            for event, matchers in query.hooks.items()
-        }
+        hooks = callbacks.traced_hooks(connection, query.hooks)
         self.tracking = _tracking(connection, settings.agent_name, options) if settings.track_files else None
         self._unwrap = self._wrap_transport(query.transport)
         query.hooks = hooks

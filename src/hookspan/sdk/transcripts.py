@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..agents.claude.transcript import Transcript, subagent_path
-from ..agents.entries import Block, Entry, PromptEntry
+from ..agents.entries import Block, Entry, HookRun, PromptEntry
 
 
 @dataclass(slots=True)
@@ -30,6 +30,7 @@ class FollowedTranscript(Transcript):
     def __init__(self, path: Path, since: int, brief: bool = False) -> None:
         super().__init__(path, since, brief)
         self.responses: dict[str, LoggedResponse] = {}
+        self.hook_runs: list[HookRun] = []  # Until someone takes them.
         self.latest = 0  # The time of the last response in the file.
 
     def read(self) -> list[Entry]:
@@ -37,6 +38,8 @@ class FollowedTranscript(Transcript):
         for entry in entries:
             if isinstance(entry, Block):
                 self._note(entry, entry.at or 0)
+            elif isinstance(entry, HookRun):
+                self.hook_runs.append(entry)
         return entries
 
     def forget_before(self, at: int) -> None:

@@ -72,6 +72,7 @@ class Turn:
         self._queue = queue
         self._read_prompts = read_prompts
         self._started: int | None = None
+        self._configured: ev.TurnConfigured | None = None
         self._submitted: str | None = None
         self._blocked: ev.Failure | None = None
         self._first: QueuedPrompt | None = None
@@ -97,7 +98,10 @@ class Turn:
         if self._started is not None and before != (self._session_id, self._prompt_id):
             self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
 
-    def initialised(self, at: int | None, now: int) -> None:
+    def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured) -> None:
+        self._configured = configured
+        if self._started is not None:
+            self._tracker.handle(configured)
         self.conversation.became_ready(at or 0)
         self.inits += 1
         if self.inits > 1:
@@ -138,6 +142,8 @@ class Turn:
             self._prompt_id = self._prompt_id or logged[0].prompt_id
         self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
         self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
+        if self._configured:
+            self._tracker.handle(self._configured)
         return self._started
 
     def absorb(self, before: int) -> list[str]:

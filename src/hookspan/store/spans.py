@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,6 +70,10 @@ class SpanStore:
 
     def check(self) -> None:
         self._database.check()
+
+    def rows(self, query: str, *values: object) -> Iterator[Any]:
+        with self._database.reading() as db:
+            yield from db.execute(query, values) if db else ()
 
     def turns(self, limit: int, session: str | None = None, failed: bool = False) -> list[tuple[StoredSpan, int]]:
         """The latest turns, each with the number of its spans that failed. `session` may be the start of an id."""

@@ -6,7 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _names as names
-from ..events import Answer, FilesChanged, HookEnded, ModelAnswered, Prompt, ToolEnded, ToolRequest, ToolResult, Usage
+from ..events import (
+    Answer,
+    FilesChanged,
+    HookEnded,
+    ModelAnswered,
+    Prompt,
+    ToolEnded,
+    ToolRequest,
+    ToolResult,
+    TurnConfigured,
+    Usage,
+)
 from ..privacy import Gate
 from .nodes import AgentNode, Attributes, HookNode, ToolNode
 
@@ -38,6 +49,10 @@ def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attr
     return attributes
 
 
+def of_configuration(gate: Gate, event: TurnConfigured) -> Attributes:
+    return {names.DEAD_MATCHERS: gate.labels(list(event.dead_matchers)) or None}
+
+
 def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attributes:
     """`launcher` is the tool that started the subagent which made this call."""
     if not gate.content:
@@ -59,7 +74,7 @@ def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
     return {
         names.TOOL_ARGUMENTS: gate.json(call.input) if arguments else None,
         names.TOOL_RESULT: gate.text(event.result) if result else None,
-        names.TOOL_FAILED_GUARDS: gate.labels(call.failed_guards) if call.failed_guards else None,
+        names.TOOL_FAILED_GUARDS: gate.labels(list(dict.fromkeys(call.failed_guards))) if call.failed_guards else None,
         names.EXIT_CODE: event.failure.exit_code if event.failure else None,
     }
 

@@ -26,6 +26,7 @@ class Metrics:
         self.hook = histogram("hookspan.hook.duration", "s", "Duration of a hook callback.", _SHORT_SECONDS)
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens of a model call.", _TOKENS)
         self.cost = meter.create_counter("hookspan.cost", "{USD}", "Cost of turns, as the agent reports it.")
+        self.failed_guards = meter.create_counter("hookspan.guard.failures", "{failure}", "Guards that did not guard.")
         self.unreviewed = meter.create_counter(
             names.UNREVIEWED_FIELDS, "{field}", "Hook fields that were dropped because no allowlist knows them."
         )

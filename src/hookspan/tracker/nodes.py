@@ -70,11 +70,13 @@ class AgentNode(Node):
     """A turn or a subagent."""
 
     prompts: list[str] = field(default_factory=list)
+    stopped_by: str | None = None
 
 
 @dataclass(slots=True, eq=False)
 class ToolNode(Node):
     input: object = None
+    allowed_by: dict[str, str] = field(default_factory=dict)  # The callback that did, as a "hook" or for the "user".
     denied_by: list[str] = field(default_factory=list)
     failed_guards: list[str] = field(default_factory=list)
     waiting_on: dict[str, str] = field(default_factory=dict)  # Callbacks, by their hook's id.
@@ -85,6 +87,7 @@ class HookNode(Node):
     event: str = ""
     callback: str = ""
     guard: bool = False
+    owner: str | None = None
     input: str | None = None
     unreviewed: list[str] = field(default_factory=list)
 
@@ -92,7 +95,12 @@ class HookNode(Node):
 @dataclass(slots=True, eq=False)
 class PermissionNode(Node):
     callback: str | None = None
+    owner: str | None = None
 
 
 def known(attributes: Attributes) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
+
+
+def title(*words: str | None) -> str:
+    return " ".join(filter(None, words))

@@ -19,19 +19,19 @@ from .. import _names as names
 from .. import events as ev
 from .. import tools
 from .._faults import contained
-from .._json import string
 from ..privacy import Gate, gated
 from . import content
 from .caller import Value, attributes_of
+from .guards import Guards
 from .metrics import Labels, Metrics
-from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known
+from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known, title
 from .tree import Tree
 
-_STOPS_A_CALL = ("deny", "block")
 _QUOTES_THE_CALL = ("denied", "invalid_input")
 # A fault in building an attribute must not keep its span from ending.
-_of_agent, _of_chat = contained(content.of_agent), contained(content.of_chat)
-_of_call, _of_hook = contained(content.of_call), contained(content.of_hook)
+_of_agent = contained(content.of_agent)
+_of_chat = contained(content.of_chat)
+_of_call = contained(content.of_call)
 
 
 class Tracker:
@@ -55,11 +55,32 @@ class Tracker:
         self._attributes = attributes or {}
         self._root = root or Context()
         self._closed = False
+        self._guards = guards = Guards(self._tree, gate, self._metrics, self._place)
+        self._transitions: dict[type, Callable[[Any], None]] = {
+            ev.TurnStarted: self._turn_started,
+            ev.TurnIdentified: self._turn_identified,
+            ev.TurnConfigured: self._turn_configured,
+            ev.PromptJoined: self._prompt_joined,
+            ev.TurnEnded: self._turn_ended,
+            ev.SubagentStarted: self._subagent_started,
+            ev.SubagentEnded: self._subagent_ended,
+            ev.ModelAnswered: self._model_answered,
+            ev.ModelRetried: self._model_retried,
+            ev.ToolStarted: self._tool_started,
+            ev.ToolInputChanged: self._tool_input_changed,
+            ev.FilesChanged: self._files_changed,
+            ev.ToolEnded: self._tool_ended,
+            ev.HookStarted: guards.hook_started,
+            ev.HookEnded: guards.hook_ended,
+            ev.PermissionAsked: guards.permission_asked,
+            ev.PermissionAnswered: guards.permission_answered,
+            ev.Closed: self._close,
+        }
 
     @contained
     def handle(self, event: ev.Event) -> None:
         if not self._closed:
-            _TRANSITIONS[type(event)](self, event)
+            self._transitions[type(event)](event)
 
     def context_of(self, id_: str | None) -> Context | None:
         """The caller's context, with the span of `id_` as its current span."""
@@ -81,6 +102,10 @@ class Tracker:
             ids = known({**self._session(turn.scope.caller, event.session_id), **prompt_id})
             turn.scope.attributes.update(ids)
             turn.set(ids)
+
+    def _turn_configured(self, event: ev.TurnConfigured) -> None:
+        if (turn := self._tree.running(event.id, AgentNode)) and turn.recording:
+            turn.set(content.of_configuration(self._gate, event))
 
     def _prompt_joined(self, event: ev.PromptJoined) -> None:
         if turn := self._tree.running(event.id, AgentNode):
@@ -121,7 +146,7 @@ class Tracker:
         about = {names.OPERATION: "chat", names.PROVIDER: self._provider, names.REQUEST_MODEL: asked}
         about = known({**about, names.RESPONSE_MODEL: model})
         chat = Node(id_, event.started, scope, owner)
-        self._tree.start(chat, _title("chat", asked), about, SpanKind.CLIENT)
+        self._tree.start(chat, title("chat", asked), about, SpanKind.CLIENT)
         attributes = None
         if chat.recording:
             attributes = {
@@ -160,7 +185,7 @@ class Tracker:
             names.TOOL_TIMING: _timing(event.inferred),
         }
         call = ToolNode(event.id, event.at, scope, owner, event.name, input=event.input)
-        self._tree.start(call, _title("execute_tool", name), attributes)
+        self._tree.start(call, title("execute_tool", name), attributes)
 
     def _tool_input_changed(self, event: ev.ToolInputChanged) -> None:
         if call := self._tree.running(event.id, ToolNode):
@@ -175,86 +200,21 @@ class Tracker:
         if call is None:
             return
         outcome, failure = event.outcome, event.failure
-        if outcome in ("error", "unknown") and call.denied_by:  # Older agents report a denial as any other error.
+        has_run = failure is not None and failure.exit_code is not None
+        if outcome != "ok" and call.denied_by and not has_run:  # It may be reported as an error, or an interrupt.
             outcome, failure = "denied", ev.Failure("denied", failure.message if failure else None)
         failure = None if outcome == "ok" else failure or ev.Failure(outcome)
         if failure and failure.type in _QUOTES_THE_CALL and not (call.denied_by or self._gate.allows("tool_input")):
             failure = ev.Failure(failure.type)
-        # The agent has given up on these, though their callbacks may not have been cancelled yet.
-        call.failed_guards += call.waiting_on.values()
+        decided = self._guards.call_ended(call, event, outcome)
         attributes = None
         if call.recording:
-            attributes = {names.TOOL_OUTCOME: outcome, **(_of_call(self._gate, call, event) or {})}
-            if outcome == "denied":
-                blamed = call.denied_by or ([event.denied_by] if event.denied_by else call.failed_guards)
-                attributes[names.TOOL_DENIED_BY] = self._gate.label(", ".join(blamed))
+            attributes = {names.TOOL_OUTCOME: outcome, **decided, **(_of_call(self._gate, call, event) or {})}
         call.input = None
         seconds = self._tree.end(call, event.at, attributes, failure)
         # A model can make up any number of tool names.
         name = "_OTHER" if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
         self._metrics.tool.record(seconds, _labels(call, failure, {names.TOOL_NAME: name}))
-
-    def _hook_started(self, event: ev.HookStarted) -> None:
-        if self._tree.has_seen(event.id):
-            return
-        gate = self._gate
-        parent, scope = self._place(event.call_id, event.owner)
-        tool = string(event.payload.get("tool_name")) or (parent.tool if parent else None)
-        name = gate.label(event.event) or ""
-        callback = gate.label(event.callback) or ""
-        hook = HookNode(event.id, event.at, scope, parent, tool, event=name, callback=callback, guard=event.guard)
-        hook.unreviewed = gate.unreviewed(event.payload)
-        self._tree.start(hook, _title("hook", name, callback), {names.HOOK_EVENT: name, names.HOOK_CALLBACK: callback})
-        if event.guard and not event.optional and isinstance(parent, ToolNode):
-            parent.waiting_on[hook.id] = callback
-        if hook.recording:  # Now, because the callback may change its input.
-            hook.input = gate.hook_json(gate.hook_input(event.payload, tool))
-
-    def _hook_ended(self, event: ev.HookEnded) -> None:
-        hook = self._tree.running(event.id, HookNode)
-        if hook is None:
-            return
-        if hook.guard and isinstance(call := hook.parent, ToolNode):
-            call.waiting_on.pop(hook.id, None)
-            if event.failure or event.outcome != "ok":
-                call.failed_guards.append(hook.callback)
-            elif event.decision in _STOPS_A_CALL:
-                call.denied_by.append(hook.callback)
-        if isinstance(event.output, dict) and event.output:
-            hook.unreviewed += self._gate.unreviewed(event.output, output=True)
-        attributes = None
-        if hook.recording:
-            attributes = {
-                names.HOOK_OUTCOME: event.outcome,
-                names.HOOK_DECISION: self._gate.label(event.decision, "decision"),
-                names.ALLOWLIST_VERSION: self._gate.policy.version,
-                names.SPAN_KIND: "GUARDRAIL" if event.decision else "CHAIN",
-                names.INPUT_VALUE: hook.input,
-                names.INPUT_TYPE: content.JSON,
-                **(_of_hook(self._gate, hook, event) or {}),
-            }
-        hook.input = None
-        seconds = self._tree.end(hook, event.at, attributes, event.failure)
-        self._metrics.hook.record(seconds, {names.HOOK_EVENT: hook.event, names.HOOK_OUTCOME: event.outcome})
-        if hook.unreviewed:
-            self._metrics.unreviewed.add(len(hook.unreviewed), {names.HOOK_EVENT: hook.event})
-
-    def _permission_asked(self, event: ev.PermissionAsked) -> None:
-        if not self._tree.has_seen(event.id):
-            parent, scope = self._place(event.call_id, event.owner)
-            node = PermissionNode(event.id, event.at, scope, parent, event.tool, callback=event.callback)
-            name = _title("permission", self._gate.label(event.tool, "tool_name"))
-            self._tree.start(node, name, {names.SPAN_KIND: "GUARDRAIL"})
-
-    def _permission_answered(self, event: ev.PermissionAnswered) -> None:
-        node = self._tree.running(event.id, PermissionNode)
-        if node is None:
-            return
-        if isinstance(call := node.parent, ToolNode) and node.callback and event.decision == "deny":
-            call.denied_by.append(node.callback)
-        reason = content.reason(self._gate, event.reason, node.tool) if node.recording else None
-        attributes = {names.PERMISSION_DECISION: event.decision, names.PERMISSION_REASON: reason}
-        self._tree.end(node, event.at, attributes, event.failure)
 
     def _close(self, event: ev.Closed) -> None:
         for node in reversed(list(self._tree.open.values())):  # Children first.
@@ -271,7 +231,7 @@ class Tracker:
         self._gate.scrubber.seen.forget()
 
     def _start_agent(self, agent: AgentNode, attributes: Mapping[str, Any]) -> None:
-        name = _title("invoke_agent", agent.scope.attributes.get(names.AGENT_NAME))
+        name = title("invoke_agent", agent.scope.attributes.get(names.AGENT_NAME))
         self._tree.start(agent, name, {names.OPERATION: "invoke_agent", names.PROVIDER: self._provider, **attributes})
 
     def _end_agent(
@@ -284,6 +244,7 @@ class Tracker:
             self.handle(replace(left, id=call.id))
         if agent.recording:
             attributes = {**attributes, **(_of_agent(self._gate, agent, answer, failure is not None) or {})}
+        attributes = {**attributes, names.TURN_STOPPED_BY: self._gate.label(agent.stopped_by)}
         agent.prompts = []
         seconds = self._tree.end(agent, at, attributes, failure)
         self._metrics.agent.record(seconds, _labels(agent, failure))
@@ -311,10 +272,6 @@ class Tracker:
         )
 
 
-def _title(*words: str | None) -> str:
-    return " ".join(filter(None, words))
-
-
 def _timing(inferred: bool) -> str:
     return "inferred" if inferred else "observed"
 
@@ -325,24 +282,3 @@ def _labels(node: Node, failure: ev.Failure | None, more: Mapping[str, Any] | No
     if failure:
         labels[names.ERROR_TYPE] = failure.type
     return known(labels) if None in labels.values() else labels
-
-
-_TRANSITIONS: dict[type, Callable[[Tracker, Any], None]] = {
-    ev.TurnStarted: Tracker._turn_started,
-    ev.TurnIdentified: Tracker._turn_identified,
-    ev.PromptJoined: Tracker._prompt_joined,
-    ev.TurnEnded: Tracker._turn_ended,
-    ev.SubagentStarted: Tracker._subagent_started,
-    ev.SubagentEnded: Tracker._subagent_ended,
-    ev.ModelAnswered: Tracker._model_answered,
-    ev.ModelRetried: Tracker._model_retried,
-    ev.ToolStarted: Tracker._tool_started,
-    ev.ToolInputChanged: Tracker._tool_input_changed,
-    ev.FilesChanged: Tracker._files_changed,
-    ev.ToolEnded: Tracker._tool_ended,
-    ev.HookStarted: Tracker._hook_started,
-    ev.HookEnded: Tracker._hook_ended,
-    ev.PermissionAsked: Tracker._permission_asked,
-    ev.PermissionAnswered: Tracker._permission_answered,
-    ev.Closed: Tracker._close,
-}

@@ -1,26 +1,243 @@
-"""What a hook's answer says."""
+"""What a hook's answer does, and whether that is what its author meant.
+
+The CLI checks an answer against a schema, and is silent about the result. A key that it does not know is dropped. A
+known key with a wrong value, even None, makes it throw the whole answer away. And each event acts on only some of what
+passes. In all three cases the agent goes on as if the hook had agreed.
+
+So an answer is read twice: strictly, as the CLI reads it (`_effect`), and loosely, for anything that looks like an
+attempt to refuse or to rewrite (`_intent`). An intent with no effect is a mistake. `tests/sdk/test_guards.py` holds
+these rules to each pinned binary.
+"""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from ... import tools
 from ..._json import Json, mapping, string
+
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
+_CAN_BLOCK = (
+    *("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "UserPromptSubmit", "UserPromptExpansion"),
+    *("Stop", "SubagentStop", "PreCompact", "ConfigChange", "PreModelSwitch", "Elicitation", "ElicitationResult"),
+    *("TaskCreated", "TaskCompleted", "TeammateIdle"),
+)
+_ONLY_TELL = (
+    *("Notification", "SubagentStart", "SessionStart", "SessionEnd", "Setup", "StopFailure", "PostCompact"),
+    *("PermissionDenied", "MessageDisplay", "PostModelSwitch", "InstructionsLoaded", "CwdChanged", "FileChanged"),
+    *("DirectoryAdded", "WorktreeCreate", "WorktreeRemove"),
+)
+EVENTS = (*_CAN_BLOCK, *_ONLY_TELL, "PermissionRequest")
+_CANNOT_STOP = ("PostToolUseFailure", "PermissionRequest", "Notification", "SubagentStart", "SessionEnd", "StopFailure")
+
+# A type, or the words that are allowed.
+_Schema = Mapping[str, type | tuple[str, ...]]
+_TOP: _Schema = {
+    **dict.fromkeys(["continue", "suppressOutput"], bool),
+    **dict.fromkeys(["stopReason", "systemMessage", "reason"], str),
+    "decision": ("approve", "block"),
+    "hookSpecificOutput": dict,
+}
+_SPECIFIC: dict[str, _Schema] = {
+    "PreToolUse": {
+        "permissionDecision": ("allow", "deny", "ask", "defer"),
+        "permissionDecisionReason": str,
+        "updatedInput": dict,
+        "additionalContext": str,
+    },
+    "PreModelSwitch": {"permissionDecision": ("allow", "deny", "ask"), "permissionDecisionReason": str},
+    "PermissionRequest": {"decision": dict},
+}
+_PERMISSION: _Schema = {"behavior": ("allow", "deny"), "message": str, "interrupt": bool, "updatedInput": dict}
+_KINDS = {bool: "true or false", str: "a string", dict: "a dict"}
+
+_REFUSALS = ("deny", "denied", "block", "reject", "refuse", "forbid", "disallow", "prevent", "abort", "cancel", "stop")
+_DECISION_KEYS = (
+    "permissiondecision",
+    "decision",
+    "behavior",
+    "behaviour",
+    "permission",
+    "action",
+    "verdict",
+    "result",
+)
+_CONSENT_KEYS = ("allow", "allowed", "approve", "approved", "permit", "permitted", "proceed", "ok")
+_REWRITE_KEYS = ("updatedinput", "modifiedinput", "updatedtoolinput", "updatedtooloutput", "updatedmcptooloutput")
+
+_PRE = '{"hookSpecificOutput": {"hookEventName": "PreToolUse", %s}}'
+_FORMS = {
+    ("PreToolUse", "refuse"): _PRE % '"permissionDecision": "deny", "permissionDecisionReason": "..."',
+    ("PreToolUse", "ask"): _PRE % '"permissionDecision": "ask"',
+    ("PreToolUse", "rewrite"): _PRE % '"updatedInput": {...}',
+    ("PermissionRequest", "refuse"): (
+        '{"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "deny"}}}'
+    ),
+    ("PostToolUse", "rewrite"): (
+        '{"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": <shaped as tool_response is>}}'
+    ),
+}
 
 
 @dataclass(slots=True)
 class Verdict:
+    """What the CLI does with an answer. `mistake` says why that is not what was meant, and what works.
+
+    A `caution` is about an answer that works, though perhaps not as its author thinks.
+    """
+
     decision: str | None = None
     reason: object = None
     updated_input: object = None
+    rewrites_output: bool = False
+    stops_turn: bool = False
+    mistake: str | None = None
+    caution: str | None = None
 
 
-def verdict_of(answer: Json) -> Verdict:
-    """From any of the ways to give one."""
-    if answer.get("continue_", answer.get("continue")) is False:
-        return Verdict("stop", answer.get("stopReason"))
+def verdict_of(event: str, answer: object, payload: Json) -> Verdict:
+    if not hasattr(answer, "items"):
+        return Verdict(mistake=f"A hook must return a dict, not {type(answer).__name__}. Return {{}} to do nothing.")
+    if not answer:
+        return Verdict()
+    given: Any = answer
+    sent = {{"continue_": "continue", "async_": "async"}.get(name, name): value for name, value in given.items()}
+    try:
+        sent = json.loads(json.dumps(sent, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        return Verdict(mistake=f"The answer cannot be sent: {error}. It must be plain JSON data.")
+    fault = _schema_fault(sent)
+    verdict = Verdict() if fault else _effect(event, sent, payload)
+    intent = _intent(sent)
+    if event in EVENTS and intent and not _is_met(intent, verdict):
+        verdict.mistake = f"The answer has no effect: {fault or _why(event, intent, sent)}. {_advice(event, intent)}"
+    return verdict
+
+
+def _schema_fault(answer: Json) -> str | None:
+    """Why the CLI throws all of the answer away, if it does."""
+    if answer.get("async") is True:
+        return "an answer with async is not waited for"
     specific = mapping(answer.get("hookSpecificOutput"))
-    if permission := mapping(specific.get("decision")):
-        return Verdict(string(permission.get("behavior")), permission.get("message"), permission.get("updatedInput"))
-    decision = string(specific.get("permissionDecision")) or string(answer.get("decision"))
-    reason = specific.get("permissionDecisionReason") or answer.get("reason")
-    return Verdict(decision, reason, specific.get("updatedInput"))
+    event = specific.get("hookEventName")
+    if fault := _wrong_value(answer, _TOP):
+        return fault
+    if "hookSpecificOutput" in answer and event not in EVENTS:
+        return "hookSpecificOutput needs the event's name in hookEventName"
+    if event == "PermissionRequest" and "behavior" not in mapping(specific.get("decision")):
+        return 'its decision must be a dict with a "behavior"'
+    fault = _wrong_value(specific, _SPECIFIC.get(str(event), {"additionalContext": str}))
+    return fault or (_wrong_value(specific["decision"], _PERMISSION) if event == "PermissionRequest" else None)
+
+
+def _wrong_value(fields: Json, schema: _Schema) -> str | None:
+    for name, wanted in schema.items():
+        if name in fields and not (
+            fields[name] in wanted if isinstance(wanted, tuple) else type(fields[name]) is wanted
+        ):
+            allowed = " or ".join(f'"{word}"' for word in wanted) if isinstance(wanted, tuple) else _KINDS[wanted]
+            return f"{name} must be {allowed}, or left out"
+    return None
+
+
+def _effect(event: str, answer: Json, payload: Json) -> Verdict:
+    specific = mapping(answer.get("hookSpecificOutput"))
+    verdict = Verdict()
+    if specific and specific["hookEventName"] != event:
+        if event == "PreToolUse":
+            verdict.decision = "deny"
+            verdict.caution = "Its hookEventName is another event's, which makes the call fail whatever it says."
+        return verdict
+    if event == "PermissionRequest":
+        permission = mapping(specific.get("decision"))
+        verdict = Verdict(permission.get("behavior"), permission.get("message"), permission.get("updatedInput"))
+        verdict.stops_turn = verdict.decision == "deny" and permission.get("interrupt") is True
+    elif event in ("PreToolUse", "PreModelSwitch"):
+        verdict.decision = specific.get("permissionDecision") or answer.get("decision")
+        verdict.reason = specific.get("permissionDecisionReason") or answer.get("reason")
+        verdict.updated_input = specific.get("updatedInput")
+    elif event.startswith("Elicitation") and specific.get("action") in ("decline", "cancel"):
+        verdict.decision = "deny"
+    if answer.get("decision") == "block" and event in _CAN_BLOCK and verdict.decision != "deny":
+        verdict.decision = "block"
+        verdict.reason = answer.get("reason")
+        verdict.stops_turn = event in ("UserPromptSubmit", "PostToolBatch")
+    if answer.get("continue") is False and event not in _CANNOT_STOP:
+        verdict.stops_turn = True
+        if verdict.decision not in ("deny", "block") or event != "PreToolUse":
+            verdict.decision = "stop"
+            verdict.reason = answer.get("stopReason")
+        if event == "PreToolUse" and verdict.decision == "stop":
+            verdict.caution = f"It stops the turn only after this call has run. {_advice(event, 'refuse')}"
+    verdict.rewrites_output = event == "PostToolUse" and _rewrites_output(specific, payload)
+    return verdict
+
+
+def _rewrites_output(specific: Json, payload: Json) -> bool:
+    """A built-in tool's new output must have the shape of its own. A payload that we never saw proves nothing."""
+    if not payload or tools.is_mcp(string(payload.get("tool_name")) or ""):
+        return "updatedToolOutput" in specific or "updatedMCPToolOutput" in specific
+    return "updatedToolOutput" in specific and type(specific["updatedToolOutput"]) is type(payload.get("tool_response"))
+
+
+def _intent(answer: Json) -> str | None:
+    """One of "refuse", "stop", "ask" and "rewrite". To allow, to observe and to add context need no check."""
+    fields = dict(_fields(answer, depth=0))
+    for name, value in _fields(answer, depth=0):
+        word = value.strip().lower() if isinstance(value, str) else ""
+        is_no = value is False or (type(value) is int and value == 0) or word in ("false", "no")
+        if name in _DECISION_KEYS and (word.startswith(_REFUSALS) or is_no):
+            return "refuse"
+        if (name in _CONSENT_KEYS and is_no) or (name.startswith(_REFUSALS) and value is True):
+            return "refuse"
+        if name == "continue" and is_no:
+            return "stop"
+        if name in _DECISION_KEYS and word in ("ask", "defer", "confirm"):
+            return "ask"
+    if "permissiondecisionreason" in fields and not any(name in fields for name in _DECISION_KEYS):
+        return "refuse"
+    return "rewrite" if any(fields.get(name) is not None for name in _REWRITE_KEYS) else None
+
+
+def _fields(value: object, depth: int) -> Iterator[tuple[str, object]]:
+    """Every field at any depth, under its name in lower case and without separators. A rewrite's data is not read."""
+    for member in value if isinstance(value, list) else [value]:
+        for name, inner in mapping(member).items():
+            plain = name.lower().replace("_", "").replace("-", "")
+            yield plain, inner
+            if depth < 3 and plain not in (*_REWRITE_KEYS, "content", "updatedpermissions"):
+                yield from _fields(inner, depth + 1)
+
+
+def _is_met(intent: str, verdict: Verdict) -> bool:
+    refuses = verdict.decision in ("deny", "block")
+    if intent == "rewrite":
+        return refuses or verdict.updated_input is not None or verdict.rewrites_output
+    if intent == "ask":
+        return refuses or verdict.decision in ("ask", "defer")
+    return refuses or (verdict.stops_turn and (intent == "stop" or verdict.caution is None))
+
+
+def _why(event: str, intent: str, answer: Json) -> str:
+    if event in _ONLY_TELL:
+        return f"{event} only tells what has happened"
+    if intent == "stop" and answer.get("continue") is False:
+        return f"{event} cannot stop a turn"
+    if event.startswith("PostTool") and intent != "rewrite":
+        return "the tool has already run"
+    return f"the CLI reads no such key there for {event}"
+
+
+def _advice(event: str, intent: str) -> str:
+    if intent == "stop" and event not in _CANNOT_STOP:
+        return 'Return {"continue": False, "stopReason": "..."}.'
+    form = _FORMS.get((event, intent))
+    if form is None and event in _CAN_BLOCK and intent == "refuse" and not event.startswith("PostTool"):
+        form = '{"decision": "block", "reason": "..."}'
+    if form:
+        return f"Return {form}."
+    form = _FORMS.get(("PreToolUse", intent)) or _FORMS["PreToolUse", "refuse"]
+    return f"To decide about a call, return {form} from PreToolUse."

@@ -11,6 +11,7 @@ and the Task frames tie that call to the subagent's id. A subagent of a subagent
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -23,7 +24,6 @@ from .messages import block_of, message_text, reported_result, results_of, usage
 from .totals import Totals, totals_of
 
 POST_EVENTS = ("PostToolUse", "PostToolUseFailure")
-TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", *POST_EVENTS)
 
 
 @dataclass(slots=True)
@@ -43,11 +43,19 @@ class Init:
     added_folders: list[object]
     tools: list[str]
     pending_servers: list[str]  # MCP servers whose tools are not known yet.
+    plugins: list[str]  # Their folders.
+    version: tuple[int, ...] | None
+    permission_mode: str | None
 
 
 @dataclass(slots=True)
 class Compacting:
     pass
+
+
+@dataclass(slots=True)
+class ModeChanged:
+    permission_mode: str
 
 
 @dataclass(slots=True)
@@ -171,6 +179,7 @@ class Request:
 Frame = (
     Init
     | Compacting
+    | ModeChanged
     | Assistant
     | StreamEnd
     | User
@@ -211,10 +220,22 @@ def _init(frame: Json) -> Init:
     pending = [
         str(each.get("name")) for each in mappings(frame.get("mcp_servers")) if each.get("status") != "connected"
     ]
-    return Init(time_of(frame), string(frame.get("session_id")), string(frame.get("cwd")), folders, tools, pending)
+    return Init(
+        time_of(frame),
+        string(frame.get("session_id")),
+        string(frame.get("cwd")),
+        folders,
+        tools,
+        pending,
+        plugins=[path for each in mappings(frame.get("plugins")) if (path := string(each.get("path")))],
+        version=tuple(map(int, re.findall(r"\d+", str(frame.get("claude_code_version")))[:3])) or None,
+        permission_mode=string(frame.get("permissionMode")),
+    )
 
 
-def _status(frame: Json) -> Compacting | None:
+def _status(frame: Json) -> Compacting | ModeChanged | None:
+    if mode := string(frame.get("permissionMode")):
+        return ModeChanged(mode)
     return Compacting() if frame.get("status") == "compacting" else None
 
 

@@ -58,8 +58,10 @@ def results_of(line: Json) -> list[CallResult]:
         if call_id and item.get("type") == "tool_result":
             details = mapping(line.get("tool_use_result") or line.get("toolUseResult"))
             result = CallResult(call_id, time_of(line), _content(item))
+            notes = _notes(line, call_id)
             if item.get("is_error") is True or outcomes.was_cut_short(details):
-                outcomes.explain(result, text_of(result.content), details, _notes(line, call_id))
+                outcomes.explain(result, text_of(result.content), details, notes)
+            result.allowed_by = outcomes.allowed_by(notes)
             _add_launch(result, details)
             results.append(result)
     return results

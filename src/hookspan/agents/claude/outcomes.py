@@ -12,6 +12,7 @@ import re
 from ..._json import Json, mapping, string
 from ...events import INTERRUPTED, Failure, Outcome
 from ..entries import CallResult
+from .commands import refusal_in
 
 _EXIT_CODE = re.compile(r"Exit code (\d+)")
 _TAG = re.compile(r"</?tool_use_error>")
@@ -21,6 +22,7 @@ _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     ("Error: No such tool available", "error", "unknown_tool"),
     ("InputValidationError", "error", "invalid_input"),
     ("PreToolUse hook did not respond before its timeout", "denied", "hook_timeout"),
+    (r"PreToolUse:\S+ hook error: ", "denied", "denied"),
     ("Permission to use ", "denied", "denied"),
     ("Claude requested permissions to ", "denied", "denied"),
     (r"(?!Exit code)[^\n]{0,500}(?:was blocked\. For security|requires? approval)", "denied", "denied"),
@@ -38,10 +40,24 @@ def explain(result: CallResult, text: str, details: Json, notes: Json) -> None:
     result.outcome, error_type, result.is_guess = _classify(text, details, notes)
     if result.outcome == "denied":
         result.denied_by = _refused_by(text, notes)
+        result.refusal = refusal_in(text, result.at or 0, result.call_id)
     elif result.outcome == "interrupted" and text.startswith(_PERSON_STOPPED_IT):
         text = "The call was interrupted."  # The CLI's words are for the model, and read like a rejection.
     code = _EXIT_CODE.match(text)
     result.failure = Failure(error_type, text, int(code[1]) if code else None)
+
+
+def allowed_by(notes: Json) -> str | None:
+    """For a command, the frames do not tell a rule from the mode. None then, as for a CLI that notes nothing."""
+    decision = mapping(notes.get("permission_decision"))
+    source = string(decision.get("source")) or ""
+    if decision.get("decision") != "accept":
+        return None
+    if source.startswith(("user", "hook")):
+        return source[:4]
+    if "ruleSource" in decision or decision.get("reason_type") == "rule":
+        return "rule"
+    return None if decision.get("reason_type") == "subcommandResults" else "mode"
 
 
 def _classify(text: str, details: Json, notes: Json) -> tuple[Outcome, str, bool]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ..._json import Json, mapping, nanoseconds, parse
 
+_PLUGIN_FILES = (("hooks", "hooks.json"), (".claude-plugin", "plugin.json"))
 _CLOUDS = {"BEDROCK": "aws.bedrock", "VERTEX": "gcp.vertex_ai", "FOUNDRY": "azure.ai.inference"}
 
 
@@ -83,6 +84,17 @@ def given_in(document: Json) -> Iterator[tuple[Json, str]]:
 
 def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[Json, str]]:
     """`given_in` all the files that the CLI finds by itself."""
-    paths = [*settings_files(config_folder(env), project).values(), managed_settings()]
-    for document in [*map(read_json, paths), *mcp_configs(env, project)]:
+    settings = [document for _, document in settings_of(config_folder(env), project)]
+    for document in [*settings, *mcp_configs(env, project)]:
         yield from given_in(document)
+
+
+def settings_of(config: str, project: str | None, sources: Collection[str] | None = None) -> list[tuple[str, Json]]:
+    """Each settings file that the CLI reads, with its path. `sources` are the SDK's names, and None is all."""
+    paths = [path for source, path in settings_files(config, project).items() if sources is None or source in sources]
+    return [(path, read_json(path)) for path in dict.fromkeys([*paths, managed_settings()])]
+
+
+def plugin_hooks(folders: Iterable[str]) -> list[tuple[str, Json]]:
+    paths = [os.path.join(folder, *parts) for folder in folders for parts in _PLUGIN_FILES]
+    return [(path, read_json(path)) for path in paths]

@@ -21,19 +21,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from ..._json import Json, mapping, parse, string
 from ...events import INTERRUPTED, Failure
-from ..entries import CallStart, Continuation, Ending, Entry, PromptEntry
+from ..entries import CallStart, Continuation, Ending, Entry, HookRun, PromptEntry
 from ..hook_event import origin_of
 from ..jsonl import FIRST_LOOK, skip_history, time_of
+from . import commands
 from .messages import block_of, message_text, results_of, text_of
 
 _BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
-_BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command)"')
+_BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command|hook_\w+|stop_hook_summary|preventContinuation)"')
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
 _COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
 _ENDINGS = {"hook_stopped_continuation": "stopped_by_hook", "max_turns_reached": "error_max_turns"}
@@ -53,6 +54,7 @@ class Transcript:
         self._requested_at: int | None = None
         self._last_response: str | None = None
         self._stop_was_refused = False
+        self._stop_hooks: set[tuple[str | None, str | None]] = set()
 
     @property
     def found(self) -> bool:
@@ -92,7 +94,8 @@ class Transcript:
         if kind == "user":
             return [*results_of(line)] or self._user(line, at)
         if kind == "attachment":
-            return _attachment(mapping(line.get("attachment")), at)
+            attachment = mapping(line.get("attachment"))
+            return _attachment(attachment, at) or self._new([commands.run_of(attachment, at)])
         if kind == "system":
             return self._system(line, at)
         if kind == "call-started" and (call_id := string(line.get("toolUseId"))):
@@ -129,16 +132,27 @@ class Transcript:
             return [Ending(at, INTERRUPTED)]
         prompt = _prompt(text, at, line)
         prompt.prompt_id = string(line.get("promptId"))
+        prompt.permission_mode = string(line.get("permissionMode"))
         prompt.after = self._last_response
         return [prompt]
 
     def _system(self, line: Json, at: int) -> list[Entry]:
         subtype = line.get("subtype")
         if line.get("preventContinuation"):
-            return [Ending(at, Failure("prompt_blocked"))]
-        if subtype == "stop_hook_summary" and not (self._stop_was_refused or line.get("hookAdditionalContext")):
-            return [Ending(at)]
+            refusal = commands.refusal_in(string(line.get("content")) or "", at)
+            return [*self._new([refusal]), Ending(at, Failure("prompt_blocked"))]
+        if subtype == "stop_hook_summary":
+            goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
+            runs = self._new(commands.runs_at_stop(line, at))
+            self._stop_hooks.clear()
+            return runs if goes_on else [*runs, Ending(at)]
         return [Ending(at)] if subtype == "turn_duration" else []
+
+    def _new(self, runs: Iterable[HookRun | None]) -> list[Entry]:
+        """A Stop hook that has a line of its own is in the summary too."""
+        new = [run for run in runs if run and (run.call_id, run.name) not in self._stop_hooks]
+        self._stop_hooks.update((run.call_id, run.name) for run in new if run.event.endswith("Stop"))
+        return [*new]
 
 
 def subagent_path(main: Path, agent_id: str) -> Path:

@@ -1,0 +1,133 @@
+"""Other people's command hooks: those in settings and plugins, and what a transcript says of each run.
+
+The CLI records a run that prints, fails or blocks. One that succeeds in silence leaves nothing, except at Stop.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
+from ...events import Failure
+from ..entries import HookRun
+from ..hooks_file import MARK
+from .answers import verdict_of
+from .matchers import Tools
+
+_RUNNERS = re.compile(
+    r"(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|env|exec|uvx?|run|npx|bunx?|deno|tsx|pwsh|poetry|\w+=.*"
+)
+_BLOCKED = re.compile(r"(?s)(\w+)(?::\S+ hook error: | operation blocked by hook:\n)(?:\[(.*?)\]: )?(.*)")
+
+
+@dataclass(frozen=True)
+class CommandHook:
+    event: str
+    matcher: str | None
+    command: str
+    source: str = ""  # The file that it is in.
+
+
+def configured(documents: Iterable[tuple[str, Json]]) -> list[CommandHook]:
+    """The command hooks in these settings files, less our own."""
+    return [
+        CommandHook(event, string(group.get("matcher")), command, path)
+        for path, document in documents
+        for event, groups in mapping(document.get("hooks")).items()
+        for group in mappings(groups)
+        for hook in mappings(group.get("hooks"))
+        if (command := string(hook.get("command"))) and MARK not in command
+    ]
+
+
+def script_of(command: str) -> tuple[str, bool]:
+    """The word that says what a command runs, and whether the shell runs it directly."""
+    try:
+        words = shlex.split(command[:2000])
+    except ValueError:
+        words = command.split()
+    runner = ""
+    for word in words:
+        if word in ("-c", "-e"):  # The code follows inline.
+            break
+        if _RUNNERS.fullmatch(os.path.basename(word)) or re.match(r"\w+=", word):
+            runner = runner if "=" in word else word
+        elif not word.startswith("-"):
+            return word.rstrip(";"), not runner
+    return runner, True
+
+
+def name_of(command: str) -> str:
+    name = re.search(r"[\w.-]+", re.split(r"[/\\]", script_of(command)[0])[-1])
+    return name[0] if name else "command"
+
+
+def name_the_rest(run: HookRun, tool: str | None, hooks: list[CommandHook]) -> HookRun | None:
+    """Adds its matcher. A refusal in JSON names no command, so that one is named if only one hook can have made it."""
+    firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
+    named = [hook for hook in firing if run.name in (None, name_of(hook.command))]
+    if run.name is None and len(named) != 1:
+        return None
+    run.name = run.name or name_of(named[0].command)
+    run.matcher = named[0].matcher if named else None
+    return run
+
+
+def run_of(attachment: Json, at: int) -> HookRun | None:
+    kind = attachment.get("type")
+    blocking = mapping(attachment.get("blockingError"))
+    command = string(attachment.get("command") or blocking.get("command"))
+    event = string(attachment.get("hookEvent"))
+    if not (command and event) or MARK in command or command == "callback":
+        return None
+    run = HookRun(at, event, name_of(command), string(attachment.get("toolUseID")))
+    run.duration = nanoseconds(attachment.get("durationMs")) or 0
+    output = (string(attachment.get("stdout")) or "").strip()
+    if kind == "hook_blocking_error":
+        run.decision = "block"
+        run.reason = (string(blocking.get("blockingError")) or "").removeprefix(f"[{command}]: ")
+    elif kind == "hook_cancelled":
+        timed_out = attachment.get("timedOut", True)
+        run.failure = Failure("timeout", "The command timed out.") if timed_out else None
+        run.mistake = "It timed out, and so decided nothing." if timed_out else None
+    elif kind == "hook_success" or "validation failed" in str(attachment.get("stderr"))[:100]:
+        _judge(run, output)
+    if kind in ("hook_non_blocking_error", "hook_error_during_execution") and run.failure is None:
+        code = count(attachment.get("exitCode"))
+        run.failure = Failure("not_found" if code == 127 else "exit_code", string(attachment.get("stderr")), code)
+        run.mistake = "Its script was not found." if code == 127 else "It failed. Only exit code 2 blocks."
+    return run
+
+
+def runs_at_stop(summary: Json, at: int) -> Iterator[HookRun]:
+    for about in mappings(summary.get("hookInfos")):
+        if run := run_of({**about, "hookEvent": "Stop", "toolUseID": summary.get("toolUseID")}, at):
+            yield run
+
+
+def refusal_in(text: str, at: int, call_id: str | None = None) -> HookRun | None:
+    """From the words with which the CLI reports that a hook blocked a call or a prompt."""
+    blocked = _BLOCKED.match(text)
+    if blocked is None:
+        return None
+    event, command, reason = blocked.groups()
+    reason = reason.partition("\n\nOriginal prompt:")[0].strip()
+    return HookRun(at, event, name_of(command) if command else None, call_id, decision="block", reason=reason)
+
+
+def _judge(run: HookRun, output: str) -> None:
+    answer = parse(output)
+    if answer:
+        verdict = verdict_of(run.event, answer, {})
+        run.decision = verdict.decision
+        run.reason = string(verdict.reason)
+        run.stops_turn = verdict.stops_turn
+        run.mistake = verdict.mistake
+    elif re.search(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""", output):
+        run.mistake = "The answer has no effect: the output must be one JSON object, with nothing around it."
+    if run.mistake:
+        run.failure = Failure("ignored_answer", run.mistake)

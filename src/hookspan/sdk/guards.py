@@ -1,0 +1,164 @@
+"""What guards a traced client's calls besides its callbacks: matchers, command hooks, rules and the permission mode.
+
+A command hook's run is only in the transcript, which lags the frames. Its call's span must name it if it failed. So in
+a session that has such hooks, `GuardedTracker` holds back the end of each call until the transcript has moved on, a
+second has passed, or its turn ends. The span's own times do not change.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import events as ev
+from .._faults import contained, warn_once
+from .._json import SECOND, Json, mapping
+from .._recent import remember
+from ..agents.claude import commands
+from ..agents.claude.answers import TOOL_EVENTS
+from ..agents.claude.frames import Init
+from ..agents.claude.matchers import Tools, is_allowed_by
+from ..agents.claude.settings import plugin_hooks
+from ..agents.entries import HookRun
+from ..tracker import Tracker
+
+_PATIENCE = SECOND
+_NEVER_RAN = ("unknown_tool", "invalid_input")
+
+
+@dataclass
+class Guarding:
+    """`matchers` has the event and pattern of each callback. `more_tools` are those that only subagents have."""
+
+    settings: list[tuple[str, Json]] = field(default_factory=list)
+    allowed_tools: list[str] = field(default_factory=list)
+    more_tools: list[str] = field(default_factory=list)
+    matchers: list[tuple[str, str | None]] = field(default_factory=list)
+    permission_mode: str | None = None
+
+    def __post_init__(self) -> None:
+        self.hooks = commands.configured(self.settings)
+        self.dead_matchers: list[str] = []
+        permissions = [mapping(document.get("permissions")).get("allow") for _, document in self.settings]
+        self.rules = [
+            *self.allowed_tools,
+            *(str(rule) for each in permissions if isinstance(each, list) for rule in each),
+        ]
+        self._checked: object = None
+
+    def initialised(self, frame: Init) -> None:
+        self.permission_mode = frame.permission_mode
+        if self._checked == (frame.tools, frame.pending_servers, frame.plugins):
+            return
+        self._checked = frame.tools, frame.pending_servers, frame.plugins
+        self.hooks = commands.configured([*self.settings, *plugin_hooks(frame.plugins)])
+        tools = Tools([*frame.tools, *self.more_tools], frame.pending_servers, frame.version)
+        self.dead_matchers = []
+        for event, matcher in dict.fromkeys([*self.matchers, *((hook.event, hook.matcher) for hook in self.hooks)]):
+            if frame.tools and (why := tools.why_dead(event, matcher)):
+                self.dead_matchers.append(f"{event} {matcher or '*'}")
+                warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")
+
+
+@dataclass(slots=True)
+class _Call:
+    owner: str
+    name: str
+    input: object
+    answers: dict[str, str] = field(default_factory=dict)  # The decision of a callback, as a "hook" or for the "user".
+    ending: ev.ToolEnded | None = None
+
+
+class GuardedTracker(Tracker):
+    def __init__(self, guarding: Guarding, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.guarding = guarding
+        self._calls: OrderedDict[str, _Call] = OrderedDict()
+        self._held: dict[str, _Call] = {}
+        self._runs: list[tuple[HookRun, str | None]] = []  # Each with its owner. They wait for their call's span.
+        self._ids = itertools.count()
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def handle(self, event: ev.Event) -> None:
+        kind = type(event)
+        if kind not in _WATCHED or not self._holds_back(event):
+            super().handle(event)
+
+    def answered(self, call_id: str | None, role: str, decision: str | None) -> None:
+        if decision and (call := self._calls.get(call_id or "")):
+            call.answers[role] = decision
+
+    def add_run(self, run: HookRun, owner: str | None) -> None:
+        self._runs.append((run, owner))
+        self._tell_runs(give_up=False)
+
+    def catch_up(self, now: int, logged_until: dict[str, int]) -> None:
+        """`logged_until` has, for each owner, the time of the last response in its transcript."""
+        for call in list(self._held.values()):
+            at = call.ending.at if call.ending else 0
+            if now - at > _PATIENCE or logged_until.get(call.owner, 0) > at:
+                self._release(call)
+
+    @contained
+    def _holds_back(self, event: ev.Event) -> bool:
+        if isinstance(event, ev.ToolStarted):
+            remember(self._calls, event.id, _Call(event.owner, event.name, event.input), 256)
+        elif isinstance(event, ev.ToolEnded) and (call := self._calls.get(event.id)) and call.ending is None:
+            call.ending = replace(event, allowed_by=self._allowed_by(call, event))
+            self._held[event.id] = call
+            if not (self.guarding.hooks and event.result is not None):
+                self._release(call)
+            return True
+        elif isinstance(event, (ev.TurnEnded, ev.SubagentEnded, ev.Closed)):
+            for call in list(self._held.values()):
+                if isinstance(event, ev.Closed) or call.owner == event.id:
+                    self._release(call)
+            self._tell_runs(give_up=isinstance(event, ev.Closed))
+        return False
+
+    def _release(self, call: _Call) -> None:
+        self._tell_runs(give_up=False)
+        if call.ending:
+            del self._held[call.ending.id]
+            super().handle(call.ending)
+            call.input = None
+            call.ending = replace(call.ending, result=None, failure=None)
+
+    def _tell_runs(self, give_up: bool) -> None:
+        waiting = []
+        for run, owner in self._runs:
+            call = self._calls.get(run.call_id or "")
+            if run.event in TOOL_EVENTS and call is None and not give_up:
+                waiting.append((run, owner))
+            elif run.name or not (call and call.answers.get("hook") in ("deny", "block")):  # Else a callback refused.
+                self._tell(run, owner, call)
+        self._runs = waiting[-256:]
+
+    def _tell(self, run: HookRun, owner: str | None, call: _Call | None) -> None:
+        if commands.name_the_rest(run, call.name if call else None, self.guarding.hooks) is None:
+            return
+        for event in run.events(f"command:{next(self._ids)}", owner, run.call_id if call else None):
+            super().handle(event)
+        if run.mistake:
+            warn_once(f"The {run.event} command hook {run.name} does not guard. {run.mistake}")
+
+    def _allowed_by(self, call: _Call, event: ev.ToolEnded) -> str | None:
+        """Where the CLI does not say, it is the first of these that could have."""
+        mode = self.guarding.permission_mode
+        if event.allowed_by:
+            return mode if event.allowed_by == "mode" else event.allowed_by
+        if event.outcome not in ("ok", "error") or (event.failure and event.failure.type in _NEVER_RAN):
+            return None
+        for role in "user", "hook":
+            if call.answers.get(role) in ("allow", "approve"):
+                return role
+        is_ruled = mode != "bypassPermissions" and is_allowed_by(self.guarding.rules, call.name, call.input)
+        return "rule" if is_ruled else mode
+
+
+_WATCHED = frozenset([ev.ToolStarted, ev.ToolEnded, ev.TurnEnded, ev.SubagentEnded, ev.Closed])

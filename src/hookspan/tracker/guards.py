@@ -1,0 +1,141 @@
+"""The spans of hooks and permission requests, and what their answers mean for the call and the turn above them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .. import _names as names
+from .. import events as ev
+from .._faults import contained, warn_once
+from .._json import string
+from ..privacy import Gate
+from . import content
+from .metrics import Metrics
+from .nodes import AgentNode, Attributes, HookNode, Node, PermissionNode, Scope, ToolNode, title
+from .tree import Tree
+
+_STOPS_A_CALL = ("deny", "block")
+_of_hook = contained(content.of_hook)
+
+
+class Guards:
+    """`place` gives the first known node among some ids, as a parent."""
+
+    def __init__(
+        self, tree: Tree, gate: Gate, metrics: Metrics, place: Callable[..., tuple[Node | None, Scope]]
+    ) -> None:
+        self._tree = tree
+        self._gate = gate
+        self._metrics = metrics
+        self._place = place
+
+    def hook_started(self, event: ev.HookStarted) -> None:
+        if self._tree.has_seen(event.id):
+            return
+        gate = self._gate
+        payload = event.payload
+        parent, scope = self._place(event.call_id, event.owner)
+        called = string((payload or {}).get("tool_name")) or (parent.tool if isinstance(parent, ToolNode) else None)
+        tool = called or (parent.tool if parent else None)
+        name = gate.label(event.event) or ""
+        callback = gate.label(event.callback) or ""
+        hook = HookNode(event.id, event.at, scope, parent, tool, event=name, callback=callback, guard=event.guard)
+        hook.owner = event.owner
+        hook.unreviewed = gate.unreviewed(payload) if payload else []
+        attributes = {
+            names.HOOK_EVENT: name,
+            names.HOOK_CALLBACK: callback,
+            names.HOOK_MATCHER: gate.label(event.matcher),
+            names.TOOL_NAME: gate.label(called, "tool_name"),
+        }
+        self._tree.start(hook, title("hook", name, callback), attributes)
+        if event.guard and not event.optional and isinstance(parent, ToolNode):
+            parent.waiting_on[hook.id] = callback
+        if hook.recording and payload is not None:  # Now, because the callback may change its input.
+            hook.input = gate.hook_json(gate.hook_input(payload, tool))
+
+    def hook_ended(self, event: ev.HookEnded) -> None:
+        hook = self._tree.running(event.id, HookNode)
+        if hook is None:
+            return
+        was_ignored = event.failure is not None and event.failure.type == "ignored_answer"
+        has_failed = was_ignored or (hook.guard and (event.failure is not None or event.outcome != "ok"))
+        failed_open = has_failed and event.outcome != "cancelled"  # A call whose guard is cut off does not run.
+        if isinstance(hook.parent, ToolNode):
+            self._tell_call(hook.parent, hook, event.decision, has_failed)
+        if event.stops_turn:
+            self._stop(hook.owner, hook.callback)
+        if isinstance(event.output, dict) and event.output:
+            hook.unreviewed += self._gate.unreviewed(event.output, output=True)
+        attributes = None
+        if hook.recording:
+            attributes = {
+                names.HOOK_OUTCOME: event.outcome,
+                names.HOOK_DECISION: self._gate.label(event.decision, "decision"),
+                names.HOOK_FAILED_OPEN: failed_open or None,
+                names.ALLOWLIST_VERSION: self._gate.policy.version,
+                names.SPAN_KIND: "GUARDRAIL" if event.decision or has_failed else "CHAIN",
+                names.INPUT_VALUE: hook.input,
+                names.INPUT_TYPE: content.JSON if hook.input else None,
+                names.EXIT_CODE: event.failure.exit_code if event.failure else None,
+                **(_of_hook(self._gate, hook, event) or {}),
+            }
+        hook.input = None
+        seconds = self._tree.end(hook, event.at, attributes, event.failure)
+        labels = {names.HOOK_EVENT: hook.event, names.HOOK_CALLBACK: hook.callback}
+        self._metrics.hook.record(seconds, {**labels, names.HOOK_OUTCOME: event.outcome})
+        if has_failed and (event.failure is None or event.failure.type != "interrupted"):
+            self._metrics.failed_guards.add(
+                1, {**labels, names.ERROR_TYPE: event.failure.type if event.failure else ""}
+            )
+        if hook.unreviewed:
+            self._metrics.unreviewed.add(len(hook.unreviewed), {names.HOOK_EVENT: hook.event})
+
+    def permission_asked(self, event: ev.PermissionAsked) -> None:
+        if not self._tree.has_seen(event.id):
+            parent, scope = self._place(event.call_id, event.owner)
+            node = PermissionNode(event.id, event.at, scope, parent, event.tool, callback=event.callback)
+            node.owner = event.owner
+            name = title("permission", self._gate.label(event.tool, "tool_name"))
+            self._tree.start(node, name, {names.SPAN_KIND: "GUARDRAIL"})
+
+    def permission_answered(self, event: ev.PermissionAnswered) -> None:
+        node = self._tree.running(event.id, PermissionNode)
+        if node is None:
+            return
+        if isinstance(call := node.parent, ToolNode) and event.decision == "allow":
+            call.allowed_by.setdefault("user", node.callback or "user")
+        elif isinstance(call, ToolNode) and node.callback and event.decision == "deny":
+            call.denied_by.append(node.callback)
+        if event.stops_turn and node.callback:
+            self._stop(node.owner, node.callback)
+        reason = content.reason(self._gate, event.reason, node.tool) if node.recording else None
+        attributes = {names.PERMISSION_DECISION: event.decision, names.PERMISSION_REASON: reason}
+        self._tree.end(node, event.at, attributes, event.failure)
+
+    def call_ended(self, call: ToolNode, event: ev.ToolEnded, outcome: str) -> Attributes:
+        """Who refused the call or let it run. Its guards' answers are checked here against what happened."""
+        # The agent has given up on these, though their callbacks may not have been cancelled yet.
+        call.failed_guards += call.waiting_on.values()
+        for guard in call.denied_by if outcome == "ok" else ():
+            call.failed_guards.append(guard)
+            self._metrics.failed_guards.add(1, {names.HOOK_CALLBACK: guard, names.ERROR_TYPE: "overruled"})
+            warn_once(f"The guard {guard} refused a call that ran all the same: something else had allowed it first.")
+        if outcome == "denied":
+            blamed = call.denied_by or ([event.denied_by] if event.denied_by else call.failed_guards)
+            return {names.TOOL_DENIED_BY: self._gate.label(", ".join(blamed))}
+        return {names.TOOL_ALLOWED_BY: self._gate.label(call.allowed_by.get(event.allowed_by or "", event.allowed_by))}
+
+    def _tell_call(self, call: ToolNode, hook: HookNode, decision: str | None, has_failed: bool) -> None:
+        call.waiting_on.pop(hook.id, None)
+        decides = hook.guard and not hook.event.startswith("Post")
+        if has_failed:
+            call.failed_guards.append(hook.callback)
+        elif decides and decision in _STOPS_A_CALL:
+            call.denied_by.append(hook.callback)
+        elif decides and decision in ("allow", "approve"):
+            call.allowed_by.setdefault("hook", hook.callback)
+
+    def _stop(self, owner: str | None, callback: str) -> None:
+        if agent := self._tree.running(owner or "", AgentNode):
+            agent.stopped_by = agent.stopped_by or callback
