@@ -20,9 +20,21 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+ONE_HOUR_WRITE_TOKENS = "hookspan.usage.cache_write_1h.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+LOWER_BOUND = "hookspan.usage.lower_bound"
+SKILL_NAME = "hookspan.skill.name"
 
 AGENT_ID = "gen_ai.agent.id"
+AGENT_DESCRIPTION = "gen_ai.agent.description"
+AGENT_COST = "hookspan.agent.cost.usd"
 COST = "hookspan.cost.usd"
+COST_ESTIMATED = "hookspan.cost.estimated"
+OTHER_COST = "hookspan.turn.other_cost.usd"
+TURN_CHARGES = "hookspan.turn.charges"
+FINGERPRINT = "hookspan.config.fingerprint"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 TURN_ORIGIN = "hookspan.turn.origin"
 TURN_STOPPED_BY = "hookspan.turn.stopped_by"
 
@@ -32,9 +44,19 @@ RESPONSE_MODEL = "gen_ai.response.model"
 FINISH_REASONS = "gen_ai.response.finish_reasons"
 TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 CHAT_TIMING = "hookspan.chat.timing"
+CHAT_COST = "hookspan.chat.cost.usd"
+MAX_TOKENS = "gen_ai.request.max_tokens"
+SERVER_ADDRESS = "server.address"
+SERVER_PORT = "server.port"
+
+COMPACT_TRIGGER = "hookspan.compact.trigger"
+COMPACT_BEFORE = "hookspan.compact.tokens_before"
+COMPACT_AFTER = "hookspan.compact.tokens_after"
+COMPACT_COST = "hookspan.compact.cost.usd"
 
 TOOL_NAME = "gen_ai.tool.name"
 TOOL_TYPE = "gen_ai.tool.type"
+TOOL_DESCRIPTION = "gen_ai.tool.description"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
@@ -72,9 +94,18 @@ EXCEPTION_STACK = "exception.stacktrace"
 RETRY_ATTEMPT = "hookspan.retry.attempt"
 RETRY_DELAY = "hookspan.retry.delay_ms"
 HTTP_STATUS = "http.response.status_code"
+FALLBACK_FROM = "hookspan.fallback.from"
+FALLBACK_TO = "hookspan.fallback.to"
+FALLBACK_TRIGGER = "hookspan.fallback.trigger"
+RATE_LIMIT_STATUS = "hookspan.rate_limit.status"
+RATE_LIMIT_TYPE = "hookspan.rate_limit.type"
+RATE_LIMIT_RESET = "hookspan.rate_limit.resets_at"
 
 # Aliases that some backends need. They are outside the contract.
 CACHE_CREATION_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
+LANGFUSE_USAGE = "langfuse.observation.usage_details"
+LANGFUSE_COST = "gen_ai.usage.cost"
+LOGFIRE_COST = "operation.cost"
 SPAN_KIND = "openinference.span.kind"
 INPUT_TYPE = "input.mime_type"
 OUTPUT_TYPE = "output.mime_type"
@@ -82,6 +113,10 @@ OUTPUT_TYPE = "output.mime_type"
 # The attributes that may hold what a person, a model or a tool said.
 CONTENT = frozenset(
     {
+        AGENT_DESCRIPTION,
+        SYSTEM_INSTRUCTIONS,
+        TOOL_DEFINITIONS,
+        TOOL_DESCRIPTION,
         INPUT_MESSAGES,
         OUTPUT_MESSAGES,
         INPUT_VALUE,

@@ -8,7 +8,7 @@ turn or a subagent. Values are as the agent gave them: the tracker passes them t
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 # Frozen for the type checker only: a frozen dataclass takes three times as long to make.
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 else:
     _fact = dataclass(slots=True)
 
-Outcome = Literal["ok", "error", "denied", "interrupted", "unknown"]
+Outcome = Literal["ok", "error", "denied", "interrupted", "unknown", "deferred"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,20 @@ class Usage:
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
+    # Parts of the above, or priced beside them. Not every source has these, so they do not tell two counts apart.
+    reasoning_tokens: int | None = field(default=None, compare=False)
+    one_hour_write_tokens: int | None = field(default=None, compare=False)
+    web_searches: int | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What one model was paid. An estimate is from list prices. A lower bound has a count that never became final."""
+
+    usage: Usage
+    cost_usd: float | None = None
+    is_estimate: bool = False
+    is_lower_bound: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +90,24 @@ class ToolResult:
     failed: bool
 
 
+@_fact
+class ServerCall:
+    """A tool that the API ran within a response. One block has its name and input, and a later one its result."""
+
+    id: str
+    at: int | None
+    name: str | None = None
+    input: object = None
+    result: object = None
+    failure: Failure | None = None
+
+
+@_fact
+class Instructions:
+    system: Sequence[str]
+    tools: Sequence[Mapping[str, Any]]  # Each has a name, and perhaps a description and an input_schema.
+
+
 def text_in(parts: Sequence[Answer | ToolRequest]) -> str:
     """What a response says to its reader."""
     return "\n".join(part.text for part in parts if isinstance(part, Answer) and not part.reasoning)
@@ -102,10 +134,14 @@ class TurnIdentified:
 
 @_fact
 class TurnConfigured:
-    """What the turn runs with. Each of `dead_matchers` is an event and a pattern."""
+    """What the turn runs with, as far as it is known. Each of `dead_matchers` is an event and a pattern."""
 
     id: str
     dead_matchers: Sequence[str] = ()
+    model: str | None = None
+    fingerprint: str | None = None
+    skill: str | None = None  # The one that its prompt invoked.
+    instructions: Instructions | None = None
 
 
 @_fact
@@ -119,7 +155,10 @@ class PromptJoined:
 
 @_fact
 class TurnEnded:
-    """`usage` and `cost_usd` are what was billed since the previous turn ended."""
+    """`usage` and `cost_usd` are what was billed since the previous turn ended, and `charges` the same by model.
+
+    `other_cost_usd` is the part that no model call or compaction accounts for.
+    """
 
     id: str
     at: int
@@ -127,6 +166,8 @@ class TurnEnded:
     usage: Usage | None = None
     cost_usd: float | None = None
     failure: Failure | None = None
+    charges: Mapping[str, Charge] | None = None
+    other_cost_usd: float | None = None
 
 
 @_fact
@@ -140,6 +181,7 @@ class SubagentStarted:
     name: str | None = None
     agent_id: str | None = None
     prompt: str | None = None
+    description: str | None = None
 
 
 @_fact
@@ -167,6 +209,45 @@ class ModelAnswered:
     finish_reason: str | None = None
     seconds_to_first_chunk: float | None = None
     failure: Failure | None = None
+    status: int | None = None  # With which the API refused the call.
+    max_tokens: int | None = None
+    server_calls: Sequence[ServerCall] = ()
+    cost_usd: float | None = None
+    is_lower_bound: bool = False
+
+
+@_fact
+class Compacted:
+    """`charges` is what the summary cost, by model."""
+
+    id: str
+    at: int
+    owner: str
+    started: int
+    trigger: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    charges: Mapping[str, Charge] | None = None
+
+
+@_fact
+class ModelChanged:
+    """The agent fell back on another model."""
+
+    at: int
+    owner: str
+    old: str | None
+    new: str | None
+    trigger: str | None = None
+
+
+@_fact
+class RateLimited:
+    at: int
+    owner: str
+    status: str
+    kind: str | None = None
+    resets_at: int | None = None  # In seconds.
 
 
 @_fact
@@ -190,6 +271,7 @@ class ToolStarted:
     input: object = None
     inferred: bool = False
     call_id: str | None = None
+    is_on_server: bool = False
 
 
 @_fact
@@ -219,6 +301,7 @@ class ToolEnded:
     failure: Failure | None = None
     denied_by: str | None = None
     allowed_by: str | None = None  # "hook" and "user" stand for a callback, if one allowed it.
+    skill: str | None = None  # The one that it loaded.
 
 
 @_fact
@@ -270,6 +353,13 @@ class PermissionAnswered:
 
 
 @_fact
+class StillRunning:
+    """Nothing has happened. It is a chance to show what has been open since before the time `since`."""
+
+    since: int
+
+
+@_fact
 class Closed:
     """Nothing more will come. What is still open ends with `outcome` and `failure`."""
 
@@ -278,6 +368,7 @@ class Closed:
     failure: Failure
 
 
+Incident = ModelRetried | ModelChanged | RateLimited
 Event = (
     TurnStarted
     | TurnIdentified
@@ -287,7 +378,8 @@ Event = (
     | SubagentStarted
     | SubagentEnded
     | ModelAnswered
-    | ModelRetried
+    | Compacted
+    | Incident
     | ToolStarted
     | ToolInputChanged
     | FilesChanged
@@ -296,5 +388,6 @@ Event = (
     | HookEnded
     | PermissionAsked
     | PermissionAnswered
+    | StillRunning
     | Closed
 )

@@ -21,9 +21,26 @@ _BOOKKEEPING = (
     *_CLAUDE_BOOKKEEPING,
     *("wait_agent", "send_input", "close_agent", "update_plan", "report_intent", "read_agent", "list_agents"),
 )
-_ECHOES = (*_FILE_WRITERS, "TodoWrite", "WebSearch", "AskUserQuestion", "ExitPlanMode", "TaskCreate", "SendMessage")
+_ECHOES = (
+    *_FILE_WRITERS,
+    "TodoWrite",
+    "WebSearch",
+    "AskUserQuestion",
+    "ExitPlanMode",
+    "TaskCreate",
+    "SendMessage",
+    "web_search",
+    "Skill",
+)
 # An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
-_ALIASES = ((*_SHELLS, "write_stdin", "read_bash"), ("Write", "create"), ("Read", "view"), _SUBAGENTS)
+_ALIASES = (
+    (*_SHELLS, "write_stdin", "read_bash"),
+    ("Write", "create"),
+    ("Read", "view"),
+    _SUBAGENTS,
+    ("WebSearch", "web_search"),
+    ("WebFetch", "web_fetch"),
+)
 
 # Claude Code's own, of any version or mode.
 CLAUDE_TOOLS = (

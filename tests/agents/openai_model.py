@@ -4,8 +4,8 @@ import json
 import zlib
 
 from hookspan.testing import HttpError, Reply, ScriptedModel, Served, Text, ToolCall
-from hookspan.testing._model import _error, _usage
 from hookspan.testing._server import Response
+from hookspan.testing._wire import counts_for, refusal
 
 
 class AnyModel(ScriptedModel):
@@ -19,12 +19,12 @@ class AnyModel(ScriptedModel):
         marker, index = self._position(_conversation(body)) if body.get("tools") else ("", 0)
         step = (*self.script.get(marker, ())[index:], "Done.")[0]
         if isinstance(step, HttpError):
-            return _error(step)
+            return refusal(step)
         reply = step if isinstance(step, Reply) else Reply(step)
         self._closing.wait(reply.delay)
         name = f"{zlib.crc32(marker.encode()):08x}_{index}"
         calls = {b.id or f"call_{name}_{n}": b for n, b in enumerate(reply.blocks) if isinstance(b, ToolCall)}
-        usage = _usage(name) | {"cache_creation_input_tokens": 0}
+        usage = counts_for(name, {}) | {"cache_creation_input_tokens": 0}
         served = Served(f"resp_{name}", marker, index, body["model"], usage, tuple(calls))
         if body.get("tools"):
             self.served.append(served)

@@ -44,8 +44,25 @@ def through_the_client(agent, content, turns):
 
 def described(spans):
     """Each span's `gen_ai` attributes and outcome, without what the CLI makes up anew in each run."""
-    kept = ("gen_ai.", "hookspan.tool.outcome", "hookspan.tool.denied_by", "hookspan.turn.origin", "process.")
-    text = json.dumps([{k: v for k, v in sorted(span.attributes.items()) if k.startswith(kept)} for span in spans])
+    kept = (
+        "gen_ai.",
+        "hookspan.tool.outcome",
+        "hookspan.tool.denied_by",
+        "hookspan.turn.origin",
+        "process.",
+        "server.",
+        "hookspan.chat.cost",
+    )
+    text = json.dumps(
+        [
+            {
+                k: round(v, 9) if isinstance(v, float) else v
+                for k, v in sorted(span.attributes.items())
+                if k.startswith(kept)
+            }
+            for span in spans
+        ]
+    )
     return json.loads(
         re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|a[0-9a-f]{16}|duration_ms\W+\d+", "<id>", text)
     )

@@ -31,5 +31,5 @@ def test_what_a_subagent_spends_after_the_last_turn_goes_to_a_closing_one_whenev
     closed = timeline_of(main, subagent)
     closed.close()
     first, closing = closed.turns
-    assert [Bills(closed).usage_of(turn).output_tokens for turn in (first, closing)] == [2 + 4, 9]
-    assert Bills(closed, early.billed).usage_of(closing).output_tokens == 9
+    assert [Bills(closed).ending_of(turn).usage.output_tokens for turn in (first, closing)] == [2 + 4, 9]
+    assert Bills(closed, early.billed).ending_of(closing).usage.output_tokens == 9

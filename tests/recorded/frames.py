@@ -10,13 +10,14 @@ from unittest import mock
 
 from opentelemetry.metrics import NoOpMeter
 
-from hookspan.agents.claude import frames, hooks, log
+from hookspan.agents.claude import frames, hooks, log, wire
 from hookspan.export.local import stored
 from hookspan.hooks import billing, receive
-from hookspan.hooks.spans import SpanMaker
+from hookspan.hooks.spans import Setting, SpanMaker
 from hookspan.hooks.timeline import Timeline
 from hookspan.privacy import Gate
 from hookspan.sdk import requests, tap
+from hookspan.sdk.configuration import Configuration
 from hookspan.sdk.connection import Connection
 from hookspan.sdk.guards import GuardedTracker, Guarding
 from hookspan.sdk.prompts import QueuedPrompt
@@ -82,11 +83,11 @@ class Recording:
         traces, gate = Traces(), Gate(policy)
         tracker = GuardedTracker(Guarding(), traces.app, NoOpMeter("none"), gate, "claude", "anthropic")
         with mock.patch("time.time_ns", lambda: self._began):
-            connection = Connection(tracker, gate, self._config, None)
+            connection = Connection(tracker, gate, self._config, None, Configuration())
         connection.prompts.add(QueuedPrompt("go!", self._began, None))
         for row in self._frames:
             self._write(row["lines"])
-            frame = frames.read(row["frame"])
+            frame = wire.read(row["frame"])
             if isinstance(frame, frames.Request):
                 requests.arrived(connection, frame, row["at"])
             elif frame:
@@ -106,8 +107,7 @@ class Recording:
         (main,) = self._project.glob("*.jsonl")
         timeline = Timeline(log.read(str(main), 0, {}) if with_log else (), events)
         timeline.close()
-        bills = billing.Bills(timeline)
-        maker = SpanMaker("claude", main.stem, "anthropic", gate, {})
+        maker = SpanMaker(Setting("claude", main.stem), timeline, billing.Bills(timeline), gate, {})
         for turn in timeline.turns:
-            maker.add_turn(turn, bills)
+            maker.add_turn(turn)
         return sorted(maker.spans, key=lambda span: (span.start, -span.end))

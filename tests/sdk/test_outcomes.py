@@ -109,6 +109,7 @@ async def test_compaction_hooks_belong_to_its_turn_and_make_no_subagent(stage):
         await ask(client)
         await ask(client, "/compact")
     assert {span.name for span in stage.children(stage.turns[1])} == {
+        "compact",
         "hook PreCompact audit",
         "hook SubagentStop audit",
     }

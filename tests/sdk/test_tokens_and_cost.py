@@ -71,10 +71,10 @@ async def test_a_retry_is_an_event_and_not_a_second_span(stage):
     stage.assert_chats_match_what_was_served()
 
 
-async def test_an_http_error_fails_the_turn_keeps_its_usage_and_is_no_model_call(stage):
+async def test_an_http_error_fails_its_model_call_and_the_turn_which_keeps_its_usage(stage):
     result = await stage.play(bash("echo hi"), HttpError(400, "Too long."))
     assert (result.subtype, result.is_error) == ("success", True)
-    assert stage.tree() == ["invoke_agent claude !api_error", "  chat", "  execute_tool Bash"]
+    assert stage.tree() == ["invoke_agent claude !api_error", "  chat", "  execute_tool Bash", "  chat !api_error"]
     assert "Too long." in stage.turns[0].status.description
     stage.assert_turns_add_up_to_what_was_served()
 
@@ -108,7 +108,7 @@ async def test_turns_add_up_to_the_bill_through_compact_and_clear(stage):
     bill = after[-1].total_cost_usd + (0 if OLD else before[-1].total_cost_usd)  # /clear resets the total since 0.2.
     assert sum(costs(stage)) == pytest.approx(bill)
     assert [cost > 0 for cost in costs(stage)] == [True, True, True, False, True]
-    assert stage.children(stage.turns[2]) == []
+    assert [span.name for span in stage.children(stage.turns[2])] == ["compact"]
     stage.assert_turns_add_up_to_what_was_served()
     assert [turn.attributes["gen_ai.conversation.id"] for turn in stage.turns] == [r.session_id for r in before + after]
     assert stage.all("chat")[-1].attributes["gen_ai.usage.output_tokens"] == counts(stage.model.served[-1])[1]

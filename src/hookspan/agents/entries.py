@@ -1,14 +1,31 @@
 """What an agent's log says, in the same words for every agent. Claude Code's frames give blocks and results too.
 
 A turn reads as: `PromptEntry`, then for each model response one or more `Block`s and a `CallResult` for each call
-that they asked for, then an `Ending`. Times are nanoseconds since the epoch.
+that they asked for, then an `Ending`. Times are nanoseconds since the epoch. A compaction, a retry and the like are
+the tracker's own events already, with no owner yet.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ..events import INTERRUPTED, Answer, Failure, HookEnded, HookStarted, Outcome, ToolEnded, ToolRequest, Usage
+from ..charges import Charges
+from ..events import (
+    INTERRUPTED,
+    Answer,
+    Compacted,
+    Failure,
+    HookEnded,
+    HookStarted,
+    Incident,
+    ModelAnswered,
+    Outcome,
+    ServerCall,
+    ToolEnded,
+    ToolRequest,
+    Usage,
+)
 
 _PLAIN_ERRORS = ("tool_error", "exit_code", "timeout")
 
@@ -26,6 +43,7 @@ class PromptEntry:
     is_command: bool = False  # A slash or `!` command, which the agent may answer with no model call.
     after: str | None = None  # The id of the response before it in the log.
     permission_mode: str | None = None
+    skill: str | None = None  # The one that the command invoked.
     digest: str | None = None  # Only where a hook told of it.
 
 
@@ -45,6 +63,11 @@ class Block:
     requested_model: str | None = None
     cost: float | None = None
     failure: Failure | None = None
+    status: int | None = None  # With which the API refused the call.
+    max_tokens: int | None = None
+    shape: str | None = None  # The agent's digest of the request's system prompt and tools.
+    server_calls: list[ServerCall] = field(default_factory=list)
+    advice: list[tuple[str | None, Usage]] = field(default_factory=list)  # Other models that the API consulted.
 
 
 @dataclass(slots=True)
@@ -103,6 +126,8 @@ class CallResult:
     in_background: bool = False
     allowed_by: str | None = None  # "hook", "user", "rule" or "mode", where the agent says.
     refusal: HookRun | None = None  # Of a hook that blocked it.
+    skill: str | None = None  # The one that it loaded.
+    workflow: str | None = None  # The id of the run that it began, which has subagents of its own.
     last_response: Block | None = None  # Of a subagent that the call waited for. It has no id.
 
     def given(self, ran: bool = False, refused: bool = False, interrupted: bool = False) -> CallResult:
@@ -122,7 +147,7 @@ class CallResult:
 
     def as_event(self, id_: str, at: int) -> ToolEnded:
         denied_by = self.denied_by or (self.refusal.name or "hook" if self.refusal else None)
-        return ToolEnded(id_, at, self.outcome, self.content, self.failure, denied_by, self.allowed_by)
+        return ToolEnded(id_, at, self.outcome, self.content, self.failure, denied_by, self.allowed_by, self.skill)
 
     def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:
         failure = replace(self.failure or Failure(error_type), type=error_type)
@@ -153,9 +178,40 @@ class SubagentNote:
     name: str | None = None
     call_id: str | None = None
     is_finished: bool = False
+    description: str | None = None
+    workflow: str | None = None
 
 
-Entry = PromptEntry | Block | HookRun | CallRequest | CallStart | CallResult | Ending | Continuation | SubagentNote
+@dataclass(slots=True)
+class Totals:
+    """The agent's own running totals, written as it exits. `increment` is what this process added, if that is known."""
+
+    at: int
+    charges: Charges
+    increment: Charges | None
+
+
+Entry = (
+    PromptEntry
+    | Block
+    | HookRun
+    | CallRequest
+    | CallStart
+    | CallResult
+    | Ending
+    | Continuation
+    | SubagentNote
+    | Totals
+    | Compacted
+    | Incident
+)
+
+
+def advice_in(answered: ModelAnswered, advice: Iterable[tuple[str | None, Usage]]) -> Iterator[ModelAnswered]:
+    """The API does not say when, within a response, it consulted another model."""
+    for number, (model, usage) in enumerate(advice, 1):
+        id_ = f"{answered.id}/advisor-{number}"
+        yield ModelAnswered(id_, answered.at, answered.owner, answered.started, True, model, usage=usage)
 
 
 def exited(call_id: str, at: int, code: int, output: object) -> CallResult:
@@ -179,7 +235,10 @@ def without_text(entry: Entry) -> Entry:
         return replace(entry, request=replace(entry.request, input=None))
     if isinstance(entry, Block):
         requests = [replace(part, input=None) for part in entry.parts if isinstance(part, ToolRequest)]
-        return replace(entry, parts=[*requests], failure=_without_message(entry.failure))
+        server_calls = [replace(call, input=None, result=None) for call in entry.server_calls]
+        return replace(entry, parts=[*requests], server_calls=server_calls, failure=_without_message(entry.failure))
+    if isinstance(entry, SubagentNote):
+        return replace(entry, description=None)
     if isinstance(entry, CallResult):
         last = entry.last_response and replace(entry.last_response, parts=[])
         refusal = entry.refusal and replace(entry.refusal, reason=None)

@@ -33,6 +33,7 @@ class HookEvent(Fields):
     traceparent: str | None = None  # Of the span that the agent was started in.
     log: str | None = None
     provider: str | None = None
+    server: str | None = None  # The API's host and port.
     prompt_id: str | None = None
     agent_id: str | None = None
     agent_type: str | None = None

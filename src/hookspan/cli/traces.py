@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import time
+from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Annotated, Any
 
@@ -40,6 +42,7 @@ def show(
     trace: Annotated[str | None, typer.Argument(help="A trace id, or its start. By default the latest.")] = None,
     details: Annotated[bool, typer.Option("--details", "-d", help="Print every attribute and event.")] = False,
     everything: Annotated[bool, typer.Option("--all", help=f"Draw more than {_MOST_DRAWN} spans.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep drawing until the turn ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Draw a trace from the local store as a waterfall."""
@@ -50,17 +53,35 @@ def show(
         spans = store.trace(trace, -1 if as_json or everything else _MOST_DRAWN)
     if not spans:
         fail(f"No trace {trace} in {store.path}." if trace else f"No traces in {store.path} yet. Try `hookspan demo`.")
+    with explained(), suppress(KeyboardInterrupt):
+        while follow and any(span.state == "running" for span in spans):
+            shown = spans
+            if not as_json:
+                console().clear()
+                _draw(spans, details)
+            while spans == shown and any(span.state == "running" for span in spans):
+                time.sleep(0.25)
+                spans = store.trace(shown[0].trace_id, -1 if as_json or everything else _MOST_DRAWN) or shown
+            console().clear()
     if as_json:
-        print_json([vars(span) for span in spans])
+        print_json([_as_json(span) for span in spans])
         return
+    _draw(spans, details)
+    if len(spans) == _MOST_DRAWN and not everything:
+        print(f"Only the first {_MOST_DRAWN} spans are drawn; --all draws the rest.")
+
+
+def _as_json(span: StoredSpan) -> dict[str, Any]:
+    return {name: value for name, value in vars(span).items() if name != "process"} | {"state": span.state}
+
+
+def _draw(spans: list[StoredSpan], details: bool) -> None:
     out = console()
     out.print(f"Trace {spans[0].trace_id}", style="bold")
     for span in spans:
         if names.TURN_ORIGIN in span.attributes and (prompt := span.attributes.get(names.INPUT_VALUE)):
             out.print(f"> {plain(prompt[:2000])}", no_wrap=not details, overflow="ellipsis")
     draw(spans, details)
-    if len(spans) == _MOST_DRAWN and not everything:
-        print(f"Only the first {_MOST_DRAWN} spans are drawn; --all draws the rest.")
 
 
 def _summary(turn: StoredSpan, errors: int) -> dict[str, Any]:
@@ -78,6 +99,7 @@ def _summary(turn: StoredSpan, errors: int) -> dict[str, Any]:
         "cost_usd": get(names.COST),
         "failed": turn.failed,
         "errors": errors,
+        "state": turn.state,
         "prompt": get(names.INPUT_VALUE),
     }
 
@@ -90,7 +112,7 @@ def _row(turn: StoredSpan, errors: int) -> list[object]:
         f"{datetime.fromtimestamp(turn.start / 1e9):%m-%d %H:%M:%S}",
         about["agent"],
         str(about["session_id"] or "")[:13],
-        duration(turn.end - turn.start),
+        duration(turn.end - turn.start) if about["state"] == "finished" else about["state"],
         about["input_tokens"],
         about["output_tokens"],
         None if about["cost_usd"] is None else f"${about['cost_usd']:.4f}",

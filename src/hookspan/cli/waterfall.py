@@ -69,6 +69,8 @@ _COUNTS = ((names.INPUT_TOKENS, "in"), (names.OUTPUT_TOKENS, "out"))
 
 def _lines_below(span: StoredSpan, details: bool) -> Iterator[tuple[str, str]]:
     attributes = span.attributes
+    if (state := span.state) != "finished":
+        yield plain(f"{state} {attributes.get(names.TOOL_ARGUMENTS, '')}".strip()), "yellow"
     if span.failed:
         denier = attributes.get(names.TOOL_DENIED_BY)
         kind = f"denied by {denier}" if denier else attributes.get(names.ERROR_TYPE, "error")

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from .. import _running
+
 
 def before_sigterm(shut_down: Callable[[], object], flush: Callable[[], object]) -> None:
     """Runs `shut_down` before SIGTERM kills the process, unless the application has a handler of its own."""
@@ -19,6 +21,10 @@ def before_sigterm(shut_down: Callable[[], object], flush: Callable[[], object])
             return
         signal.signal(number, signal.SIG_DFL)  # So that a second one kills at once.
         try:
+            # In a thread, since the code that this handler has stopped may hold a span's lock.
+            ending = threading.Thread(target=_running.end_all, name="hookspan", daemon=True)
+            ending.start()
+            ending.join(1)
             shut_down()
         finally:
             signal.raise_signal(number)

@@ -2,9 +2,32 @@
 
 from __future__ import annotations
 
-from opentelemetry.sdk.trace import ReadableSpan
+import time
+from collections.abc import Mapping
+from typing import Any
 
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from .._process import this_process
 from ..store.spans import StoredSpan
+
+
+def show_running(queue: SpanProcessor, provider: object, span: ReadableSpan, more: Mapping[str, Any]) -> None:
+    """Queues a copy of an open span, if it is one of `provider`'s. The real one replaces it when it ends."""
+    if getattr(span, "resource", None) is getattr(provider, "resource", provider):
+        queue.on_end(so_far(span, more))
+
+
+def so_far(span: ReadableSpan, more: Mapping[str, Any]) -> ReadableSpan:
+    return ReadableSpan(
+        span.name,
+        span.context,
+        span.parent,
+        span.resource,
+        {**(span.attributes or {}), **more},
+        start_time=span.start_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )
 
 
 def stored(span: ReadableSpan) -> StoredSpan:
@@ -15,7 +38,8 @@ def stored(span: ReadableSpan) -> StoredSpan:
         parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
         name=span.name,
         start=span.start_time or 0,
-        end=span.end_time or 0,
+        end=span.end_time or time.time_ns(),
+        process=None if span.end_time else list(this_process()),
         failed=not span.status.is_ok,
         description=span.status.description,
         service=str(span.resource.attributes.get("service.name", "")),

@@ -19,6 +19,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Sampler
 
+from .. import _running
 from .._faults import contained, warn_once
 from ..privacy import Policy
 from ..privacy.policy import Default, policy_from_environment
@@ -63,7 +64,8 @@ class Telemetry:
         return was_taken
 
     def shutdown(self, timeout: float = EXIT_SECONDS) -> bool:
-        """Flushes for the last time, and returns what `flush` would. It runs by itself at exit."""
+        """Ends open spans as interrupted, flushes, and returns what `flush` would. It runs by itself at exit."""
+        _running.end_all()
         if self._shut_down_in == os.getpid() and not (self._was_taken and self._spans and self._spans.unsent):
             return self._was_taken
         self._shut_down_in = os.getpid()
@@ -168,6 +170,10 @@ def _trace(
         trace.set_tracer_provider(provider)
     if queue:
         provider.add_span_processor(queue)
+    if queue and kind == "store":
+        from .local import show_running
+
+        _running.watchers.append(partial(show_running, queue, provider))
     return queue
 
 

@@ -10,7 +10,8 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     backlog             keeps the records of unfinished turns, and spans that are not delivered yet
     sealing, sources    take one session's records, and the part of the agent's log that goes with them
     timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
-    spans, billing      tell what is finished to the tracker
+    billing, prices     work out what each response and turn cost
+    spans, telling      tell it all to the tracker
     deliver             hands the spans to the endpoint or the local store
 
 `install`, `trust` and `config` serve `hookspan setup-hooks`. `process` finds the agent, `gates` sets up the gate for

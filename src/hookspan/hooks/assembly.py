@@ -12,16 +12,19 @@ Nothing here looks at text, so no policy can change the result's shape.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .. import tools
 from .._json import MILLISECOND, SECOND
 from ..agents import entries as log
 from ..agents.hook_event import HookEvent
-from ..events import INTERRUPTED, Answer, Failure, ToolRequest, Usage
+from ..charges import by_model
+from ..events import INTERRUPTED, Answer, Compacted, Failure, Incident, ModelChanged, ModelRetried, ToolRequest, Usage
 from .calls import Calls
-from .runs import UNKNOWN, Response, Run
+from .runs import UNKNOWN, Call, Exit, Response, Run
 
 # How long after a run's end its last entries may be dated. Logs and hooks take their times at different moments.
 _SLACK = 50 * MILLISECOND
@@ -38,6 +41,7 @@ class Assembly:
 
     def __init__(self, agent_id: str | None, stops_are_final: bool, is_continued: bool) -> None:
         self.runs: list[Run] = []
+        self.exits: list[Exit] = []
         self.is_waiting = False  # For a person.
         self._agent_id = agent_id
         self._stops_are_final = stops_are_final
@@ -68,7 +72,9 @@ class Assembly:
     def take_prompt(self, entry: log.PromptEntry, hook: HookEvent | None = None) -> None:
         """A prompt from the log, with its hook if it had one."""
         run = self.last
-        if run and not run.is_over and _joins(entry, run):
+        if run and run.only_compacts and not run.prompts and entry.is_command:
+            run.started = min(run.started, entry.at)  # The log has /compact after the compaction.
+        elif run and not run.is_over and _joins(entry, run):
             run.resume()
         elif run and run.open_calls and run.ended is None and entry.is_command and not hook:
             return  # Such as /cost, which the agent answers on the side.
@@ -83,6 +89,8 @@ class Assembly:
     def _begin(self, at: int) -> Run:
         if self.last:
             self.last.conclude()
+        if self.exits and self.exits[-1].until > at:
+            self.exits[-1].until = at
         self.runs.append(Run(at, self._agent_id, latest=at, hook_runs=self._early_runs))
         self._early_runs = []
         self.is_waiting = False
@@ -126,13 +134,13 @@ class Assembly:
         self._calls.requested(self._at_work(entry.at), entry.request, entry.at)
 
     def _call_start(self, entry: log.CallStart) -> None:
-        call = self._calls.get(entry.call_id)
+        call = self._resumed(entry.call_id, entry.at)
         if call and call.asked and call.answered is None:
             call.answer(max(entry.at, call.asked), "allow")
             self.is_waiting = False
 
     def _call_result(self, result: log.CallResult) -> None:
-        if (call := self._calls.get(result.call_id)) and (run := self.last):
+        if (call := self._resumed(result.call_id, result.at or 0)) and (run := self.last):
             call.logged = result
             call.launched = result.launched or call.launched
             call.hook_runs += [result.refusal] if result.refusal else []
@@ -140,6 +148,40 @@ class Assembly:
                 call.answer(result.at, "deny")
             if run.ended is None:
                 run.saw_life(result.at or 0)
+
+    def _resumed(self, call_id: str, at: int) -> Call | None:
+        """The call with this id. One that was deferred runs in a later turn, as a call of that one."""
+        call = self._calls.get(call_id)
+        if call and call.logged and call.logged.outcome == "deferred":
+            return self._calls.requested(self._at_work(at), ToolRequest(call_id, call.name, call.input), at)
+        return call
+
+    def _compacted(self, event: Compacted) -> None:
+        run = self.last
+        if event.trigger == "manual" and not (run and run.ended is None and not run.responses):
+            run = self._begin(event.started)
+            run.origin = "user"
+        run = run if run and event.trigger == "manual" else self._at_work(event.at, event.started)
+        run.is_logged = True
+        run.compactions.append(event)
+        run.saw_life(event.at)
+        if event.trigger == "manual":
+            run.end(event.at)
+
+    def _incident(self, event: Incident) -> None:
+        if self.last:
+            self.last.incidents.append(event)
+
+    def _totals(self, totals: log.Totals) -> None:
+        if self.exits and self.exits[-1].until == math.inf:  # That process began no turn.
+            earlier = self.exits.pop().totals.increment
+            both = (
+                None
+                if None in (earlier, totals.increment)
+                else [*(earlier or {}).items(), *(totals.increment or {}).items()]
+            )
+            totals = replace(totals, increment=None if both is None else by_model(both))
+        self.exits.append(Exit(totals, int(self.exits[-1].until) if self.exits else 0))
 
     def _hook_run(self, entry: log.HookRun) -> None:
         owner = self._calls.get(entry.call_id) or self.last
@@ -163,6 +205,8 @@ class Assembly:
         for run in self.runs:
             run.name = run.name or note.name
             run.call_id = run.call_id or note.call_id
+            run.description = note.description
+            run.workflow = note.workflow
         if self.last and note.is_finished and self.last.has_answered:
             self.last.conclude()
 
@@ -283,6 +327,9 @@ _ON_ENTRY: dict[type, Callable[[Assembly, Any], None]] = {
     log.CallResult: Assembly._call_result,
     log.HookRun: Assembly._hook_run,
     log.Ending: Assembly._ending,
+    log.Totals: Assembly._totals,
+    Compacted: Assembly._compacted,
+    **dict.fromkeys([ModelChanged, ModelRetried], Assembly._incident),
     log.Continuation: Assembly._continuation,
     log.SubagentNote: Assembly._subagent_note,
 }

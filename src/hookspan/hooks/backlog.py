@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from .._json import SECOND
+from .._process import is_alive
 from ..agents import NAMES
 from ..store.database import Database, used_bytes
 from ..store.spans import StoredSpan
 from . import spool
-from .process import is_alive
 from .record import Record, record_of
 
 # What damaged data can raise on its way to a span.

@@ -27,7 +27,7 @@ def flush(home: str) -> int:
         return deliver(home)
 
 
-def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> bool:
+def seal(home: str, own: tuple[str, str] | None = None, is_follower: bool = False) -> bool:
     """`own` is the agent and session whose hook started us. Returns whether that one has more to come."""
     os.makedirs(home, 0o700, exist_ok=True)
     with locked(os.path.join(home, "seal")):
@@ -37,7 +37,7 @@ def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> 
         settings = config.load(home)
         backlog = Backlog(home)
         backlog.take_in()
-        if settle:
+        if not is_follower:  # That one will look again.
             _wait_to_settle(backlog)
         has_more = False
         for session in backlog.sessions(unsealed=True):
@@ -46,7 +46,9 @@ def seal(home: str, own: tuple[str, str] | None = None, settle: bool = True) -> 
             is_abandoned = time.time_ns() - session.seen > 10 * SECOND and session.is_over
             while is_own or own is None or is_abandoned:
                 try:
-                    has_more |= seal_session(home, backlog, session, settings, is_own) and is_own
+                    has_more |= (
+                        seal_session(home, backlog, session, settings, is_own, is_follower and is_own) and is_own
+                    )
                     break
                 except UNUSABLE as error:
                     if not set_aside_culprit(home, backlog, session, error):
@@ -64,7 +66,7 @@ def send_unless_queued(home: str) -> None:
 
 
 def _wait_to_settle(backlog: Backlog) -> None:
-    from .sealing import SETTLING
+    from .spans import SETTLING
 
     latest = max((session.seen for session in backlog.sessions(unsealed=True)), default=0)
     left = min(SETTLING, latest + SETTLING - time.time_ns())

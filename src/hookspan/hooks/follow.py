@@ -24,7 +24,7 @@ _MOST_BUSY = 0.1  # The share of its time that a follower may spend on flushes, 
 
 def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> None:
     try:
-        if has_ended and not _flush(home, agent, session, settle=True):
+        if has_ended and not _flush(home, agent, session, is_follower=False):
             return
         with next_in_line(spool.session_file(home, agent, session)) as is_next:
             if is_next:
@@ -34,9 +34,9 @@ def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> No
             spool.log(home, f"A flush failed: {error}")
 
 
-def _flush(home: str, agent: str, session: str, settle: bool) -> bool:
+def _flush(home: str, agent: str, session: str, is_follower: bool) -> bool:
     """Returns whether the session has more to come."""
-    has_more = flush.seal(home, (agent, session), settle)
+    has_more = flush.seal(home, (agent, session), is_follower)
     try:
         flush.send_unless_queued(home)
     except OSError as error:
@@ -46,7 +46,7 @@ def _flush(home: str, agent: str, session: str, settle: bool) -> bool:
 
 def _follow(home: str, agent: str, session_id: str) -> None:
     from .backlog import Backlog
-    from .sealing import SETTLING
+    from .spans import SETTLING
 
     backlog = Backlog(home)
     last_record = None
@@ -77,7 +77,7 @@ def _follow(home: str, agent: str, session_id: str) -> None:
         if signs != before:
             changed_at = now
         if signs != flushed and (now >= not_before or session.is_over):
-            if not _flush(home, agent, session_id, settle=False) or session.is_over:
+            if not _flush(home, agent, session_id, is_follower=True) or session.is_over:
                 return
             flushed = signs if now - changed_at > SETTLING else None
             not_before = now + max(SECOND // 2, int((time.time_ns() - now) / _MOST_BUSY))

@@ -53,4 +53,5 @@ def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
         private_tools=union("private_tools"),
         redact=union("redact"),
         max_bytes=min(each["max_bytes"] for each in every),
+        instructions=all(each.get("instructions", False) for each in every),
     )

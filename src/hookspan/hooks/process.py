@@ -1,4 +1,4 @@
-"""Finds the agent among a hook's ancestors, and later tells whether that very process still runs."""
+"""Finds the agent among a hook's ancestors."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 from contextlib import suppress
 
 import psutil
+
+from .._process import start_of
 
 _MOST_ANCESTORS = 32
 _RUNTIMES = ("node", "bun", "deno", "python", "sh", "bash")
@@ -21,7 +23,7 @@ def find_agent(agent: str) -> tuple[int, float] | None:
             process = psutil.Process(parent)
             with suppress(psutil.AccessDenied):
                 if _is_agent(process, agent):
-                    return process.pid, _started(process)
+                    return process.pid, start_of(process)
     return None
 
 
@@ -39,16 +41,6 @@ def added_folders(pid: int) -> list[str]:
     return folders
 
 
-def is_alive(pid: int, started: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return abs(_started(process) - started) < 1 and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.AccessDenied:
-        return True
-    except psutil.NoSuchProcess:
-        return False
-
-
 def _is_agent(process: psutil.Process, agent: str) -> bool:
     if agent == "claude" and os.environ.get("CLAUDE_PID") == str(process.pid):
         return True
@@ -56,8 +48,3 @@ def _is_agent(process: psutil.Process, agent: str) -> bool:
     program, script = [*map(os.path.basename, process.cmdline()), "", ""][:2]
     names = [process.name(), program, script if program.startswith(_RUNTIMES) else ""]
     return any(name.lstrip(".").startswith(agent) for name in names)
-
-
-def _started(process: psutil.Process) -> float:
-    # Linux counts from the boot, and moves the time of that whenever the clock is set.
-    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)

@@ -6,11 +6,13 @@ better time.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 
 from .._json import Json
-from ..agents.entries import Block, CallResult, HookRun, PromptEntry
-from ..events import Answer, Failure, ToolRequest, Usage, text_in
+from ..agents.entries import Block, CallResult, HookRun, PromptEntry, Totals
+from ..charges import provisional
+from ..events import Answer, Compacted, Failure, Incident, ServerCall, ToolRequest, Usage, text_in
 
 UNKNOWN = Failure("unknown", "The agent never reported how this ended.")
 
@@ -49,7 +51,7 @@ class Call:
         reported = self.reported
         if logged is None:
             return reported
-        if reported is None:
+        if reported is None or logged.outcome == "deferred":
             return self._unreported(logged)
         if logged.outcome == "unknown":
             return reported
@@ -83,6 +85,11 @@ class Response:
     stop_reason: str | None = None
     cost: float | None = None
     failure: Failure | None = None
+    status: int | None = None
+    max_tokens: int | None = None
+    shape: str | None = None
+    server_calls: list[ServerCall] = field(default_factory=list)
+    advice: list[tuple[str | None, Usage]] = field(default_factory=list)
     parts: list[Answer | ToolRequest] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
@@ -92,6 +99,11 @@ class Response:
         self.model = block.model or self.model
         self.requested_model = self.requested_model or block.requested_model
         self.failure = block.failure or self.failure
+        self.status = block.status or self.status
+        self.max_tokens = block.max_tokens or self.max_tokens
+        self.shape = block.shape or self.shape
+        self.server_calls += block.server_calls
+        self.advice = block.advice or self.advice
         self.parts += [part for part in block.parts if part not in self.parts]
         if block.usage and (block.is_final or not self.is_final):
             self.usage = block.usage
@@ -102,7 +114,25 @@ class Response:
 
     @property
     def known_usage(self) -> Usage | None:
-        return self.usage if self.is_final or self.usage is None else replace(self.usage, output_tokens=None)
+        return self.usage if self.is_final or self.usage is None else provisional(self.usage)
+
+    @property
+    def priced_model(self) -> str | None:
+        """A gateway may answer under a name of its own, and the agent prices the one that it asked for."""
+        asked = self.requested_model and self.requested_model.removesuffix("[1m]")
+        return asked or self.model
+
+
+@dataclass
+class Exit:
+    """The totals that one process of the agent left. It ran from `since` until the next turn began."""
+
+    totals: Totals
+    since: int
+    until: float = math.inf
+
+    def covers(self, at: int) -> bool:
+        return self.since <= at < self.until
 
 
 @dataclass(eq=False)
@@ -126,6 +156,8 @@ class Run:
     responses: dict[str, Response] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     hook_runs: list[HookRun] = field(default_factory=list)  # Those that belong to no call.
+    compactions: list[Compacted] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
     permission_mode: str | None = None
     latest: int = 0  # Its last sign of life.
     ended: int | None = None
@@ -134,6 +166,8 @@ class Run:
     last_words: str | None = None  # As a Stop hook gave them.
     # For a subagent.
     name: str | None = None
+    description: str | None = None
+    workflow: str | None = None
     parent_agent_id: str | None = None
     call_id: str | None = None
     call: Call | None = None  # The one that launched it.
@@ -155,6 +189,10 @@ class Run:
         """Whether the model had nothing more to do. Old logs, which no hook saw, never mark a response as final."""
         last = self.last_response
         return last is not None and not (last.calls or last.failure) and (last.is_final or not self.is_hooked)
+
+    @property
+    def only_compacts(self) -> bool:
+        return not self.responses and any(each.trigger == "manual" for each in self.compactions)
 
     @property
     def open_calls(self) -> list[Call]:
@@ -181,7 +219,7 @@ class Run:
 
     def conclude(self, at: int | None = None, failure: Failure = UNKNOWN) -> None:
         """It is over, whether or not anything said so. `at` and `failure` apply if it was cut short."""
-        if self.ended is None and self.has_answered:
+        if self.ended is None and (self.has_answered or self.only_compacts):
             self.end(self.latest)
         elif self.ended is None:
             self.end(at or self.latest, failure)

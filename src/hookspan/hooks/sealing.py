@@ -6,14 +6,18 @@ import bisect
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from .._json import MILLISECOND
+from .._process import this_process
 from ..agents.claude.commands import configured
 from ..agents.claude.settings import config_folder, given_to_cli, settings_of
 from ..privacy import Gate, Policy
+from ..store.database import StoreError
+from ..store.spans import SpanStore
 from . import track_files
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
@@ -21,14 +25,14 @@ from .gates import gate_for, strictest
 from .record import Record
 from .runs import Run
 from .sources import log_start, timeline_of
-from .spans import SpanMaker
+from .spans import SETTLING, Setting, SpanMaker
 
-# In this time an agent writes the end of its log, and hooks that it did not wait for finish.
-SETTLING = 600 * MILLISECOND
 _MOST_LAUNCHES = 256
 
 
-def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[str, Any], is_own: bool) -> bool:
+def seal_session(
+    home: str, backlog: Backlog, session: Session, settings: dict[str, Any], is_own: bool, is_follower: bool
+) -> bool:
     """Returns whether a turn or a subagent is still running."""
     is_over = session.is_over  # Asked first: what a dead agent wrote is all there by now.
     if is_over:
@@ -50,17 +54,18 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     changed = track_files.end_leftovers(home, session, timeline, gate)
 
     bills = Bills(timeline, session.progress.billed)
-    maker = SpanMaker(session.agent, session.id, timeline.provider, gate, dict(session.progress.launches), hooks)
+    log = next((record.event.log for record in reversed(records) if record.event.log), None)
+    setting = Setting(session.agent, session.id, hooks, log)
+    maker = SpanMaker(setting, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.
     for turn in timeline.turns:
-        if turn.is_over:
-            maker.add_turn(turn, bills)
+        maker.add_turn(turn)
     track_files.name_calls(home, session, maker.traces)
 
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
     progress = Progress(session.progress.since, sorted(bills.billed), launches)
-    is_running = not all(run.is_over for run in timeline.runs)
+    is_running = timeline.is_running and not is_over
     is_quiet = is_over or not (is_running or bills.has_unbilled)
     if is_quiet:
         ends = [max(run.latest, run.ended or 0) for run in timeline.runs]
@@ -70,6 +75,8 @@ def seal_session(home: str, backlog: Backlog, session: Session, settings: dict[s
     service = settings.get("service_name") or session.agent
     resource = _resource(settings, records, gate)
     spans = [Outgoing(replace(span, service=service), resource) for span in maker.spans]
+    if not settings.get("endpoint") and (is_follower or not is_running):
+        _show_running(home, session, maker, service)
     backlog.seal(session, spans, list(named) if is_quiet else [], progress)
     return is_running
 
@@ -84,10 +91,9 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
             gate = gate_for(strictest(Policy(), records[:count]), records[:count])
             timeline = timeline_of(home, session, records[:count])
             timeline.close()
-            maker = SpanMaker(session.agent, session.id, None, gate, {})
-            bills = Bills(timeline)
+            maker = SpanMaker(Setting(session.agent, session.id), timeline, Bills(timeline), gate, {})
             for turn in timeline.turns:
-                maker.add_turn(turn, bills)
+                maker.add_turn(turn)
         except UNUSABLE:
             return True
         return False
@@ -96,6 +102,14 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
     if 0 < count <= len(records):
         backlog.set_aside(list(named)[count - 1], error)
     return 0 < count <= len(records)
+
+
+def _show_running(home: str, session: Session, maker: SpanMaker, service: str) -> None:
+    maker.show_running(time.time_ns())
+    process = this_process()  # The follower's, which outlives the agent for long enough to finish the turn.
+    spans = [replace(span, service=service, process=[*process, span.process is None]) for span in maker.so_far]
+    with suppress(StoreError):  # Delivery will say what is wrong with the store.
+        SpanStore(Path(home)).show_running(session.id, spans, {span.span_id for span in maker.spans})
 
 
 def _hold_back_unsettled(runs: list[Run]) -> None:

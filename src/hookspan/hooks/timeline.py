@@ -50,12 +50,21 @@ class Timeline:
         self.subagents.sort(key=lambda run: run.started)
         providers = {event.provider for event in events if event.provider}
         self.provider = providers.pop() if len(providers) == 1 else None
+        self.server = next((event.server for event in events if event.server), None)
+        self.exits = self._assemblies[None].exits
         self._name_turns()
         self._place_subagents()
 
     @property
     def runs(self) -> list[Run]:
         return self.turns + self.subagents
+
+    @property
+    def is_running(self) -> bool:
+        """A workflow runs on between its subagents, until the turn that its end wakes."""
+        woken = {prompt.task_id for run in self.runs for prompt in run.prompts}
+        workflows = {call.launched for run in self.runs for call in run.calls if call.logged and call.logged.workflow}
+        return not all(run.is_over for run in self.runs) or bool(workflows - woken)
 
     @property
     def state(self) -> str:
@@ -105,9 +114,13 @@ class Timeline:
             parent = call.run if call else self._running_at(subagent.parent_agent_id, subagent.started)
             subagent.id = f"{subagent.agent_id}@{subagent.started}"
             if parent:  # It has none, and so no spans, if it began before the hooks were installed.
-                subagent.id = f"{parent.id}/{subagent.agent_id}#{len(parent.subagents)}"
+                earlier_runs = sum(run.agent_id == subagent.agent_id for run in parent.subagents)
+                subagent.id = f"{parent.id}/{subagent.agent_id}#{earlier_runs}"
                 parent.subagents.append(subagent)
-            if call:
+            if call and subagent.workflow:
+                if woken.get(call.launched, 0) > subagent.started:
+                    subagent.conclude()
+            elif call:
                 calls.remove(call)
                 _hand_back(subagent, call)
             if woken.get(subagent.agent_id, 0) > subagent.started:
@@ -118,6 +131,8 @@ class Timeline:
         earlier = [call for call in reversed(calls) if call.run is not subagent and call.started <= subagent.started]
         for call in earlier:
             if call.launched == subagent.agent_id or (call.id and call.id == subagent.call_id):
+                return call
+            if subagent.workflow and call.logged and call.logged.workflow == subagent.workflow:
                 return call
         # With no word on it, it is the call's during which it started, if there can be only one.
         during = [call for call in earlier if tools.is_subagent(call.name) and not call.launched]
@@ -155,7 +170,7 @@ def _timed(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
 
 def _is_nothing(turn: Run) -> bool:
     """Such as /model, or a prompt that was taken back: the log has it, and it led to no work."""
-    if turn.responses or turn.calls or not turn.prompts:
+    if turn.responses or turn.calls or turn.compactions or not turn.prompts:
         return False
     return turn.prompts[0].is_command or (turn.failure is UNKNOWN and not turn.is_hooked)
 

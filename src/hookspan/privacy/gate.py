@@ -55,6 +55,7 @@ class Gate:
         self.max_bytes = min(policy.max_bytes, length_limit or policy.max_bytes)
         self._mask = Mask(policy.mask) if policy.mask else None
         self.content = captures_content(policy.content)
+        self.instructions = self.content and policy.instructions
         self.scrubber = Scrubber(policy)
         self.paths = self.scrubber.paths
         self.secrets = self.scrubber.secrets

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
 _SMALLEST_BOUND = 64
 _SEE = "`hookspan allowlist` lists the fields."
-_VARIABLES = ("CONTENT", "ALLOWLIST_VERSION", "MAX_BYTES", "ALLOW_FIELDS", "DENY_FIELDS", "PRIVATE_TOOLS", "REDACT")
+_VARIABLES = (
+    "CONTENT",
+    "INSTRUCTIONS",
+    "ALLOWLIST_VERSION",
+    "MAX_BYTES",
+    "ALLOW_FIELDS",
+    "DENY_FIELDS",
+    "PRIVATE_TOOLS",
+    "REDACT",
+)
 
 
 class Policy:
@@ -33,6 +42,7 @@ class Policy:
         redact: Regular expressions whose matches are removed from every string.
         max_bytes: The largest size of an attribute, in UTF-8.
         mask: Your own function for each string of content, after the scrub. If it fails, the string is dropped.
+        instructions: Whether the system prompt and the tools' definitions are exported too. They are content.
     """
 
     # Not a dataclass, since importing that module would cost each command hook a fifth of its time.
@@ -44,6 +54,7 @@ class Policy:
     redact: tuple[re.Pattern[str], ...]
     max_bytes: int
     mask: Callable[[str], str] | None
+    instructions: bool
 
     def __init__(
         self,
@@ -55,11 +66,14 @@ class Policy:
         redact: Iterable[str | re.Pattern[str]] = (),
         max_bytes: int = 16_384,
         mask: Callable[[str], str] | None = None,
+        instructions: bool = False,
     ) -> None:
         if type(version) is not int or version not in VERSIONS:
             raise ValueError(f"Unknown allowlist version {version!r}; this hookspan has {VERSIONS}.")
         if content is not None and not isinstance(content, bool):
             raise TypeError(f"content must be True, False or None, not {content!r}.")
+        if not isinstance(instructions, bool):
+            raise TypeError(f"instructions must be True or False, not {instructions!r}.")
         if type(max_bytes) is not int or max_bytes < _SMALLEST_BOUND:
             raise ValueError(f"max_bytes must be a whole number of at least {_SMALLEST_BOUND}, not {max_bytes!r}.")
         if mask is not None and (not callable(mask) or _is_async(mask)):
@@ -73,6 +87,7 @@ class Policy:
             redact=tuple(_compiled(pattern) for pattern in _listed("redact", redact, str, re.Pattern)),
             max_bytes=max_bytes,
             mask=mask,
+            instructions=instructions,
         )
         for given in self.private_tools:
             globs_of(given)
@@ -124,8 +139,9 @@ def policy_from_environment(**defaults: Any) -> Policy:
             warn_once(
                 f"{variable} is no setting of hookspan's, and protects nothing. Did you mean HOOKSPAN_{meant[-1]}?"
             )
-    if (content := switch("HOOKSPAN_CONTENT")) is not None:
-        given["content"] = content
+    for name in "content", "instructions":
+        if (is_on := switch(f"HOOKSPAN_{name.upper()}")) is not None:
+            given[name] = is_on
     for name, variable in ("version", "HOOKSPAN_ALLOWLIST_VERSION"), ("max_bytes", "HOOKSPAN_MAX_BYTES"):
         if text := os.environ.get(variable, "").strip():
             if not text.isdecimal():

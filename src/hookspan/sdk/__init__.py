@@ -8,9 +8,11 @@
     guards              matchers, command hooks, and who let a call run
     turns, prompts      a turn, and which prompts it took
     subagents           a subagent, and the call that launched it
-    conversation        the model responses and tool calls of one turn or subagent
+    conversation, calls the model responses and tool calls of one turn or subagent
+    compactions         those, and their tokens
+    configuration       what a turn runs with
     transcripts         finds and follows the files that have the final token counts
-    billing             what each turn cost
+    billing             what each turn and model call cost
     track_files         which lines each call changed
 
 What a frame or a transcript's line *says* is `hookspan.agents.claude`'s business. The work here is to wait for what

@@ -22,7 +22,7 @@ from .. import events as ev
 from .._faults import contained, warn_once
 from .._json import Json, mapping, string
 from ..agents.claude.answers import TOOL_EVENTS, verdict_of
-from ..agents.claude.frames import mcp_call_id
+from ..agents.claude.wire import mcp_call_id
 from .connection import Connection
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]
         if callback not in namesakes[name]:
             namesakes[name].append(callback)
         number = namesakes[name].index(callback) + 1
-        connection.tracker.guarding.matchers.append((event, matcher))
+        connection.tracker.guarding.callbacks.append((event, matcher, name))
         return _traced_hook(connection, _Hook(event, matcher, name if number == 1 else f"{name}#{number}"), callback)
 
     return {

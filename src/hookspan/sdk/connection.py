@@ -25,12 +25,16 @@ from opentelemetry.context import Context
 from .. import events as ev
 from .._json import MILLISECOND
 from ..agents.claude import frames
+from ..agents.claude.lookups import deferred_in
 from ..agents.claude.transcript import Transcript
 from ..agents.entries import Block, CallResult, Ending, PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT
 from .billing import Billing
-from .conversation import Conversation, OpenCall
+from .calls import OpenCall
+from .compactions import Compactions
+from .configuration import Configuration
+from .conversation import Conversation
 from .guards import GuardedTracker
 from .prompts import PromptQueue, QueuedPrompt
 from .subagents import Subagent, Tasks
@@ -38,22 +42,30 @@ from .transcripts import Resumed, Transcripts
 from .turns import Turn
 
 _READ_EVERY = 50 * MILLISECOND
+_LONG = 400 * MILLISECOND
 _KILLED = (137, 143)  # What a command exits with when the CLI is shut down under it.
 
 
 class Connection:
-    def __init__(self, tracker: GuardedTracker, gate: Gate, config: Path, resumed: Resumed | None) -> None:
+    def __init__(
+        self, tracker: GuardedTracker, gate: Gate, config: Path, resumed: Resumed | None, configuration: Configuration
+    ) -> None:
         self._ids = itertools.count(1)
         self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
         self.tracker = tracker
         self.gate = gate
         self.transcripts = Transcripts(config, self._free_since)
         self.prompts = PromptQueue()
-        self.tasks = Tasks(tracker.handle, self.transcripts, self.new_id)
+        self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
+        self.tasks = Tasks(tracker.handle, self._billing, self.transcripts, self.new_id)
         self.turn: Turn | None = None
         self.last_turn_id: str | None = None
         self.closed = False
-        self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
+        self._configuration = configuration
+        self._compactions = Compactions(tracker.handle, self._billing, self.transcripts)
+        self._billed_model: str | None = None
+        self._resumed = resumed
+        self._may_have_deferred = resumed is not None  # Then the next turn may begin with that call.
         self._late: list[Conversation] = []  # Of turns that have ended, waiting for the transcript.
         self._last_response: str | None = None  # The one that ended the previous turn.
         self._read_at = 0
@@ -65,6 +77,10 @@ class Connection:
         if self._late or self.tracker.is_holding:
             return True
         return any(subagent.ended_at is not None for subagent in self.tasks.subagents)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.closed and bool(self.turn or self.tasks.subagents)
 
     def new_id(self, kind: str) -> str:
         return f"{kind}:{next(self._ids)}"
@@ -84,14 +100,36 @@ class Connection:
         self._read_prompts()
         self.tasks.read(now, give_up)
         self._take_hook_runs(now)
+        self._tell_instructions()
+        for subagent in self.tasks.subagents:
+            self._compactions.waiting += subagent.compactions
+            subagent.compactions = []
+        self._compactions.catch_up(now, give_up)
         self.tasks.catch_up(now, give_up)
         for conversation in self._late:
             if conversation.transcript and conversation.transcript is not self.transcripts.main:
                 conversation.transcript.read()
             conversation.report(give_up or conversation.has_waited(now))
         self._late = [conversation for conversation in self._late if conversation.responses]
+        self._report_compactions()
         if self.turn:
-            self.turn.conversation.report(give_up)
+            self.turn.conversation.report(give_up, now)
+
+    def _report_compactions(self) -> None:
+        """Those of a turn that has been billed, once its model calls are all priced."""
+        if self._billed_model is not None and not self._late:
+            self._compactions.turn_billed(None if self.turn or self.tasks.subagents else self._billed_model)
+            self._billed_model = None
+
+    def look(self, now: int) -> None:
+        """Reports what a quiet while has completed, and shows what is still running to whoever watches."""
+        self.catch_up(now)
+        if self.tracker.watchers:
+            if self.turn:
+                self.turn.open()
+            for conversation in self.conversations():
+                conversation.calls.start_running(now - _LONG)
+            self.tracker.handle(ev.StillRunning(now - _LONG))
 
     def close(self, at: int, outcome: ev.Outcome, failure: ev.Failure) -> None:
         """Ends whatever is open at `at`, also the turns of prompts that were never answered."""
@@ -120,9 +158,17 @@ class Connection:
         if self.turn is None:
             self.last_turn_id = id_ = self.new_id("turn")
             main = self.transcripts.main
-            self.turn = Turn(id_, at, self._free_since, self.tracker, self.prompts, self._read_prompts, main)
+            self.turn = Turn(
+                id_, at, self._free_since, self.tracker, self.prompts, self._read_prompts, self._billing, main
+            )
+            self._may_have_deferred = False
             self.turn.identify(self.transcripts.session_id)
         return self.turn
+
+    def resume_deferred(self) -> None:
+        """A call with no turn before it is one that was deferred. It gets a turn of its own, even if a prompt waits."""
+        if self._may_have_deferred and self.turn is None:
+            self.begin_turn(self._free_since).resumes_call = True
 
     def follow(self, session_id: str | None, transcript_path: str | None = None) -> None:
         self.transcripts.follow(session_id, transcript_path)
@@ -156,6 +202,11 @@ class Connection:
         is_forking = self.turn.inits == 0 if self.turn else has_command
         if is_forking:
             self.start_subagent(self.begin_turn(at).conversation, None, at, launch)
+
+    def _tell_instructions(self) -> None:
+        if self.last_turn_id and (instructions := self._configuration.news(self.transcripts.main)):
+            emit = self.turn.emit if self.turn else self.tracker.handle
+            emit(ev.TurnConfigured(self.last_turn_id, instructions=instructions))
 
     def _take_hook_runs(self, now: int) -> None:
         followed = {self.last_turn_id or "": self.transcripts.main}
@@ -194,7 +245,7 @@ class Connection:
         turn = self.begin_turn(_time(frame.at, now))
         self.follow(frame.session_id)
         self.tracker.guarding.initialised(frame)
-        turn.initialised(frame.at, now, ev.TurnConfigured(turn.id, self.tracker.guarding.dead_matchers))
+        turn.initialised(frame.at, now, self._configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
 
     def _mode_changed(self, frame: frames.ModeChanged, now: int) -> None:
         self.tracker.guarding.permission_mode = frame.permission_mode
@@ -222,11 +273,13 @@ class Connection:
 
     def _stream_end(self, frame: frames.StreamEnd, now: int) -> None:
         if conversation := self._speaker(frame.launched_by, None, None, now):
-            conversation.stream_ended(frame.output_tokens, frame.stop_reason)
+            conversation.stream_ended(frame.usage, frame.stop_reason)
 
     def _user(self, frame: frames.User, now: int) -> None:
+        if self.gate.instructions:  # A call's span has its tool's description.
+            self.catch_up(now)
         for result in frame.results:
-            if found := self.find_call(result.call_id):
+            if found := self.find_call(result.call_id) or self._deferred_call(result.call_id, frame.session_id):
                 conversation, call = found
                 if call.untimed_response and not call.started:  # The transcript knows when it was requested.
                     self._read_prompts()
@@ -236,6 +289,18 @@ class Connection:
                 conversation.add_result(result, now)
         if frame.says_cut_off and self.turn:
             self.turn.conversation.broke_off(ev.CUT_OFF)
+
+    def _deferred_call(self, call_id: str, session_id: str | None) -> tuple[Conversation, OpenCall] | None:
+        """With no hook, its result is the first that we hear of it. Its request is in the earlier transcript."""
+        if not self._may_have_deferred:
+            return None
+        earlier = self.transcripts.history(Resumed((self._resumed and self._resumed.session_id) or session_id, False))
+        request = deferred_in(earlier, call_id) if earlier else None
+        if request is None:
+            return None
+        self.resume_deferred()
+        conversation = self.begin_turn(self._free_since).conversation
+        return conversation, conversation.calls.get(call_id, request.name, request.input, self._free_since)
 
     def _task_started(self, frame: frames.TaskStarted, now: int) -> None:
         at = _time(frame.at, now)
@@ -249,11 +314,10 @@ class Connection:
                 at = parent.calls.start_by_order(call)
             call = call or parent.calls.get(frame.call_id, "Agent", None, at)
             self.start_subagent(parent, call, at, frame.launch)
-        self.tasks.started(frame, self._turn_context(parent))
+        self.tasks.started(frame, parent.owner if parent else None, self._turn_context(parent))
 
     def _task_progress(self, frame: frames.TaskProgress, now: int) -> None:
-        if subagent := self.tasks.running(frame.task_id):
-            subagent.next_tool = frame.last_tool
+        self.tasks.progressed(frame, now)
 
     def _task_updated(self, frame: frames.TaskUpdated, now: int) -> None:
         self.tasks.updated(frame, now)
@@ -270,11 +334,20 @@ class Connection:
             _, call = found
             call.refused = True
 
-    def _api_retry(self, frame: frames.ApiRetry, now: int) -> None:
-        if conversation := self.conversation_of(frame.agent_id):
-            at = _time(frame.at, now)
-            owner = conversation.owner
-            conversation.emit(ev.ModelRetried(at, owner, frame.attempt, frame.status, frame.error_type, frame.delay_ms))
+    def _news(self, frame: frames.News, now: int) -> None:
+        conversation = self.conversation_of(frame.agent_id)
+        if conversation is None:
+            return
+        event = replace(frame.event, at=_time(frame.event.at, now), owner=conversation.owner)
+        if isinstance(event, ev.Compacted):
+            took = frame.event.at - event.started
+            if self.turn:
+                self.turn.open()
+            self._compactions.waiting.append(replace(event, started=event.at - took))
+            return
+        if isinstance(event, ev.ModelChanged):
+            conversation.model = event.new
+        conversation.emit(event)
 
     def _result(self, result: frames.TurnResult, now: int) -> None:
         turn = self.begin_turn(now)
@@ -286,6 +359,7 @@ class Connection:
             conversation.broke_off(failure)
         self.transcripts.search_if_missing()
         self._read_prompts()
+        charges = self._billing.charge(result, now)
         last = conversation.last
         last_response = last.id if last and not last.calls and not failure else None
         at = turn.conclude(result, now, last_response)
@@ -299,7 +373,11 @@ class Connection:
         self.catch_up(now)
         if transcript and not self._late:
             transcript.forget_before(at)
-        turn.end(result, at, *self._billing.charge(result))
+        is_all_priced = not (self._late or self.tasks.subagents)
+        self._billed_model = conversation.model or ""
+        self._report_compactions()
+        turn.end(result, at, charges, self._billing.settle() if is_all_priced else None)
+        self._may_have_deferred = result.deferred_call is not None
 
     def _read_prompts(self) -> list[PromptEntry]:
         return self.transcripts.read_prompts(self._free_since - MILLISECOND, self._last_response)
@@ -345,7 +423,7 @@ _HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
     frames.Init: Connection._init,
     frames.ModeChanged: Connection._mode_changed,
     frames.Compacting: Connection._compacting,
-    frames.ApiRetry: Connection._api_retry,
+    frames.News: Connection._news,
     frames.PermissionDenied: Connection._permission_denied,
     frames.TaskStarted: Connection._task_started,
     frames.TaskProgress: Connection._task_progress,

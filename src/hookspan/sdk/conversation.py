@@ -1,15 +1,10 @@
-"""The model responses and tool calls of one turn or subagent.
+"""The model responses of one turn or subagent, with their `calls`.
 
-**A tool call** is opened by whatever speaks of it first: the block that requests it, or a hook, which can arrive
-before that block. Its span starts at the first sign that the CLI has taken it up (a hook, a permission request, an MCP
-message). With no such sign the start is inferred when the result comes: a call waits for those before it, unless the
-CLI runs that kind side by side.
-
-**A response** comes as one block after another, and nothing marks the last. Results of its first calls can even land
+A response comes as one block after another, and nothing marks the last. Results of its first calls can even land
 between its blocks. Its frames carry a provisional output count; the final one comes later, in the transcript. So a
 response stays open until both hold:
 
-1. it is over: a later response has begun, or the conversation has ended;
+1. it is over: a later response has begun, the conversation has ended, or no block has come for a while;
 2. the transcript has all of its blocks, or has moved on past it.
 
 `report` then emits it, with the transcript's counts and times. If the transcript has not caught up `_PATIENCE` after
@@ -18,106 +13,18 @@ the end, it is emitted with what is known, and without an output count.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from .. import events as ev
-from .. import tools
-from .._json import MILLISECOND, SECOND
-from ..agents.entries import Block, CallResult
+from .._json import SECOND
+from ..agents.entries import Block, CallResult, advice_in
+from ..charges import provisional, updated
+from .billing import Billing
+from .calls import Calls, Emit, OpenCall
 from .transcripts import FollowedTranscript, LoggedResponse
 
-Emit = Callable[[ev.Event], object]
-
 _PATIENCE = 2 * SECOND
-
-
-@dataclass(slots=True, eq=False)
-class OpenCall:
-    id: str
-    name: str
-    input: object
-    requested_at: int
-    untimed_response: str | None = None  # The response that asked for it, if its frame had no time.
-    started: bool = False
-    overlapped: bool = False  # It ended before an earlier call, or a later one before it.
-    refused: bool = False
-    ran: bool = False
-    reported: CallResult | None = None  # By a Post hook; it stands in if no frame or transcript has the result.
-    result: ev.ToolResult | None = None
-    ended_at: int = 0
-
-    @property
-    def is_concurrent(self) -> bool:
-        """Whether the CLI runs it side by side with its neighbours."""
-        if tools.is_mcp(self.name):
-            return self.overlapped
-        only_reads = tools.is_reader(self.name) or tools.is_reading_command(self.name, self.input)
-        return only_reads or tools.is_subagent(self.name)
-
-
-class Calls:
-    def __init__(self, owner: str, emit: Emit) -> None:
-        self.open: dict[str, OpenCall] = {}
-        self.last_end = 0
-        self.interrupted_at: int | None = None
-        self._owner = owner
-        self._emit = emit
-        self._last_serial_end = 0
-
-    def get(self, id_: str, name: str, input_: object, at: int) -> OpenCall:
-        call = self.open.get(id_)
-        if call is None:
-            call = self.open[id_] = OpenCall(id_, name, input_, at)
-        return call
-
-    def start(self, call: OpenCall, at: int | None, inferred: bool = False) -> None:
-        """Starts the call's span: at `at` if there was a sign of the CLI taking it up, else at an inferred time."""
-        if call.started:
-            return
-        call.started = True
-        if at is None:
-            waited_until = self._last_serial_end if call.is_concurrent else self.last_end
-            at = max(call.requested_at, waited_until)
-            inferred = True
-        self._emit(ev.ToolStarted(call.id, at, self._owner, call.name, call.input, inferred))
-
-    def start_by_order(self, call: OpenCall) -> int:
-        """For a sign with no time, which may have been read late: it came after every result before it."""
-        started = max(call.requested_at, self.last_end)
-        self.start(call, started, inferred=True)
-        return started
-
-    def change_input(self, call: OpenCall, input_: object) -> None:
-        call.input = input_
-        self._emit(ev.ToolInputChanged(call.id, input_))
-
-    def end(self, call: OpenCall, result: CallResult, at: int) -> None:
-        for earlier in self.open.values():
-            if earlier is call:
-                break
-            earlier.overlapped = call.overlapped = True
-        call.requested_at = min(call.requested_at, at)
-        self.start(call, None)
-        del self.open[call.id]
-        interrupted = self.interrupted_at is not None and self.interrupted_at <= at + MILLISECOND
-        result = result.given(ran=call.ran, refused=call.refused, interrupted=interrupted)
-        if not (result.failure and result.failure.type == "unknown_tool"):  # Those are answered at once, out of turn.
-            self.last_end = max(self.last_end, at)
-            if not call.is_concurrent:
-                self._last_serial_end = self.last_end
-        call.ended_at = at
-        call.result = ev.ToolResult(call.id, call.name, result.content, result.failure is not None)
-        self._emit(result.as_event(call.id, at))
-
-    def abandon(self) -> None:
-        """Gives each call that has no result its span. The tracker ends those with their owner."""
-        for call in list(self.open.values()):
-            if call.reported and call.reported.at:
-                self.end(call, call.reported, call.reported.at)
-            else:
-                self.start(call, None)
-        self.open.clear()
+_QUIET = SECOND
 
 
 @dataclass(slots=True, eq=False)
@@ -129,6 +36,8 @@ class OpenResponse:
     usage: ev.Usage  # Provisional until `stop_reason` is set.
     stop_reason: str | None = None
     blocks: dict[object, Block] = field(default_factory=dict)
+    uuids: set[str | None] = field(default_factory=set)  # Also of the blocks that say nothing.
+    status: int | None = None
     calls: list[OpenCall] = field(default_factory=list)
     prompts: list[str] = field(default_factory=list)  # Those that were handed to the model with the last results.
     seconds_to_first_chunk: float | None = None
@@ -146,8 +55,10 @@ class OpenResponse:
 class Conversation:
     """`owner` is the id of its turn or subagent."""
 
-    def __init__(self, owner: str, emit: Emit, transcript: FollowedTranscript | None) -> None:
+    def __init__(self, owner: str, emit: Emit, billing: Billing, transcript: FollowedTranscript | None) -> None:
         self.owner = owner
+        self.billing = billing
+        self.model: str | None = None  # The one that it is set to use.
         self.emit = emit
         self.calls = Calls(owner, emit)
         self.transcript = transcript
@@ -199,20 +110,26 @@ class Conversation:
             self.responses[response.id] = response
             if from_frame or self.last is None or self._end_of(self.last) <= at:
                 self.last = response
+        response.uuids.add(block.uuid)
+        if block.failure and block.usage is None:  # The API refused the call.
+            response.failure = block.failure
+            response.status = block.status
         if from_frame and block.stop_reason:  # A response that was not streamed.
             response.set_final(usage, block.stop_reason)
         response.at = max(response.at, at) if response.blocks else at
         self.latest = max(self.latest, block.at or 0)
         key = block.uuid or len(response.blocks)
-        if block.parts and key not in response.blocks:  # A subagent's blocks come by frame and by transcript.
+        if (
+            block.parts or block.server_calls
+        ) and key not in response.blocks:  # A subagent's blocks come by frame and by transcript.
             response.blocks[key] = block
             for part in block.parts:
                 if isinstance(part, ev.ToolRequest):
                     self._requested(part, response, at, timed=block.at is not None)
 
-    def stream_ended(self, output_tokens: int, stop_reason: str) -> None:
+    def stream_ended(self, usage: ev.Usage, stop_reason: str) -> None:
         if self.last:
-            self.last.set_final(replace(self.last.usage, output_tokens=output_tokens), stop_reason)
+            self.last.set_final(updated(self.last.usage, usage), stop_reason)
 
     def add_result(self, result: CallResult, now: int) -> None:
         call = self.calls.open.get(result.call_id)
@@ -229,16 +146,25 @@ class Conversation:
         if self.last and not self.last.failure:
             self.last.failure = failure
 
-    def report(self, give_up: bool = False) -> None:
+    @property
+    def waits_for_price(self) -> bool:
+        return self.last is not None and self.billing.should_wait(self.last.model, self.last.at)
+
+    def report(self, give_up: bool = False, now: int = 0) -> None:
         """Emits the responses that are whole, in order. With `give_up`, all of them, with what is known."""
         for response in sorted(self.responses.values(), key=self._end_of):
             logged = self._logged(response.id)
-            if not (give_up or self._is_whole(response, logged)):
+            if not (give_up or self._is_whole(response, logged, now)):
+                return
+            if not give_up and self.billing.should_wait(response.model, response.at):
                 return
             del self.responses[response.id]
             self._reported.add(response.id)
-            self.emit(self._answered(response, logged))
-            if self.transcript:
+            answered = self._answered(response, logged)
+            self.emit(answered)
+            for advice in advice_in(answered, logged.last.advice if logged else ()):
+                self.emit(replace(advice, cost_usd=self.billing.price(advice.model, advice.usage)))
+            if self.transcript and response is not self.last:  # The last one is asked about again at the end.
                 self.transcript.responses.pop(response.id, None)
 
     def _requested(self, request: ev.ToolRequest, response: OpenResponse, at: int, timed: bool) -> None:
@@ -255,10 +181,13 @@ class Conversation:
         logged = self._logged(response.id)
         return logged.at if logged else response.at
 
-    def _is_whole(self, response: OpenResponse, logged: LoggedResponse | None) -> bool:
+    def _is_whole(self, response: OpenResponse, logged: LoggedResponse | None, now: int) -> bool:
         is_over = self._over_since is not None
+        if response.failure and response.model is None:
+            return is_over or response is not self.last
         if response is self.last and not is_over:
-            return False
+            # The transcript may be ahead of a slow reader's frames, so neither may have a block that the other lacks.
+            return bool(logged and logged.last.is_final and logged.uuids == response.uuids and now - logged.at > _QUIET)
         if logged is None or self.transcript is None:
             return response.stop_reason is not None and is_over
         has_all = logged.uuids.issuperset(key for key in response.blocks if isinstance(key, str))
@@ -266,13 +195,15 @@ class Conversation:
 
     def _answered(self, response: OpenResponse, logged: LoggedResponse | None) -> ev.ModelAnswered:
         final = logged.last if logged and logged.last.is_final else None
-        if final and final.usage and final.stop_reason and not response.stop_reason:
+        if final and final.usage and final.stop_reason:
             response.set_final(final.usage, final.stop_reason)
         is_final = response.stop_reason is not None
         at = self._end_of(response)
         sent = logged.first.requested_at if logged else None
         inputs: list[ev.Prompt | ev.ToolResult] = [call.result for call in self._previous_calls if call.result]
         inputs += map(ev.Prompt, self._first_prompts + response.prompts)
+        usage = response.usage if is_final else provisional(response.usage)
+        asked = (logged.first.requested_model if logged else None) or (None if response.model else self.model)
         answered = ev.ModelAnswered(
             id=response.id,
             at=at,
@@ -280,13 +211,17 @@ class Conversation:
             started=min(sent or self._inferred_start(response, at), at),
             inferred=sent is None,
             model=response.model,
-            requested_model=logged.first.requested_model if logged else None,
-            usage=response.usage if is_final else replace(response.usage, output_tokens=None),
+            requested_model=asked,
+            usage=usage,
             inputs=inputs,
             outputs=response.parts,
             finish_reason=response.stop_reason,
             seconds_to_first_chunk=response.seconds_to_first_chunk,
-            failure=None if is_final else response.failure,
+            failure=None if is_final else response.failure or (logged.last.failure if logged else None),
+            status=response.status or (logged.first.status if logged else None),
+            max_tokens=logged.first.max_tokens if logged else None,
+            server_calls=[call for block in response.blocks.values() for call in block.server_calls],
+            cost_usd=self.billing.price(asked or response.model, usage),
         )
         self._first_prompts = []
         self._previous_calls = response.calls

@@ -30,12 +30,12 @@ _NEVER_RAN = ("unknown_tool", "invalid_input")
 
 @dataclass
 class Guarding:
-    """`matchers` has the event and pattern of each callback. `more_tools` are those that only subagents have."""
+    """`callbacks` has the event, pattern and name of each. `more_tools` are those that only subagents have."""
 
     settings: list[tuple[str, Json]] = field(default_factory=list)
     allowed_tools: list[str] = field(default_factory=list)
     more_tools: list[str] = field(default_factory=list)
-    matchers: list[tuple[str, str | None]] = field(default_factory=list)
+    callbacks: list[tuple[str, str | None, str]] = field(default_factory=list)
     permission_mode: str | None = None
 
     def __post_init__(self) -> None:
@@ -56,7 +56,8 @@ class Guarding:
         self.hooks = commands.configured([*self.settings, *plugin_hooks(frame.plugins)])
         tools = Tools([*frame.tools, *self.more_tools], frame.pending_servers, frame.version)
         self.dead_matchers = []
-        for event, matcher in dict.fromkeys([*self.matchers, *((hook.event, hook.matcher) for hook in self.hooks)]):
+        matchers = [each[:2] for each in self.callbacks] + [(hook.event, hook.matcher) for hook in self.hooks]
+        for event, matcher in dict.fromkeys(matchers):
             if frame.tools and (why := tools.why_dead(event, matcher)):
                 self.dead_matchers.append(f"{event} {matcher or '*'}")
                 warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")

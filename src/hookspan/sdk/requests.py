@@ -9,12 +9,15 @@ from __future__ import annotations
 from .. import tools
 from .._json import mapping
 from ..agents.claude.answers import TOOL_EVENTS
-from ..agents.claude.frames import Launch, Request, launch_of
+from ..agents.claude.frames import WORKFLOW_AGENT, Launch, Request
+from ..agents.claude.wire import launch_of
+from .calls import OpenCall
 from .connection import Connection
-from .conversation import OpenCall
 
 
 def arrived(connection: Connection, request: Request, now: int) -> None:
+    if request.tool and request.agent_id is None:
+        connection.resume_deferred()
     if request.kind == "hook":
         _hook(connection, request, now)
     elif request.kind == "mcp":
@@ -39,6 +42,8 @@ def _hook(connection: Connection, request: Request, now: int) -> None:
         _main_hook(connection, request, now)
     elif request.event in ("SubagentStart", *TOOL_EVENTS) and not connection.tasks.running(request.agent_id):
         launch = Launch(request.agent_id, request.agent_type)
+        if request.agent_type == WORKFLOW_AGENT:
+            connection.tasks.workflow_agent_seen(launch, now)
         connection.fork_command(now, launch)
         if request.event == "SubagentStart" and not connection.tasks.running(request.agent_id):
             _adopt(connection, launch, now)

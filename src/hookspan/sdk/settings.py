@@ -16,11 +16,21 @@ from .. import __version__
 from .. import _names as names
 from .._faults import warn_once
 from .._json import Json, mapping, parse
-from ..agents.claude.settings import config_folder, given_in, given_to_cli, is_on, provider_of, read_json, settings_of
+from ..agents.claude.settings import (
+    config_folder,
+    given_in,
+    given_to_cli,
+    is_on,
+    provider_of,
+    read_json,
+    server_of,
+    settings_of,
+)
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
 from ..privacy.policy import Default, policy_from_environment
 from ..tracker.caller import Value, checked
+from .configuration import Configuration
 from .connection import Connection
 from .guards import GuardedTracker, Guarding
 from .transcripts import Resumed
@@ -77,9 +87,17 @@ class Settings:
         meter = metrics.get_meter(names.SCOPE, __version__, self.meter_provider)
         name = self.agent_name or "claude"
         tracker = GuardedTracker(
-            _guarding(options, config), tracer, meter, gate, name, provider_of(env), self.attributes, otel.get_current()
+            _guarding(options, config),
+            tracer,
+            meter,
+            gate,
+            name,
+            provider_of(env),
+            self.attributes,
+            otel.get_current(),
+            server_of(env),
         )
-        return Connection(tracker, gate, config, _resumed(options))
+        return Connection(tracker, gate, config, _resumed(options), Configuration(options, gate.instructions))
 
 
 _CHECKS: tuple[tuple[str, Any, str], ...] = (

@@ -21,30 +21,33 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from opentelemetry.context import Context
 
 from .. import events as ev
 from .._json import mapping
 from .._recent import remember
-from ..agents.claude import frames
+from ..agents.claude import frames, wire
 from ..agents.entries import Block, CallResult
-from .conversation import Conversation, Emit, OpenCall
+from .billing import Billing
+from .calls import Emit, OpenCall
+from .conversation import Conversation
 from .transcripts import Transcripts
 
 
 class Subagent:
     """One run of a subagent. `turn_context` is that of the turn which it descends from."""
 
-    def __init__(self, started: ev.SubagentStarted, emit: Emit, turn_context: Context | None) -> None:
+    def __init__(self, started: ev.SubagentStarted, emit: Emit, billing: Billing, turn_context: Context | None) -> None:
         self.id = started.id
         self.call_id = started.call_id
         self.agent_id = started.agent_id
         self.turn_context = turn_context
-        self.conversation = Conversation(started.id, emit, None)
+        self.conversation = Conversation(started.id, emit, billing, None)
         self.conversation.began(started.at, [started.prompt or ""])
         self.has_frames = False
+        self.compactions: list[ev.Compacted] = []  # Until someone takes them.
         self.next_tool: str | None = None  # The only hint of who makes an MCP call when no frame or hook says.
         self.ended_at: int | None = None
         self._emit = emit
@@ -70,11 +73,15 @@ class Subagent:
     def catch_up(self, now: int, give_up: bool) -> bool:
         """Reports what has been read. Returns whether the subagent is done with."""
         has_ended = self.ended_at is not None
-        if give_up or self.conversation.has_waited(now) or (has_ended and self._has_answered()):
+        if (
+            give_up
+            or self.conversation.has_waited(now)
+            or (has_ended and self._has_answered() and not self.conversation.waits_for_price)
+        ):
             self._finish(now)
             return True
         if not has_ended:
-            self.conversation.report()
+            self.conversation.report(now=now)
         return False
 
     def read(self, now: int, give_up: bool) -> None:
@@ -84,6 +91,8 @@ class Subagent:
                 conversation.add_block(entry, now, from_frame=False)
             elif isinstance(entry, CallResult):
                 self._held.append(entry)
+            elif isinstance(entry, ev.Compacted):
+                self.compactions.append(replace(entry, owner=self.id))
         # Frames say more about a result than the transcript does, so while they may come they go first.
         if not self.has_frames or self.ended_at is not None or give_up:
             for result in self._held:
@@ -96,7 +105,7 @@ class Subagent:
         logged = conversation.last_logged
         if logged is None or conversation.calls.open or logged.at < conversation.ready:
             return False
-        if logged.last.stop_reason not in (None, "tool_use"):
+        if logged.last.stop_reason not in (None, "tool_use") or logged.last.failure:
             return True
         handed_back = ev.text_in(self._handed_back.parts) if self._handed_back else ""
         return bool(handed_back) and self._answer().endswith(handed_back)
@@ -130,11 +139,21 @@ class Subagent:
                 last.set_final(usage, "end_turn")
 
 
+@dataclass
+class _Workflow:
+    owner: str
+    call_id: str | None
+    turn_context: Context | None
+    agents: set[str | None] = field(default_factory=set)
+
+
 class Tasks:
-    def __init__(self, emit: Emit, transcripts: Transcripts, new_id: Callable[[str], str]) -> None:
+    def __init__(self, emit: Emit, billing: Billing, transcripts: Transcripts, new_id: Callable[[str], str]) -> None:
         self.subagents: list[Subagent] = []
         self._emit = emit
+        self._billing = billing
         self._transcripts = transcripts
+        self._workflows: dict[str, _Workflow] = {}
         self._new_id = new_id
         self._ended_at: OrderedDict[str, int] = OrderedDict()  # A subagent may be continued, in the same file.
         self._turn_contexts: dict[str, Context | None] = {}  # Of the turn that each task descends from.
@@ -157,7 +176,7 @@ class Tasks:
         if subagent is None:
             if call:
                 parent.calls.start(call, at)
-            asked = frames.launch_of(mapping(call.input if call else None))
+            asked = wire.launch_of(mapping(call.input if call else None))
             started = ev.SubagentStarted(
                 self._new_id("agent"),
                 at,
@@ -166,8 +185,9 @@ class Tasks:
                 name=launch.name or asked.name or "general-purpose",
                 agent_id=launch.agent_id,
                 prompt=launch.prompt or asked.prompt,
+                description=launch.description or asked.description,
             )
-            subagent = Subagent(started, self._emit, turn_context)
+            subagent = Subagent(started, self._emit, self._billing, turn_context)
             self.subagents.append(subagent)
         if launch.agent_id:
             subagent.follow(launch.agent_id, self._transcripts, self._ended_at.get(launch.agent_id))
@@ -179,7 +199,33 @@ class Tasks:
             if subagent.call_id is None and subagent.agent_id not in self._in_background:
                 self._end(subagent, at, None, now)
 
-    def started(self, frame: frames.TaskStarted, turn_context: Context | None) -> None:
+    def progressed(self, frame: frames.TaskProgress, now: int) -> None:
+        if subagent := self.running(frame.task_id):
+            subagent.next_tool = frame.last_tool
+        for agent in frame.workflow_agents if frame.task_id in self._workflows else ():
+            self._start_in_workflow(self._workflows[frame.task_id], agent.launch, min(now, agent.started or now))
+            if agent.ended:
+                self._end(self.running(agent.launch.agent_id), min(now, agent.ended), agent.failure, now)
+
+    def workflow_agent_seen(self, launch: frames.Launch, now: int) -> None:
+        """Its hooks come before the frame that names its workflow. Take that, if there can be only one."""
+        if len(self._workflows) == 1:
+            self._start_in_workflow(next(iter(self._workflows.values())), launch, now)
+
+    def _start_in_workflow(self, workflow: _Workflow, launch: frames.Launch, at: int) -> None:
+        if launch.agent_id is None or launch.agent_id in workflow.agents:
+            return
+        workflow.agents.add(launch.agent_id)
+        id_ = self._new_id("agent")
+        about = launch.name, launch.agent_id, launch.prompt, launch.description
+        started = ev.SubagentStarted(id_, at, workflow.owner, workflow.call_id, *about)
+        subagent = Subagent(started, self._emit, self._billing, workflow.turn_context)
+        subagent.call_id = f"{workflow.call_id}/{launch.agent_id}"  # The call's own result says nothing of it.
+        self.subagents.append(subagent)
+
+    def started(self, frame: frames.TaskStarted, owner: str | None, turn_context: Context | None) -> None:
+        if frame.is_workflow and owner:
+            self._workflows[frame.task_id] = _Workflow(owner, frame.call_id, turn_context)
         self._turn_contexts[frame.task_id] = turn_context
         if frame.in_background:
             self._in_background.add(frame.task_id)
@@ -192,7 +238,9 @@ class Tasks:
 
     def notified(self, task_id: str, failure: ev.Failure | None, at: int, now: int) -> tuple[int, Context | None, bool]:
         """Returns when the task ended, the context of its launching turn, and whether it was in the background."""
-        self._end(self.running(task_id), at, failure, now)
+        workflow = self._workflows.pop(task_id, None)
+        for agent_id in workflow.agents if workflow else [task_id]:
+            self._end(self.running(agent_id), at, failure, now)
         in_background = task_id in self._in_background
         self._in_background.discard(task_id)
         ended_at = min(at, self._ended_at.get(task_id, at))

@@ -9,16 +9,16 @@ from __future__ import annotations
 import atexit
 import json
 import time
-import weakref
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any
 
 import anyio
 from opentelemetry import context as otel
 
+from .. import _running
 from .._faults import contained
 from .._json import mapping, string
-from ..agents.claude import frames
+from ..agents.claude import frames, wire
 from ..agents.claude.messages import message_text
 from ..events import Failure, Outcome
 from . import callbacks, requests
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 _CLOSED = Failure("interrupted", "The client was closed before this ended.")
 _EXITED = Failure("agent_exited", "The CLI exited before this ended.")
 _RETRY_SECONDS = 0.1
-_read = contained(frames.read)
+_WATCH_SECONDS = 0.5
+_read = contained(wire.read)
 
 
 class Tap:
@@ -41,6 +42,7 @@ class Tap:
         self._spawn = query.spawn_task
         self._closing_at: int | None = None
         self._retrying = False
+        self._watching = False
         hooks = callbacks.traced_hooks(connection, query.hooks)
         self.tracking = _tracking(connection, settings.agent_name, options) if settings.track_files else None
         self._unwrap = self._wrap_transport(query.transport)
@@ -53,10 +55,10 @@ class Tap:
             connection, query._handle_sdk_mcp_request, query.sdk_mcp_servers
         )
         query.close = self._closing(query.close)
-        _live.add(self)
+        _running.clients.add(self)
         # Last in, first out: our spans must end before a provider's own exit handler flushes.
-        atexit.unregister(_end_all)
-        atexit.register(_end_all)
+        atexit.unregister(_running.end_all)
+        atexit.register(_running.end_all)
 
     def _track_files(self, query: Any, tracking: FileTracking) -> None:
         for matcher in query.hooks.get("PreToolUse", ()):
@@ -76,7 +78,7 @@ class Tap:
     @contained
     def end(self, outcome: Outcome = "interrupted", failure: Failure = _CLOSED) -> None:
         if not self._connection.closed:
-            _live.discard(self)
+            _running.clients.discard(self)
             self._unwrap()
             if self.tracking:
                 self.tracking.end_all_now()
@@ -147,6 +149,9 @@ class Tap:
         if not self._retrying and self._closing_at is None and connection.is_waiting:
             self._retrying = True
             self._spawn(self._retry())
+        if not self._watching and self._closing_at is None and connection.is_running:
+            self._watching = True
+            self._spawn(self._watch())
 
     def stream_ended(self, error: BaseException) -> None:
         if self._closing_at is not None:
@@ -165,6 +170,20 @@ class Tap:
                     break
         finally:
             self._retrying = False
+
+    async def _watch(self) -> None:
+        """No frame comes while a tool or the model hangs, which is just when someone wants to see the turn."""
+        try:
+            await anyio.sleep(_WATCH_SECONDS)
+            while self._connection.is_running and self._look():
+                await anyio.sleep(_WATCH_SECONDS)
+        finally:
+            self._watching = False
+
+    @contained
+    def _look(self) -> bool:
+        self._connection.look(time.time_ns())
+        return True
 
     @contained
     def _catch_up(self) -> bool:
@@ -199,11 +218,3 @@ def _tracking(connection: Connection, agent_name: str | None, options: object) -
     from .track_files import FileTracking
 
     return FileTracking(connection, agent_name or "claude", options)
-
-
-def _end_all() -> None:
-    for tap in list(_live):
-        tap.end()
-
-
-_live: weakref.WeakSet[Tap] = weakref.WeakSet()

@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from ..agents.claude.lookups import moved_to
 from ..agents.claude.transcript import Transcript, subagent_path
 from ..agents.entries import Block, Entry, HookRun, PromptEntry
 
@@ -27,14 +30,23 @@ class LoggedResponse:
 
 
 class FollowedTranscript(Transcript):
-    def __init__(self, path: Path, since: int, brief: bool = False) -> None:
+    """`find` says where the file is now, if it is not at `path`."""
+
+    def __init__(
+        self, path: Path, since: int, find: Callable[[FollowedTranscript], Path | None], brief: bool = False
+    ) -> None:
         super().__init__(path, since, brief)
+        self._find = find
+        self.shape: str | None = None  # Of the last request.
         self.responses: dict[str, LoggedResponse] = {}
         self.hook_runs: list[HookRun] = []  # Until someone takes them.
         self.latest = 0  # The time of the last response in the file.
 
     def read(self) -> list[Entry]:
         entries = super().read()
+        if self.is_missing and (path := self._find(self)) and path != self.path:
+            self.path = path
+            entries = super().read()
         for entry in entries:
             if isinstance(entry, Block):
                 self._note(entry, entry.at or 0)
@@ -52,6 +64,7 @@ class FollowedTranscript(Transcript):
         if block.stop_reason:
             logged.last = block
         self.latest = max(self.latest, at)
+        self.shape = block.shape or self.shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +97,7 @@ class Transcripts:
             self._project = Path(path).parent
         if self._project:
             self.session_id = session_id
-            self.main = FollowedTranscript(self._project / f"{session_id}.jsonl", self._since, brief=True)
+            self.main = FollowedTranscript(self._project / f"{session_id}.jsonl", self._since, _find_main, brief=True)
 
     def search_if_missing(self) -> None:
         """For the folder names that we cannot work out, and for sessions that began in another project."""
@@ -105,7 +118,8 @@ class Transcripts:
         if self.main is None:
             return None
         self.search_if_missing()
-        return FollowedTranscript(subagent_path(self.main.path, agent_id), since or self._since)
+        find = partial(_find_subagent, self.main)
+        return FollowedTranscript(subagent_path(self.main.path, agent_id), since or self._since, find)
 
     def history(self, resumed: Resumed) -> Path | None:
         """The transcript that a resumed or forked session took its running totals from."""
@@ -128,3 +142,14 @@ class Transcripts:
             return next(self._projects.glob(f"*/{name}"), None)
         except OSError:
             return None
+
+
+def _find_main(main: FollowedTranscript) -> Path | None:
+    return moved_to(main.path) if main.found else None  # Else it has not been written yet.
+
+
+def _find_subagent(main: FollowedTranscript, own: FollowedTranscript) -> Path | None:
+    """It moves with the main one. A workflow keeps those of its subagents in a folder of its own."""
+    folder = subagent_path(main.path, "").parent
+    places = [folder / own.path.name, *folder.glob(f"workflows/*/{own.path.name}")]
+    return next(filter(os.path.isfile, places), None)

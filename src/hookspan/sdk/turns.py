@@ -19,8 +19,10 @@ from .. import events as ev
 from .._json import MILLISECOND
 from .._recent import remember
 from ..agents.claude.frames import TurnResult
-from ..agents.entries import PromptEntry
+from ..agents.entries import CallResult, PromptEntry
+from ..charges import Charges, total
 from ..tracker import Tracker
+from .billing import Billing
 from .conversation import Conversation
 from .prompts import PromptQueue, QueuedPrompt
 from .transcripts import FollowedTranscript
@@ -61,10 +63,12 @@ class Turn:
         tracker: Tracker,
         queue: PromptQueue,
         read_prompts: Callable[[], list[PromptEntry]],
+        billing: Billing,
         transcript: FollowedTranscript | None,
     ) -> None:
         self.id = id_
-        self.conversation = Conversation(id_, self.emit, transcript)
+        self.conversation = Conversation(id_, self.emit, billing, transcript)
+        self.resumes_call = False  # It runs a deferred call, and takes no prompt.
         self.inits = 0
         self._first_sign = at
         self._free_since = free_since
@@ -73,6 +77,7 @@ class Turn:
         self._read_prompts = read_prompts
         self._started: int | None = None
         self._configured: ev.TurnConfigured | None = None
+        self._skills: list[object] = []
         self._submitted: str | None = None
         self._blocked: ev.Failure | None = None
         self._first: QueuedPrompt | None = None
@@ -98,10 +103,12 @@ class Turn:
         if self._started is not None and before != (self._session_id, self._prompt_id):
             self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
 
-    def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured) -> None:
+    def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured, skills: list[object]) -> None:
         self._configured = configured
+        self._skills = skills
+        self.conversation.model = configured.model
         if self._started is not None:
-            self._tracker.handle(configured)
+            self._tell_configuration()
         self.conversation.became_ready(at or 0)
         self.inits += 1
         if self.inits > 1:
@@ -122,7 +129,7 @@ class Turn:
         logged = self._logged_until(max(self._first_sign, self.conversation.latest))
         text = self._submitted or (logged[0].text if logged else None)
         woken = None if origin is None else origin != "user"
-        taken = self._queue.start_turn(self._free_since, text, woken)
+        taken = [] if self.resumes_call else self._queue.start_turn(self._free_since, text, woken)
         self._joined = taken[1:]
         self._started = self._first_sign
         caller = None
@@ -135,6 +142,9 @@ class Turn:
             self._first = taken[0]
             text = taken[0].text
             origin = "user"
+        elif self.resumes_call:
+            text = None
+            origin = "deferred"
         elif origin is None or origin == "user":
             origin = "agent"
         self.conversation.began(self._started, [text or "", *(prompt.text for prompt in self._joined)])
@@ -142,8 +152,7 @@ class Turn:
             self._prompt_id = self._prompt_id or logged[0].prompt_id
         self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
         self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
-        if self._configured:
-            self._tracker.handle(self._configured)
+        self._tell_configuration()
         return self._started
 
     def absorb(self, before: int) -> list[str]:
@@ -170,6 +179,9 @@ class Turn:
         conversation = self.conversation
         transcript_is_whole = conversation.last_logged is not None
         conversation.ended(now)
+        if deferred := conversation.calls.open.get(result.deferred_call or ""):
+            ended = min(now, result.at or now)
+            conversation.calls.end(deferred, CallResult(deferred.id, ended, outcome="deferred"), ended)
         conversation.calls.abandon()
         conversation.report()
         estimate = max(conversation.latest, started + result.duration)
@@ -187,14 +199,26 @@ class Turn:
             self._tracker.handle(ev.PromptJoined(self.id, prompt.text, prompt.caller))
         return at
 
-    def end(self, result: TurnResult, at: int, usage: ev.Usage | None, cost: float | None) -> None:
+    def end(self, result: TurnResult, at: int, charges: Charges | None, other_cost: float | None) -> None:
+        whole = None if charges is None else total(charges.values())
+        usage = whole.usage if whole else None
+        if not result.totals:  # A crash reports none.
+            usage = result.own_usage
+        cost = whole.cost_usd if whole else None
         failure = self.failure(result)
         span = get_current_span(self.context()).get_span_context()
-        self._tracker.handle(ev.TurnEnded(self.id, at, None if failure else result.answer, usage, cost, failure))
+        self._tracker.handle(
+            ev.TurnEnded(self.id, at, None if failure else result.answer, usage, cost, failure, charges, other_cost)
+        )
         if result.uuid:
             traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", cost, usage)
             with _lock:
                 remember(_finished, result.uuid, traced, _REMEMBERED)
+
+    def _tell_configuration(self) -> None:
+        command = self._first.text[1:].partition(" ")[0] if self._first and self._first.is_command else None
+        if self._configured:
+            self._tracker.handle(replace(self._configured, skill=command if command in self._skills else None))
 
     def _logged_until(self, until: int) -> list[PromptEntry]:
         return [entry for entry in self._read_prompts() if entry.at <= until + MILLISECOND]

@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,14 +26,25 @@ _MIGRATIONS = (
         "CREATE INDEX turns ON spans (start, session_id, conversation_id, trace_id) WHERE is_turn",
         "CREATE INDEX failures ON spans (trace_id) WHERE failed",
     ),
+    (
+        "ALTER TABLE spans ADD COLUMN process TEXT NOT NULL DEFAULT 'null'",
+        "CREATE INDEX running ON spans (conversation_id) WHERE process != 'null'",
+    ),
 )
-_COLUMNS = 'trace_id, span_id, parent_id, name, start, "end", failed, description, service, attributes, events, links'
+_COLUMNS = (
+    'trace_id, span_id, parent_id, name, start, "end", failed, description, service, attributes, events, links, process'
+)
+_INTO = f"INTO spans ({_COLUMNS}, is_turn, session_id, conversation_id) VALUES ({', '.join('?' * 16)})"
 _DEFAULT_MEGABYTES = 500
 
 
 @dataclass(frozen=True)
 class StoredSpan:
-    """Ids are in hex, and times in nanoseconds since the epoch."""
+    """Ids are in hex, and times in nanoseconds since the epoch.
+
+    One that has not ended has the id and start of the `process` that runs it, and `end` is when it was last seen.
+    A third item that is true marks one that has ended, and is shown ahead of its final form.
+    """
 
     trace_id: str
     span_id: str
@@ -47,6 +58,15 @@ class StoredSpan:
     attributes: dict[str, Any] = field(default_factory=dict)
     events: list[dict[str, Any]] = field(default_factory=list)
     links: list[dict[str, str]] = field(default_factory=list)
+    process: list[Any] | None = None
+
+    @property
+    def state(self) -> str:
+        if self.process and not any(self.process[2:]):
+            from .._process import is_alive
+
+            return "running" if is_alive(*self.process[:2]) else "unfinished"
+        return "unfinished" if self.attributes.get(names.ERROR_TYPE) == "unknown" else "finished"
 
 
 class SpanStore:
@@ -62,11 +82,23 @@ class SpanStore:
         """A span that is stored already is replaced. Past the size cap, the oldest traces go, each as a whole."""
         rows = [_row(span) for span in spans]
         with self._database.writing() as db:
-            columns = f"{_COLUMNS}, is_turn, session_id, conversation_id"
-            db.executemany(f"INSERT OR REPLACE INTO spans ({columns}) VALUES ({', '.join('?' * 15)})", rows)
+            db.executemany(f"INSERT OR REPLACE {_INTO}", rows)
             oldest = "DELETE FROM spans WHERE trace_id = (SELECT trace_id FROM spans ORDER BY rowid LIMIT 1)"
             while used_bytes(db) > self._most_bytes and db.execute(oldest).rowcount:
                 pass
+
+    def show_running(self, conversation_id: str, spans: Sequence[StoredSpan], keep: Collection[str]) -> None:
+        """Replaces what was shown of a session's running turn. The spans in `keep` are on their way for good."""
+        if not (spans or self.path.exists()):
+            return
+        with self._database.writing() as db:
+            shown = db.execute(
+                "SELECT rowid, span_id FROM spans WHERE process != 'null' AND conversation_id = ?", [conversation_id]
+            )
+            db.executemany(
+                "DELETE FROM spans WHERE rowid = ?", [[row] for row, id_ in shown.fetchall() if id_ not in keep]
+            )
+            db.executemany(f"INSERT OR IGNORE {_INTO}", map(_row, spans))
 
     def check(self) -> None:
         self._database.check()
@@ -116,9 +148,9 @@ class SpanStore:
 
 
 def _row(span: StoredSpan) -> tuple[object, ...]:
-    *plain, attributes, events, links = vars(span).values()
+    *plain, attributes, events, links, process = vars(span).values()
     session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
-    encoded = [json.dumps(value, separators=(",", ":"), default=str) for value in (attributes, events, links)]
+    encoded = [json.dumps(value, separators=(",", ":"), default=str) for value in (attributes, events, links, process)]
     return *plain, *encoded, names.TURN_ORIGIN in attributes, *session
 
 

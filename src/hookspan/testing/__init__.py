@@ -3,7 +3,7 @@
 from ._leaks import assert_no_leaks
 from ._model import ScriptedModel, Served
 from ._sandbox import Sandbox
-from ._script import HttpError, Reply, Text, Thinking, ToolCall
+from ._script import HttpError, Reply, ServerToolCall, Text, Thinking, ToolCall
 
 __all__ = [
     "HttpError",
@@ -11,6 +11,7 @@ __all__ = [
     "Sandbox",
     "ScriptedModel",
     "Served",
+    "ServerToolCall",
     "Text",
     "Thinking",
     "ToolCall",

@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ._script import Block, HttpError, Reply, Script, Text, Thinking
+from . import _wire as wire
+from ._script import HttpError, Reply, Script, Thinking
 from ._server import LoopbackServer, Request, Response
 
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
 _UNSCRIPTED = Reply("Done.")
-_ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class ScriptedModel:
         if "count_tokens" in request.path:
             return Response([b'{"input_tokens": 100}'])
         if not request.path.startswith("/v1/messages"):
-            return _error(HttpError(404, f"The scripted model does not serve {request.path}."))
+            return wire.refusal(HttpError(404, f"The scripted model does not serve {request.path}."))
         body = json.loads(request.body)
         marker, index = self._position(body["messages"])
         with self._lock:
@@ -79,21 +79,23 @@ class ScriptedModel:
         steps = self.script.get(marker, ())
         step = steps[index] if index < len(steps) else _UNSCRIPTED
         if isinstance(step, HttpError):
-            return _error(step)
+            return wire.refusal(step)
         reply = step if isinstance(step, Reply) else Reply(step)
         self._closing.wait(reply.delay)
         if attempt < len(reply.failures):
-            return _error(reply.failures[attempt])
+            return wire.refusal(reply.failures[attempt])
         name = f"{zlib.crc32(marker.encode()):08x}_{index}_{attempt}"
-        blocks = [_content(block, f"toolu_{name}_{n}") for n, block in enumerate(reply.blocks)]
-        calls = tuple(block["id"] for block in blocks if "id" in block)
-        served = Served(f"msg_{name}", marker, index, body["model"], _usage(name), calls)
+        thinks = body.get("thinking", {}).get("type") in ("enabled", "adaptive") and index > 0 and not reply.cut
+        parts = _parts(reply, name, thinks)
+        content = [part for _, part in parts]
+        calls = tuple(part["id"] for part in content if part["type"] == "tool_use")
+        served = Served(f"msg_{name}", marker, index, body["model"], wire.counts_for(name, reply.usage), calls)
+        message = _message(served) | {"usage": wire.usage_of(served.usage, content) | reply.usage}
         if not body.get("stream"):
             self.served.append(served)
-            return Response([json.dumps({**_message(served), "content": blocks}).encode()])
-        events = self._events(reply, blocks, served, cut=reply.cut and attempt == len(reply.failures))
-        chunks = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events)
-        return Response(chunks, content_type="text/event-stream")
+            return Response([json.dumps({**message, "content": content}).encode()])
+        is_cut = reply.cut and attempt == len(reply.failures)
+        return wire.streamed(self._events(reply, message, parts, served, is_cut))
 
     def _position(self, messages: list[dict[str, Any]]) -> tuple[str, int]:
         """The latest marker in a prompt, and the number of replies after it."""
@@ -107,28 +109,19 @@ class ScriptedModel:
         return "", replies
 
     def _events(
-        self, reply: Reply, blocks: list[dict[str, Any]], served: Served, cut: bool
-    ) -> Iterator[dict[str, Any]]:
-        message = _message(served)
-        # Like the real API, open with a provisional output count.
-        opening: dict[str, Any] = {"content": [], "stop_reason": None, "usage": {**served.usage, "output_tokens": 1}}
-        yield {"type": "message_start", "message": message | opening}
-        for index, (block, content) in enumerate(zip(reply.blocks, blocks, strict=True)):
-            self._closing.wait(block.delay)
-            if cut and index == len(blocks) - 1:
+        self, reply: Reply, message: wire.Part, parts: list[tuple[float, wire.Part]], served: Served, is_cut: bool
+    ) -> Iterator[wire.Part]:
+        usage = wire.opening_usage(message["usage"], reply.gateway)
+        yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None, "usage": usage}}
+        for index, (delay, part) in enumerate(parts):
+            self._closing.wait(delay)
+            if is_cut and index == len(parts) - 1:
                 return
-            empty, deltas = _deltas(content)
-            yield {"type": "content_block_start", "index": index, "content_block": content | empty}
-            for delta in deltas:
-                yield {"type": "content_block_delta", "index": index, "delta": delta}
-            yield {"type": "content_block_stop", "index": index}
+            yield from wire.events_of(part, index)
         self._closing.wait(reply.linger)
         self.served.append(served)
-        yield {
-            "type": "message_delta",
-            "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
-            "usage": {"output_tokens": served.usage["output_tokens"]},
-        }
+        ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+        yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
         yield {"type": "message_stop"}
 
 
@@ -139,18 +132,20 @@ def prompt_text(message: Mapping[str, Any]) -> str:
     return _REMINDER.sub("", "\n".join(texts)).strip()
 
 
-def _usage(name: str) -> dict[str, int]:
-    """Counts that differ between responses, so that a test notices one on the wrong span."""
-    seed = zlib.crc32(name.encode())
-    return {
-        "input_tokens": 100 + seed % 101,
-        "output_tokens": 20 + seed % 71,
-        "cache_read_input_tokens": 1000 + seed % 997,
-        "cache_creation_input_tokens": 200 + seed % 89,
-    }
+def _parts(reply: Reply, name: str, thinks: bool) -> list[tuple[float, wire.Part]]:
+    """The response's content, each part with the delay before it."""
+    parts = [
+        (block.delay, part)
+        for number, block in enumerate(reply.blocks)
+        for part in wire.content_of(block, f"toolu_{name}_{number}")
+    ]
+    if thinks and parts and parts[0][1]["type"] != "thinking":
+        parts.insert(0, (parts[0][0], wire.content_of(Thinking(""), "")[0]))
+        parts[1] = 0, parts[1][1]
+    return parts
 
 
-def _message(served: Served) -> dict[str, Any]:
+def _message(served: Served) -> wire.Part:
     return {
         "id": served.id,
         "type": "message",
@@ -158,35 +153,4 @@ def _message(served: Served) -> dict[str, Any]:
         "model": served.model,
         "stop_reason": "tool_use" if served.tool_call_ids else "end_turn",
         "stop_sequence": None,
-        "usage": dict(served.usage),
     }
-
-
-def _content(block: Block, call_id: str) -> dict[str, Any]:
-    if isinstance(block, Text):
-        return {"type": "text", "text": block.text}
-    if isinstance(block, Thinking):
-        return {"type": "thinking", "thinking": block.text, "signature": "scripted"}
-    return {"type": "tool_use", "id": block.id or call_id, "name": block.name, "input": dict(block.input)}
-
-
-def _deltas(content: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, str]]]:
-    """The fields that a block opens with, and the deltas that fill them."""
-    kind = content["type"]
-    if kind == "tool_use":
-        pieces = _halves(json.dumps(content["input"]))
-        return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
-    deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _halves(content[kind])]
-    if kind == "thinking":
-        return {kind: "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": content["signature"]}]
-    return {kind: ""}, deltas
-
-
-def _halves(text: str) -> tuple[str, str]:
-    return text[: len(text) // 2], text[len(text) // 2 :]
-
-
-def _error(error: HttpError) -> Response:
-    kind = _ERROR_TYPES.get(error.status, "overloaded_error" if error.status == 529 else "api_error")
-    body = {"type": "error", "error": {"type": kind, "message": error.message}}
-    return Response([json.dumps(body).encode()], error.status)

@@ -1,4 +1,4 @@
-"""The attributes that carry content or counts. Each asks the gate about the hook field with the same data."""
+"""The attributes that carry content. Each asks the gate about the hook field with the same data."""
 
 from __future__ import annotations
 
@@ -16,25 +16,12 @@ from ..events import (
     ToolRequest,
     ToolResult,
     TurnConfigured,
-    Usage,
 )
 from ..privacy import Gate
-from .nodes import AgentNode, Attributes, HookNode, ToolNode
+from .nodes import AgentNode, Attributes, HookNode, ToolNode, known
 
 JSON = "application/json"
 _REPLY = "last_assistant_message"
-
-
-def tokens(usage: Usage | None) -> Attributes:
-    if usage is None:
-        return {}
-    return {
-        names.INPUT_TOKENS: usage.input_tokens,
-        names.OUTPUT_TOKENS: usage.output_tokens,
-        names.CACHE_READ_TOKENS: usage.cache_read_input_tokens,
-        names.CACHE_WRITE_TOKENS: usage.cache_write_input_tokens,
-        names.CACHE_CREATION_TOKENS: usage.cache_write_input_tokens,
-    }
 
 
 def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attributes:
@@ -50,7 +37,18 @@ def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attr
 
 
 def of_configuration(gate: Gate, event: TurnConfigured) -> Attributes:
-    return {names.DEAD_MATCHERS: gate.labels(list(event.dead_matchers)) or None}
+    attributes: dict[str, Any] = {
+        names.DEAD_MATCHERS: gate.labels(list(event.dead_matchers)) or None,
+        names.REQUEST_MODEL: gate.label(event.model, "model"),
+        names.FINGERPRINT: event.fingerprint,
+        names.SKILL_NAME: gate.label(event.skill),
+    }
+    if gate.instructions and (given := event.instructions):
+        system = [_text(text) for text in given.system] if gate.allows("prompt") else []
+        definitions = [_definition(gate, tool) for tool in given.tools]
+        attributes[names.SYSTEM_INSTRUCTIONS] = gate.json(system) if system else None
+        attributes[names.TOOL_DEFINITIONS] = gate.json(definitions) if definitions else None
+    return attributes
 
 
 def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attributes:
@@ -68,14 +66,18 @@ def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attribute
     }
 
 
+def arguments(gate: Gate, call: ToolNode) -> str | None:
+    return gate.json(call.input) if call.input is not None and gate.allows("tool_input", call.tool) else None
+
+
 def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
-    arguments = call.input is not None and gate.allows("tool_input", call.tool)
     result = _allows_result(gate, call.tool, event.outcome != "ok")
     return {
-        names.TOOL_ARGUMENTS: gate.json(call.input) if arguments else None,
+        names.TOOL_ARGUMENTS: arguments(gate, call),
         names.TOOL_RESULT: gate.text(event.result) if result else None,
         names.TOOL_FAILED_GUARDS: gate.labels(list(dict.fromkeys(call.failed_guards))) if call.failed_guards else None,
         names.EXIT_CODE: event.failure.exit_code if event.failure else None,
+        names.SKILL_NAME: gate.label(event.skill),
     }
 
 
@@ -106,6 +108,12 @@ def reason(gate: Gate, text: object, tool: str | None) -> str | None:
     fields: Sequence[str] = ("reason", "permissionDecisionReason")
     allowed = text and gate.allows("error", tool) and all(gate.allows(name, tool, output=True) for name in fields)
     return gate.text(text) if allowed else None
+
+
+def _definition(gate: Gate, tool: Mapping[str, Any]) -> dict[str, Any]:
+    about = {"description": tool.get("description"), "parameters": tool.get("input_schema")}
+    shown = known(about) if gate.allows("tool_input", str(tool.get("name"))) else {}
+    return {"type": "function", "name": tool.get("name"), **shown}
 
 
 def _allows_prompt(gate: Gate, text: str, launcher: str | None) -> bool:

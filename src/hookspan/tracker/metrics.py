@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from opentelemetry.metrics import Histogram, Meter
 
 from .. import _names as names
-from ..events import Usage
+from ..events import Failure, Usage
+from .nodes import Node, known
 
 _SECONDS = [0.01 * 2**n for n in range(14)]  # The buckets that the GenAI conventions advise.
 _LONG_SECONDS = [0.1 * 2**n for n in range(16)]
@@ -35,3 +39,11 @@ class Metrics:
         for kind, count in ("input", usage.input_tokens), ("output", usage.output_tokens):
             if count is not None:
                 self._tokens.record(count, {**labels, "gen_ai.token.type": kind})
+
+
+def labels_of(node: Node, failure: Failure | None, more: Mapping[str, Any] | None = None) -> Labels:
+    agent = node.scope.attributes.get(names.AGENT_NAME)
+    labels = {names.AGENT_NAME: agent, **(more or {})}
+    if failure:
+        labels[names.ERROR_TYPE] = failure.type
+    return known(labels) if None in labels.values() else labels

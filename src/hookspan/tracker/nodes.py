@@ -34,6 +34,7 @@ class Node:
     sampled: bool = False
     recording: bool = False  # Sampled, and not yet ended.
     latest: int = 0  # The last end among its children.
+    shown: Attributes | None = None  # What it was last shown with, while it ran.
 
     attributes: dict[str, Any] = field(default_factory=dict)  # Those that we have set, all through the gate.
     _context: Context | None = None
@@ -71,6 +72,8 @@ class AgentNode(Node):
 
     prompts: list[str] = field(default_factory=list)
     stopped_by: str | None = None
+    cost: float | None = None  # Of its own model calls and compactions.
+    is_turn: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -104,3 +107,7 @@ def known(attributes: Attributes) -> dict[str, Any]:
 
 def title(*words: str | None) -> str:
     return " ".join(filter(None, words))
+
+
+def timing(inferred: bool) -> str:
+    return "inferred" if inferred else "observed"

@@ -13,29 +13,33 @@ from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import Meter
-from opentelemetry.trace import SpanKind, Tracer, get_current_span
+from opentelemetry.trace import Tracer, get_current_span
 
 from .. import _names as names
+from .. import _running, tools
 from .. import events as ev
-from .. import tools
 from .._faults import contained
+from ..charges import total
 from ..privacy import Gate, gated
-from . import content
+from . import content, money
 from .caller import Value, attributes_of
+from .chats import Chats
 from .guards import Guards
-from .metrics import Labels, Metrics
-from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known, title
+from .metrics import Metrics, labels_of
+from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known, timing, title
 from .tree import Tree
 
 _QUOTES_THE_CALL = ("denied", "invalid_input")
 # A fault in building an attribute must not keep its span from ending.
 _of_agent = contained(content.of_agent)
-_of_chat = contained(content.of_chat)
 _of_call = contained(content.of_call)
 
 
 class Tracker:
-    """Traces one agent. `root` is the context for what happens outside any turn."""
+    """Traces one agent. `root` is the context for what happens outside any turn, and `server` the API's host.
+
+    `watchers` are shown the spans that are `StillRunning`.
+    """
 
     def __init__(
         self,
@@ -46,7 +50,9 @@ class Tracker:
         provider: str | None = None,
         attributes: Mapping[str, Value] | None = None,
         root: Context | None = None,
+        server: str | None = None,
     ) -> None:
+        self.watchers = _running.watchers
         self._tree = Tree(tracer, gate)
         self._metrics = Metrics(meter)
         self._gate = gate
@@ -56,6 +62,8 @@ class Tracker:
         self._root = root or Context()
         self._closed = False
         self._guards = guards = Guards(self._tree, gate, self._metrics, self._place)
+        self._chats = chats = Chats(self._tree, gate, self._metrics, self._place, provider, server)
+        self._descriptions: dict[object, object] = {}  # Of tools, by name.
         self._transitions: dict[type, Callable[[Any], None]] = {
             ev.TurnStarted: self._turn_started,
             ev.TurnIdentified: self._turn_identified,
@@ -65,7 +73,10 @@ class Tracker:
             ev.SubagentStarted: self._subagent_started,
             ev.SubagentEnded: self._subagent_ended,
             ev.ModelAnswered: self._model_answered,
-            ev.ModelRetried: self._model_retried,
+            ev.Compacted: chats.compacted,
+            ev.ModelRetried: chats.retried,
+            ev.ModelChanged: chats.changed,
+            ev.RateLimited: chats.rate_limited,
             ev.ToolStarted: self._tool_started,
             ev.ToolInputChanged: self._tool_input_changed,
             ev.FilesChanged: self._files_changed,
@@ -74,6 +85,7 @@ class Tracker:
             ev.HookEnded: guards.hook_ended,
             ev.PermissionAsked: guards.permission_asked,
             ev.PermissionAnswered: guards.permission_answered,
+            ev.StillRunning: self._still_running,
             ev.Closed: self._close,
         }
 
@@ -91,7 +103,7 @@ class Tracker:
         if self._tree.has_seen(event.id):
             return
         scope = self._scope(self._root if event.caller is None else event.caller, event.session_id)
-        turn = AgentNode(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [])
+        turn = AgentNode(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [], is_turn=True)
         self._start_agent(turn, {names.TURN_ORIGIN: self._gate.label(event.origin)})
         if turn.recording:
             gated.claim(turn.span.get_span_context().trace_id, self._gate.scrubber)
@@ -106,6 +118,8 @@ class Tracker:
     def _turn_configured(self, event: ev.TurnConfigured) -> None:
         if (turn := self._tree.running(event.id, AgentNode)) and turn.recording:
             turn.set(content.of_configuration(self._gate, event))
+        if event.instructions and self._gate.instructions:
+            self._descriptions = {tool.get("name"): tool.get("description") for tool in event.instructions.tools}
 
     def _prompt_joined(self, event: ev.PromptJoined) -> None:
         if turn := self._tree.running(event.id, AgentNode):
@@ -115,11 +129,16 @@ class Tracker:
                 turn.span.add_link(sender)
 
     def _turn_ended(self, event: ev.TurnEnded) -> None:
-        if turn := self._tree.running(event.id, AgentNode):
-            billed = {**content.tokens(event.usage), names.COST: event.cost_usd}
-            self._end_agent(turn, event.at, event.answer, event.failure, billed)
-            if event.cost_usd is not None:
-                self._metrics.cost.add(event.cost_usd, _labels(turn, None))
+        turn = self._tree.running(event.id, AgentNode)
+        if turn is None:
+            return
+        self._chats.billed(event.at)
+        billed = money.of_turn(self._gate, event.usage, event.cost_usd, event.charges)
+        self._end_agent(turn, event.at, event.answer, event.failure, {**billed, names.OTHER_COST: event.other_cost_usd})
+        for model, charge in (event.charges or {}).items():
+            if charge.cost_usd is not None:
+                labels = labels_of(turn, None, {names.REQUEST_MODEL: self._gate.label(model, "model")})
+                self._metrics.cost.add(charge.cost_usd, labels)
 
     def _subagent_started(self, event: ev.SubagentStarted) -> None:
         if self._tree.has_seen(event.id):
@@ -129,48 +148,24 @@ class Tracker:
         scope = Scope(scope.caller, scope.attributes | name)
         launcher = parent.tool if parent else None
         agent = AgentNode(event.id, event.at, scope, parent, launcher, prompts=[event.prompt] if event.prompt else [])
-        self._start_agent(agent, {names.AGENT_ID: self._gate.label(event.agent_id, "agent_id")})
+        gate = self._gate
+        description = gate.text(event.description) if gate.allows("tool_input", launcher or "Agent") else None
+        about = {names.AGENT_ID: gate.label(event.agent_id, "agent_id"), names.AGENT_DESCRIPTION: description}
+        self._start_agent(agent, about)
 
     def _subagent_ended(self, event: ev.SubagentEnded) -> None:
         if agent := self._tree.running(event.id, AgentNode):
-            self._end_agent(agent, event.at, event.answer, event.failure, {})
+            self._end_agent(agent, event.at, event.answer, event.failure, {names.AGENT_COST: agent.cost})
 
     def _model_answered(self, event: ev.ModelAnswered) -> None:
-        id_ = event.id or f"{event.owner}@{event.at}"
-        if self._tree.is_repeat(id_, event.owner, event.started):
+        if not self._chats.answered(event):
             return
-        owner, scope = self._place(event.owner)
-        label = self._gate.label
-        model = label(event.model, "model")
-        asked = label(event.requested_model or event.model, "model")
-        about = {names.OPERATION: "chat", names.PROVIDER: self._provider, names.REQUEST_MODEL: asked}
-        about = known({**about, names.RESPONSE_MODEL: model})
-        chat = Node(id_, event.started, scope, owner)
-        self._tree.start(chat, title("chat", asked), about, SpanKind.CLIENT)
-        attributes = None
-        if chat.recording:
-            attributes = {
-                names.RESPONSE_ID: label(event.id),
-                names.FINISH_REASONS: self._gate.labels([event.finish_reason]) if event.finish_reason else None,
-                names.TIME_TO_FIRST_CHUNK: event.seconds_to_first_chunk,
-                names.CHAT_TIMING: _timing(event.inferred),
-                **content.tokens(event.usage),
-                **(_of_chat(self._gate, event, owner.tool if owner else None) or {}),
-            }
-        seconds = self._tree.end(chat, event.at, attributes, event.failure)
-        self._metrics.chat.record(seconds, _labels(chat, event.failure, about))
-        if event.usage:
-            self._metrics.count_tokens(event.usage, _labels(chat, None, about))
-
-    def _model_retried(self, event: ev.ModelRetried) -> None:
-        if owner := self._tree.running(event.owner, AgentNode):
-            attributes = {
-                names.RETRY_ATTEMPT: event.attempt,
-                names.RETRY_DELAY: event.delay_ms,
-                names.HTTP_STATUS: event.status,
-                names.ERROR_TYPE: self._gate.label(event.error_type),
-            }
-            owner.span.add_event("hookspan.retry", known(attributes), event.at)
+        for call in event.server_calls:
+            at = min(call.at or event.at, event.at)
+            if call.name:
+                self.handle(ev.ToolStarted(call.id, at, event.owner, call.name, call.input, is_on_server=True))
+            else:
+                self.handle(ev.ToolEnded(call.id, at, "error" if call.failure else "ok", call.result, call.failure))
 
     def _tool_started(self, event: ev.ToolStarted) -> None:
         if self._tree.is_repeat(event.id, event.owner, event.at):
@@ -180,9 +175,9 @@ class Tracker:
         attributes = {
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: name,
-            names.TOOL_TYPE: "extension" if tools.is_mcp(event.name) else "function",
+            names.TOOL_TYPE: "extension" if event.is_on_server or tools.is_mcp(event.name) else "function",
             names.TOOL_CALL_ID: self._gate.label(event.call_id or event.id, "tool_use_id"),
-            names.TOOL_TIMING: _timing(event.inferred),
+            names.TOOL_TIMING: timing(event.inferred),
         }
         call = ToolNode(event.id, event.at, scope, owner, event.name, input=event.input)
         self._tree.start(call, title("execute_tool", name), attributes)
@@ -201,20 +196,49 @@ class Tracker:
             return
         outcome, failure = event.outcome, event.failure
         has_run = failure is not None and failure.exit_code is not None
-        if outcome != "ok" and call.denied_by and not has_run:  # It may be reported as an error, or an interrupt.
+        has_failed = outcome not in ("ok", "deferred")
+        if has_failed and call.denied_by and not has_run:  # It may be reported as an error, or an interrupt.
             outcome, failure = "denied", ev.Failure("denied", failure.message if failure else None)
-        failure = None if outcome == "ok" else failure or ev.Failure(outcome)
+        failure = failure or ev.Failure(outcome) if has_failed else None
         if failure and failure.type in _QUOTES_THE_CALL and not (call.denied_by or self._gate.allows("tool_input")):
             failure = ev.Failure(failure.type)
         decided = self._guards.call_ended(call, event, outcome)
         attributes = None
         if call.recording:
             attributes = {names.TOOL_OUTCOME: outcome, **decided, **(_of_call(self._gate, call, event) or {})}
+            if self._descriptions and self._gate.allows("tool_input", call.tool):
+                attributes[names.TOOL_DESCRIPTION] = self._gate.text(self._descriptions.get(call.tool))
         call.input = None
         seconds = self._tree.end(call, event.at, attributes, failure)
         # A model can make up any number of tool names.
         name = "_OTHER" if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
-        self._metrics.tool.record(seconds, _labels(call, failure, {names.TOOL_NAME: name}))
+        self._metrics.tool.record(seconds, labels_of(call, failure, {names.TOOL_NAME: name}))
+
+    def _still_running(self, event: ev.StillRunning) -> None:
+        for node in list(self._tree.open.values()) if self.watchers else ():
+            is_turn = isinstance(node, AgentNode) and node.is_turn
+            if not node.recording or node.started > event.since or (node.shown is not None and not is_turn):
+                continue
+            attributes: dict[str, Any] = {}
+            if isinstance(node, ToolNode):
+                attributes[names.TOOL_ARGUMENTS] = content.arguments(self._gate, node)
+            elif isinstance(node, AgentNode):
+                attributes |= content.of_agent(self._gate, node, None, False)
+            if is_turn:
+                so_far = self._unbilled(node, 0)
+                attributes |= money.of_turn(self._gate, so_far.usage, so_far.cost_usd, so_far.charges)
+            if attributes != node.shown:
+                node.shown = attributes
+                for watcher in self.watchers:
+                    watcher(node.span, known(attributes))
+
+    def _unbilled(self, turn: Node, at: int, failure: ev.Failure | None = None) -> ev.TurnEnded:
+        """The end of a turn whose bill has not come, with what its model calls have cost."""
+        charges = self._chats.unbilled()
+        if not charges:
+            return ev.TurnEnded(turn.id, at, failure=failure)
+        spent = total(charges.values())
+        return ev.TurnEnded(turn.id, at, None, spent.usage, spent.cost_usd, failure, charges)
 
     def _close(self, event: ev.Closed) -> None:
         for node in reversed(list(self._tree.open.values())):  # Children first.
@@ -224,6 +248,8 @@ class Tracker:
                 self.handle(ev.HookEnded(node.id, event.at, "cancelled", failure=event.failure))
             elif isinstance(node, PermissionNode):
                 self.handle(ev.PermissionAnswered(node.id, event.at, failure=event.failure))
+            elif isinstance(node, AgentNode) and node.is_turn:
+                self.handle(self._unbilled(node, event.at, event.failure))
             else:
                 self.handle(ev.SubagentEnded(node.id, event.at, failure=event.failure))
         self._closed = True
@@ -247,7 +273,7 @@ class Tracker:
         attributes = {**attributes, names.TURN_STOPPED_BY: self._gate.label(agent.stopped_by)}
         agent.prompts = []
         seconds = self._tree.end(agent, at, attributes, failure)
-        self._metrics.agent.record(seconds, _labels(agent, failure))
+        self._metrics.agent.record(seconds, labels_of(agent, failure))
 
     def _place(self, *candidates: str | None) -> tuple[Node | None, Scope]:
         """The first known node among `candidates`, as a parent."""
@@ -270,15 +296,3 @@ class Tracker:
         return (
             {names.CONVERSATION_ID: label} if callers_own else {names.CONVERSATION_ID: label, names.SESSION_ID: label}
         )
-
-
-def _timing(inferred: bool) -> str:
-    return "inferred" if inferred else "observed"
-
-
-def _labels(node: Node, failure: ev.Failure | None, more: Mapping[str, Any] | None = None) -> Labels:
-    agent = node.scope.attributes.get(names.AGENT_NAME)
-    labels = {names.AGENT_NAME: agent, **(more or {})}
-    if failure:
-        labels[names.ERROR_TYPE] = failure.type
-    return known(labels) if None in labels.values() else labels

@@ -74,6 +74,7 @@ class Tree:
         if node.parent:
             node.parent.latest = max(node.parent.latest, at)
             node.parent = None
+        node.shown = None
         description = None
         if failure and node.recording:
             attributes = {**(attributes or {}), names.ERROR_TYPE: self._gate.label(failure.type)}

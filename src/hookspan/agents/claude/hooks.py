@@ -7,7 +7,7 @@ import re
 
 from ..._json import Json, mapping, string
 from ..hook_event import HookEvent, from_claudes_shape
-from .settings import config_folder, provider_of
+from .settings import config_folder, provider_of, server_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
         return None
     said = from_claudes_shape(payload, event)
     said.provider = provider_of(env)
+    said.server = server_of(env)
     response = mapping(payload.get("tool_response"))
     said.launched = string(response.get("agentId") or response.get("backgroundTaskId"))
     if code := re.match(r"Exit code (\d{1,4})", said.error or ""):

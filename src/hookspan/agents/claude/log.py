@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..._json import SECOND, parse, string
+from ...events import Compacted
 from ..entries import CallResult, Entry, SubagentNote
+from . import lookups
 from .transcript import Transcript, subagent_path
 
 MARKS_ENDINGS = True
@@ -15,8 +18,9 @@ MARKS_ENDINGS = True
 
 def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
     main = Path(path)
+    main = main if main.exists() else lookups.moved_to(main) or main
     known = set(subagents)
-    for entry in Transcript(main, since).read():
+    for entry in _entries(main, main, since):
         if isinstance(entry, CallResult) and entry.launched:
             known.add(entry.launched)
         yield None, entry
@@ -26,8 +30,22 @@ def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[
         with suppress(OSError):
             # The CLI's own helpers, as for a compaction, have a transcript and nothing else.
             if file.stat().st_mtime_ns > since - SECOND and (agent_id in known or about.is_file()):
-                yield from ((agent_id, entry) for entry in Transcript(file, since).read())
-                meta = parse(about.read_bytes())
-                name = string(meta.get("agentType"))
-                call_id = string(meta.get("toolUseId"))
-                yield agent_id, SubagentNote(0, name, call_id, is_finished=meta.get("finished") is True)
+                yield from ((agent_id, entry) for entry in _entries(file, main, since))
+                yield agent_id, _note(about)
+
+
+def _entries(file: Path, main: Path, since: int) -> Iterator[Entry]:
+    for entry in Transcript(file, since).read():
+        yield replace(entry, charges=lookups.charges_of(entry, main)) if isinstance(entry, Compacted) else entry
+
+
+def _note(about: Path) -> SubagentNote:
+    meta = parse(about.read_bytes())
+    return SubagentNote(
+        0,
+        string(meta.get("agentType")),
+        string(meta.get("toolUseId")),
+        is_finished=meta.get("finished") is True,
+        description=string(meta.get("description")),
+        workflow=about.parent.name if about.parent.parent.name == "workflows" else None,
+    )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from ..._json import Json, count, mapping, mappings, string
+import re
+
+from ..._json import Json, count, mapping, mappings, nanoseconds, string
 from ..._media import describe
-from ...events import Answer, ToolRequest, Usage
+from ...events import Answer, Compacted, Failure, ModelChanged, ServerCall, ToolRequest, Usage
 from ..entries import Block, CallResult
 from ..jsonl import time_of
 from . import outcomes
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
+_REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
 
 
 def usage_of(usage: Json) -> Usage:
@@ -17,7 +20,15 @@ def usage_of(usage: Json) -> Usage:
     read = count(usage.get("cache_read_input_tokens"))
     written = count(usage.get("cache_creation_input_tokens"))
     total = None if fresh is None else fresh + (read or 0) + (written or 0)
-    return Usage(total, count(usage.get("output_tokens")), read, written)
+    return Usage(
+        total,
+        count(usage.get("output_tokens")),
+        read,
+        written,
+        reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
+        one_hour_write_tokens=count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
+        web_searches=count(mapping(usage.get("server_tool_use")).get("web_search_requests")),
+    )
 
 
 def text_of(content: object) -> str:
@@ -35,20 +46,46 @@ def block_of(line: Json, with_parts: bool = True) -> Block | None:
     message = mapping(line.get("message"))
     response_id = string(message.get("id"))
     model = string(message.get("model"))
-    if response_id is None or model == _SYNTHETIC:
+    if response_id is None:
         return None
+    if model == _SYNTHETIC:
+        return _refusal(response_id, line)
+    at = time_of(line)
+    usage = mapping(message.get("usage"))
+    consulted = [each for each in mappings(usage.get("iterations")) if each.get("type") == "advisor_message"]
     content = mappings(message.get("content")) if with_parts else []
     stop_reason = string(message.get("stop_reason"))
     return Block(
         response_id,
-        time_of(line),
+        at,
         model,
         parts=[part for part in map(_part, content) if part],
-        usage=usage_of(mapping(message.get("usage"))),
+        usage=usage_of(usage),
         stop_reason=stop_reason,
         is_final=stop_reason is not None,
         uuid=string(line.get("uuid")),
+        server_calls=[call for item in content if (call := _server_call(item, at))],
+        advice=[(string(each.get("model")), usage_of(each)) for each in consulted],
     )
+
+
+def compaction_of(line: Json, at: int) -> Compacted:
+    about = mapping(line.get("compact_metadata") or line.get("compactMetadata"))
+    return Compacted(
+        f"compact:{line.get('uuid') or at}",
+        at,
+        owner="",
+        started=at - (nanoseconds(about.get("duration_ms") or about.get("durationMs")) or 0),
+        trigger=string(about.get("trigger")),
+        tokens_before=count(about.get("pre_tokens", about.get("preTokens"))),
+        tokens_after=count(about.get("post_tokens", about.get("postTokens"))),
+    )
+
+
+def fallback_of(line: Json, at: int) -> ModelChanged:
+    old = string(line.get("original_model") or line.get("originalModel"))
+    new = string(line.get("fallback_model") or line.get("fallbackModel"))
+    return ModelChanged(at, "", old, new, string(line.get("trigger")))
 
 
 def results_of(line: Json) -> list[CallResult]:
@@ -77,6 +114,34 @@ def reported_result(payload: Json, call_id: str, at: int) -> CallResult:
     return result.given(ran=True)
 
 
+def _refusal(response_id: str, line: Json) -> Block | None:
+    """The CLI's notice that the API refused a call. Its others, as of a stream that broke off, have no status."""
+    text = message_text(line)
+    quoted = re.search(r"API Error: (\d{3})\b", text[:200])
+    status = count(line.get("api_error_status") or line.get("apiErrorStatus")) or (int(quoted[1]) if quoted else None)
+    if status is None and line.get("error") not in _REFUSALS:
+        return None
+    failure = Failure("api_error", text)
+    return Block(response_id, time_of(line), uuid=string(line.get("uuid")), failure=failure, status=status)
+
+
+def _server_call(item: Json, at: int | None) -> ServerCall | None:
+    kind = str(item.get("type"))
+    if kind in ("server_tool_use", "mcp_tool_use") and (call_id := string(item.get("id"))):
+        return ServerCall(call_id, at, string(item.get("name")) or kind, item.get("input"))
+    if not (kind.endswith("_tool_result") and (call_id := string(item.get("tool_use_id")))):
+        return None
+    content = item.get("content")
+    code = string(mapping(content).get("error_code"))
+    if isinstance(content, list):  # A search result's page comes encrypted, for the model alone.
+        content = [
+            {name: value for name, value in each.items() if name != "encrypted_content"} for each in mappings(content)
+        ]
+    return ServerCall(
+        call_id, at, result=content, failure=Failure("tool_error", code) if code or item.get("is_error") else None
+    )
+
+
 def _notes(line: Json, call_id: str) -> Json:
     """What the CLI noted about who allowed or refused a call. A transcript has other names for it than a frame."""
     for notes in mappings(line.get("tool_result_meta")):
@@ -95,6 +160,10 @@ def _notes(line: Json, call_id: str) -> Json:
 def _add_launch(result: CallResult, details: Json) -> None:
     result.launched = string(details.get("agentId") or details.get("backgroundTaskId"))
     result.in_background = bool(details.get("isAsync") or details.get("backgroundTaskId"))
+    result.skill = string(details.get("commandName"))
+    if details.get("runId") and details.get("taskId"):
+        result.workflow = string(details["runId"])
+        result.launched = string(details["taskId"])
     if details.get("status") == "completed" and "agentId" in details:
         text = text_of(details.get("content"))
         result.last_response = Block(

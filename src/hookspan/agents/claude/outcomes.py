@@ -17,7 +17,12 @@ from .commands import refusal_in
 _EXIT_CODE = re.compile(r"Exit code (\d+)")
 _TAG = re.compile(r"</?tool_use_error>")
 _PERSON_STOPPED_IT = "The user doesn't want to "
-_INTERRUPTS = (_PERSON_STOPPED_IT, "[Request interrupted by user", "Cancelled: parallel tool call")
+_INTERRUPTS = (
+    _PERSON_STOPPED_IT,
+    "[Request interrupted by user",
+    "Cancelled: parallel tool call",
+    "Sibling tool call errored",
+)
 _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     ("Error: No such tool available", "error", "unknown_tool"),
     ("InputValidationError", "error", "invalid_input"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,7 +10,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ..._json import Json, mapping, nanoseconds, parse
 
 _PLUGIN_FILES = (("hooks", "hooks.json"), (".claude-plugin", "plugin.json"))
-_CLOUDS = {"BEDROCK": "aws.bedrock", "VERTEX": "gcp.vertex_ai", "FOUNDRY": "azure.ai.inference"}
+_CLOUDS = {
+    "BEDROCK": "aws.bedrock",
+    "MANTLE": "aws.bedrock",
+    "VERTEX": "gcp.vertex_ai",
+    "FOUNDRY": "azure.ai.inference",
+}
 
 
 def is_on(env: Mapping[str, object], name: str) -> bool:
@@ -21,6 +27,28 @@ def provider_of(env: Mapping[str, str]) -> str:
         if is_on(env, f"CLAUDE_CODE_USE_{cloud}"):
             return provider
     return "anthropic"
+
+
+def server_of(env: Mapping[str, str]) -> str | None:
+    """The API's host and port. A cloud's own default depends on its region, and is left out."""
+    cloud = next(
+        (
+            cloud
+            for cloud in (*_CLOUDS, "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+            if is_on(env, f"CLAUDE_CODE_USE_{cloud}")
+        ),
+        None,
+    )
+    url = env.get(f"ANTHROPIC_{cloud}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL")
+    if not url:
+        return None if cloud else "api.anthropic.com:443"
+    return url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2] or None
+
+
+def fingerprint_of(*parts: object) -> str:
+    import hashlib
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def config_folder(env: Mapping[str, str]) -> str:

@@ -4,35 +4,22 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
-from ..._json import mapping, number, parse
-from ...events import Usage
+from ..._json import Json, count, mapping, number, parse
+from ...charges import Charges, by_model
+from ...events import Charge, Usage
 
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+_DETAILS = ("thinkingTokens", "cacheCreationEphemeral1hInputTokens", "webSearchRequests")
 _TAIL = 4 << 20
 
 
-class Totals(NamedTuple):
-    fresh: int = 0
-    output: int = 0
-    read: int = 0
-    written: int = 0
-    cost: float = 0.0
-
-    def usage(self) -> Usage:
-        return Usage(self.fresh + self.read + self.written, self.output, self.read, self.written)
+def totals_of(models: object) -> Charges:
+    """`[1m]` asks for a longer context, and names no other model."""
+    return by_model((name.removesuffix("[1m]"), _charge(mapping(each))) for name, each in mapping(models).items())
 
 
-def totals_of(by_model: object, cost: float | None = None) -> Totals:
-    models = [mapping(model) for model in mapping(by_model).values()]
-    counts = [int(sum(number(model.get(name)) or 0 for model in models)) for name in _COUNTS]
-    if cost is None:
-        cost = sum(number(model.get("costUSD")) or 0 for model in models)
-    return Totals._make([*counts, max(0.0, float(cost))])
-
-
-def left_in(transcript: Path) -> Totals | None:
+def left_in(transcript: Path) -> Charges | None:
     """The totals that the last process left in its transcript as it exited, or None if they cannot be found."""
     try:
         with open(transcript, "rb") as file:
@@ -42,6 +29,11 @@ def left_in(transcript: Path) -> Totals | None:
         return None
     found = tail.rfind(b'{"type":"cost-state"')
     if found < 0:
-        return None if start else Totals()
-    state = parse(tail[found:].partition(b"\n")[0])
-    return totals_of(state.get("modelUsage"), number(state.get("totalCostUSD")))
+        return None if start else {}
+    return totals_of(parse(tail[found:].partition(b"\n")[0]).get("modelUsage"))
+
+
+def _charge(model: Json) -> Charge:
+    fresh, output, read, written = (int(number(model.get(name)) or 0) for name in _COUNTS)
+    usage = Usage(fresh + read + written, output, read, written, *(count(model.get(name)) for name in _DETAILS))
+    return Charge(usage, max(0.0, float(number(model.get("costUSD")) or 0)))

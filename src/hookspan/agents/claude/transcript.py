@@ -25,13 +25,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ..._json import Json, mapping, parse, string
-from ...events import INTERRUPTED, Failure
-from ..entries import CallStart, Continuation, Ending, Entry, HookRun, PromptEntry
+from ..._json import Json, count, mapping, number, parse, string
+from ...charges import Charges, beyond
+from ...events import CUT_OFF, INTERRUPTED, Failure, ModelRetried
+from ..entries import CallResult, CallStart, Continuation, Ending, Entry, HookRun, PromptEntry, Totals
 from ..hook_event import origin_of
 from ..jsonl import FIRST_LOOK, skip_history, time_of
 from . import commands
-from .messages import block_of, message_text, results_of, text_of
+from .messages import block_of, compaction_of, fallback_of, message_text, results_of, text_of
+from .totals import totals_of
 
 _BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
 _BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command|hook_\w+|stop_hook_summary|preventContinuation)"')
@@ -50,8 +52,13 @@ class Transcript:
         self.path = path
         self._since = since
         self._brief = brief
+        self.is_missing = False  # At the last read.
         self._offset: int | None = None
         self._requested_at: int | None = None
+        self._request: Json = {}  # The latest.
+        self._command: PromptEntry | None = None  # If that was the last thing that the user said.
+        self._began: int | None = None
+        self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
         self._last_response: str | None = None
         self._stop_was_refused = False
         self._stop_hooks: set[tuple[str | None, str | None]] = set()
@@ -62,17 +69,20 @@ class Transcript:
 
     def read(self) -> list[Entry]:
         """The entries that were appended since the last call."""
+        self.is_missing = False
         try:
             if self._offset == os.stat(self.path).st_size:
                 return []
             with open(self.path, "rb", FIRST_LOOK) as file:
                 return [entry for line in self._lines(file) for entry in self._entries(line)]
         except OSError:
+            self.is_missing = True
             return []
 
     def _lines(self, file: BinaryIO) -> Iterator[Json]:
         if self._offset is None or self._offset > os.fstat(file.fileno()).st_size:
             self._offset = skip_history(file, self._since)
+            self._totals = None if self._offset else {}
         file.seek(self._offset)
         for line in file:
             if not line.endswith(b"\n"):
@@ -86,9 +96,17 @@ class Transcript:
 
     def _entries(self, line: Json) -> list[Entry]:
         at = time_of(line)
-        if at is None or at < self._since:
-            return []
         kind = line.get("type")
+        if kind == "cost-state":
+            return self._cost_state(line)
+        if at is None:
+            return []
+        self._began = self._began or at
+        # A fork begins with a line of its own, and then has its parent's older ones, and its totals.
+        if kind == "assistant" and at < max(self._since, self._began):
+            self._totals = None
+        if at < self._since:
+            return []
         if kind == "assistant":
             return self._assistant(line, at)
         if kind == "user":
@@ -102,27 +120,42 @@ class Transcript:
             return [CallStart(call_id, at)]
         if kind == "api-request" and str(line.get("querySource")).startswith(_OWN_REQUEST):
             self._requested_at = self._requested_at or at  # Retries belong to the same call.
+            self._request = line
         return []
+
+    def _cost_state(self, line: Json) -> list[Entry]:
+        before = self._totals
+        self._totals = totals_of(line.get("modelUsage"))
+        return [Totals(0, self._totals, None if before is None else beyond(self._totals, before))]
 
     def _assistant(self, line: Json, at: int) -> list[Entry]:
         requested_at = self._requested_at
         self._requested_at = None
         self._stop_was_refused = False
-        if line.get("isApiErrorMessage"):  # The CLI may try again.
-            return [Ending(at, Failure("api_error", message_text(line)), is_final=False)]
+        self._command = None
         block = block_of(line, with_parts=not self._brief)
+        if block:
+            asked = mapping(self._request.get("params"))
+            block.requested_at = requested_at
+            block.requested_model = string(line.get("requestedModel") or (block.failure and asked.get("model")))
+            block.max_tokens = count(asked.get("max_tokens"))
+            block.shape = string(self._request.get("shapeHash"))
+        if line.get("isApiErrorMessage"):  # The CLI may try again.
+            ending = Ending(at, Failure("api_error", message_text(line)), is_final=False)
+            return [block, ending] if block else [ending]
         if block is None:
             return []
-        block.requested_at = requested_at
-        block.requested_model = string(line.get("requestedModel"))
-        # A stream that broke off is written with its provisional count, at times even with a stop reason.
-        block.is_final &= block.usage is not None and (block.usage.output_tokens or 0) > 1
+        if block.is_final and _broke_off(line):
+            block.is_final = False
+            block.failure = CUT_OFF
         self._last_response = block.response_id
         return [block]
 
     def _user(self, line: Json, at: int) -> list[Entry]:
         self._requested_at = None
         text = message_text(line)
+        if self._command and line.get("isMeta") and text.startswith("Base directory for this skill"):
+            self._command.skill = self._command.text.split()[0].removeprefix("/")
         if line.get("isMeta") and text.startswith("Stop hook feedback"):
             self._stop_was_refused = True
             return [Continuation(at)]
@@ -134,6 +167,7 @@ class Transcript:
         prompt.prompt_id = string(line.get("promptId"))
         prompt.permission_mode = string(line.get("permissionMode"))
         prompt.after = self._last_response
+        self._command = prompt if prompt.is_command and prompt.text else None
         return [prompt]
 
     def _system(self, line: Json, at: int) -> list[Entry]:
@@ -146,6 +180,13 @@ class Transcript:
             runs = self._new(commands.runs_at_stop(line, at))
             self._stop_hooks.clear()
             return runs if goes_on else [*runs, Ending(at)]
+        if subtype == "compact_boundary":
+            return [compaction_of(line, at)]
+        if subtype == "model_fallback":
+            return [fallback_of(line, at)]
+        if subtype == "api_error":
+            status = count(mapping(line.get("error")).get("status"))
+            return [ModelRetried(at, "", count(line.get("retryAttempt")), status, None, number(line.get("retryInMs")))]
         return [Ending(at)] if subtype == "turn_duration" else []
 
     def _new(self, runs: Iterable[HookRun | None]) -> list[Entry]:
@@ -159,12 +200,22 @@ def subagent_path(main: Path, agent_id: str) -> Path:
     return main.with_suffix("") / "subagents" / f"agent-{agent_id}.jsonl"
 
 
+def _broke_off(line: Json) -> bool:
+    """A stream that broke off is written with its provisional count, and by newer CLIs with a made-up stop reason.
+
+    Those versions number a stream's blocks, and add `stop_details` when its real end comes.
+    """
+    return "apiBlockIndex" in line and "stop_details" not in line["message"]
+
+
 def _attachment(attachment: Json, at: int) -> list[Entry]:
     kind = string(attachment.get("type"))
     if kind == "queued_command":
         prompt = _prompt(text_of(attachment.get("prompt")), at, attachment)
         prompt.joins = True
         return [prompt]
+    if kind == "hook_deferred_tool":
+        return [CallResult(str(attachment.get("toolUseID")), at, outcome="deferred"), Ending(at)]
     return [Ending(at, Failure(_ENDINGS[kind]))] if kind in _ENDINGS else []
 
 

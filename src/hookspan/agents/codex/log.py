@@ -25,7 +25,13 @@ from ..jsonl import lines_since
 from .hooks import launched_in
 
 MARKS_ENDINGS = True
-_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "reasoning_output_tokens",
+)
 _EXIT_CODE = re.compile(r'(?m)^(?:Process exited with code |Exit code: )(\d{1,9})$|"metadata":\{"exit_code":(\d{1,9})')
 
 

@@ -55,6 +55,19 @@ _PLAIN = {
     **dict.fromkeys(["question.replied", "question.rejected", "form.replied", "form.cancelled"], "ElicitationResult"),
 }
 
+# opencode's ids for those providers that the GenAI conventions name otherwise.
+_PROVIDERS = {
+    "amazon-bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "azure-cognitive-services": "azure.ai.inference",
+    "google": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
+    "google-vertex-anthropic": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "moonshotai": "moonshot_ai",
+    "xai": "x_ai",
+}
+
 
 def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
     said = _translate(str(payload.get("hook_event_name")), payload)
@@ -147,7 +160,7 @@ def _model(step: Json, call_id: object) -> HookEvent:
     said.update(
         response_id=step.get("assistantMessageID") or step.get("id"),
         model=step.get("modelID") or model.get("id"),
-        provider=step.get("providerID") or model.get("providerID"),
+        provider=_provider(step.get("providerID") or model.get("providerID")),
         started=nanoseconds(step.get("started") or mapping(step.get("time")).get("created")),
         call_id=call_id,
         tool_name=step.get("tool"),
@@ -163,6 +176,10 @@ def _model(step: Json, call_id: object) -> HookEvent:
         said.tokens = [fresh + read + written, output + reasoning, read, written]
         said.update(cost=step.get("cost"), finish_reason=step.get("finish"))
     return said
+
+
+def _provider(name: object) -> str | None:
+    return _PROVIDERS.get(str(name), string(name))
 
 
 def _text(parts: object) -> str:

@@ -1,0 +1,73 @@
+"""The attributes that carry tokens and cost.
+
+A turn has the whole of its bill, and its model calls and compactions have the parts. A backend that adds up every span
+would count each token twice, so the aliases that backends read are on the parts alone.
+"""
+
+from __future__ import annotations
+
+import json
+
+from .. import _names as names
+from ..charges import Charges, total
+from ..events import Usage
+from ..privacy import Gate
+from .nodes import Attributes
+
+
+def of_part(gate: Gate, usage: Usage | None, cost: float | None, cost_name: str) -> Attributes:
+    costs = dict.fromkeys((cost_name, names.LANGFUSE_COST, names.LOGFIRE_COST), cost)
+    return {**_tokens(usage), **costs, names.LANGFUSE_USAGE: _whole(gate, _disjoint(usage)) if usage else None}
+
+
+def of_turn(gate: Gate, usage: Usage | None, cost: float | None, charges: Charges | None) -> Attributes:
+    whole = total((charges or {}).values())
+    rows = [
+        {
+            "model": gate.label(model, "model"),
+            "input_tokens": charge.usage.input_tokens,
+            "output_tokens": charge.usage.output_tokens,
+            "cache_read_tokens": charge.usage.cache_read_input_tokens,
+            "cache_write_tokens": charge.usage.cache_write_input_tokens,
+            "cost_usd": charge.cost_usd,
+        }
+        for model, charge in (charges or {}).items()
+    ]
+    return {
+        **_tokens(usage),
+        names.COST: cost,
+        names.COST_ESTIMATED: whole.is_estimate or None,
+        names.LOWER_BOUND: whole.is_lower_bound or None,
+        names.TURN_CHARGES: _whole(gate, json.dumps(rows, separators=(",", ":"))) if rows else None,
+        names.LANGFUSE_USAGE: "{}" if usage else None,
+    }
+
+
+def _whole(gate: Gate, text: str) -> str | None:
+    """Counts that are cut short are worse than none."""
+    return text if len(text) <= gate.max_bytes else None
+
+
+def _tokens(usage: Usage | None) -> Attributes:
+    if usage is None:
+        return {}
+    return {
+        names.INPUT_TOKENS: usage.input_tokens,
+        names.OUTPUT_TOKENS: usage.output_tokens,
+        names.CACHE_READ_TOKENS: usage.cache_read_input_tokens,
+        names.CACHE_WRITE_TOKENS: usage.cache_write_input_tokens,
+        names.CACHE_CREATION_TOKENS: usage.cache_write_input_tokens,
+        names.ONE_HOUR_WRITE_TOKENS: usage.one_hour_write_tokens or None,
+        names.REASONING_TOKENS: usage.reasoning_tokens or None,
+    }
+
+
+def _disjoint(usage: Usage) -> str:
+    """Langfuse adds up all the counts that it is given, so none may include another."""
+    read = usage.cache_read_input_tokens or 0
+    written = usage.cache_write_input_tokens or 0
+    fresh = max(0, (usage.input_tokens or 0) - read - written)
+    return (
+        f'{{"input":{fresh},"output":{usage.output_tokens or 0},'
+        f'"input_cached_tokens":{read},"input_cache_creation":{written}}}'
+    )
