@@ -36,7 +36,11 @@ def test_an_example_runs(stage, program, code):
     Repo(stage.workspace, **{"app.py": "print()\n"})
     env = os.environ | stage.box.env | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
     env = {name: value for name, value in env.items() if not name.startswith(("CODEX", "COPILOT", "OPENCODE"))}
-    done = subprocess.run([program, "-c", code], cwd=stage.workspace, env=env, capture_output=True, text=True)
+    command = [program, "-c", code]
+    if "def test_" in code:
+        (stage.workspace / "test_example.py").write_text(code)
+        command = [program, "-m", "pytest"]
+    done = subprocess.run(command, cwd=stage.workspace, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "fault" not in done.stderr
 

@@ -75,9 +75,12 @@ def flushed():
 
 def stored_spans():
     store = SpanStore()
-    traces = {turn.trace_id for turn, _ in store.turns(1000)}
+    traces = {turn.trace_id for turn, _ in store.turns(1000) if not turn.process}
     assert not (home() / "hooks.log").exists(), (home() / "hooks.log").read_text()
-    return sorted((span for trace in traces for span in store.trace(trace)), key=lambda span: (span.start, -span.end))
+    return sorted(
+        (span for trace in traces for span in store.trace(trace) if not span.process),
+        key=lambda span: (span.start, -span.end),
+    )
 
 
 def named(spans, prefix):

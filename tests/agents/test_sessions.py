@@ -19,7 +19,7 @@ from agents.support import (
     sessions,
     start_hook,
 )
-from hookspan.hooks import process
+from hookspan import _process as process
 
 
 def test_a_session_goes_through_its_states_and_ends_with_its_process(tmp_path):
@@ -54,7 +54,7 @@ def test_watch_prints_each_change_until_ctrl_c():
 
 
 def test_a_reused_process_id_is_dead_and_access_denied_is_alive(monkeypatch):
-    started = process._started(psutil.Process())
+    started = process.start_of(psutil.Process())
     assert [process.is_alive(os.getpid(), time) for time in (started, started - 100)] == [True, False]
 
     def deny(pid):

@@ -46,7 +46,7 @@ def test_drift_is_noticed_and_its_message_says_where(tmp_path, change, message):
 
 @pytest.mark.parametrize("version", PINS["claude-agent-sdk"])
 def test_each_pinned_version_has_every_scenario(version):
-    wanted = {name + ending for name in SCENARIOS for ending in (".yaml", ".hooks.json")}
+    wanted = {name + ending for name in SCENARIOS for ending in (".agent.yaml", ".hooks.json")}
     assert {path.name for path in (CASSETTES / version).iterdir()} == wanted
     assert {"PostToolUseFailure", "PermissionRequest", "PreCompact", "SubagentStop"} <= sdk_fields()[version].keys()
 

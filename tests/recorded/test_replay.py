@@ -1,21 +1,18 @@
 """The pinned binary plays each scenario on its cassette. With `--record-mode=rewrite`, this records them."""
 
-import dataclasses
 import json
 import os
 import re
 
 import pytest
 
-from hookspan.testing import Reply, Sandbox, ScriptedModel, ToolCall, assert_no_leaks
+from hookspan.testing import ScriptedModel, assert_no_leaks
 from recorded import payloads
-from recorded.relay import Relay
 from recorded.scenarios import EVENTS, SCENARIOS, answer_hook
-from support import SDK, Stage, ask, hooks, loaded
+from support import SDK, TOOLS, ask, hooks
 
 FOLDER = payloads.CASSETTES / SDK
-API_KEY = os.environ.get("HOOKSPAN_RECORD_API_KEY")
-API = os.environ.get("HOOKSPAN_RECORD_API_URL", "https://api.anthropic.com")
+REAL_API = {name: os.environ[name] for name in ("HOOKSPAN_RECORD_URL", "HOOKSPAN_RECORD_API_KEY") if name in os.environ}
 # Spelled out, so that this test does not merely repeat the allowlist.
 DROPPED = {"background_tasks", "session_crons", "content"}
 PATH_FIELD = re.compile(r"(.*_)?(path|cwd)")
@@ -24,15 +21,12 @@ pytestmark = [pytest.mark.anyio, pytest.mark.vcr, pytest.mark.parametrize("name"
 
 
 @pytest.fixture
-def relay():
-    relay = Relay()
-    yield relay
-    relay.server.close()
-
-
-@pytest.fixture
-def vcr_config(relay):
-    return relay.vcr_config()
+def upstream(name, monkeypatch):
+    with ScriptedModel() as model:
+        is_real = REAL_API and not SCENARIOS[name].always_scripted
+        for variable, value in (REAL_API if is_real else {"HOOKSPAN_RECORD_URL": model.url}).items():
+            monkeypatch.setenv(variable, value)
+        yield model
 
 
 @pytest.fixture
@@ -47,33 +41,27 @@ def default_cassette_name(name):
     return name
 
 
-async def test_the_binary_sends_the_recorded_payloads_and_spans_keep_what_they_should(name, relay, vcr, record_mode):
-    scenario, recording = SCENARIOS[name], record_mode != "none"
-    with ScriptedModel() as model, Sandbox(relay.server.url) as box:
-        relay.template = lambda text: payloads.template(text, box.root)
-        relay.fill = lambda text: text.replace("<workspace>", str(box.workspace))
-        real = recording and API_KEY and not scenario.always_scripted
-        relay.upstream, relay.key = (API, API_KEY) if real else (model.url, None)
-        script = {scenario.prompt: scenario.steps, **scenario.others}
-        model.script = {marker: [filled(step, relay.fill) for step in steps] for marker, steps in script.items()}
-        stage = Stage(model, box)
-        live = await play(stage, scenario)
-    stored, again = FOLDER / f"{name}.hooks.json", f"If that is right, run `nox -s record -- {SDK}`."
-    if recording:
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        stored.write_text(json.dumps(payloads.normalised(live, box.root), indent=1) + "\n")
+async def test_the_binary_sends_the_recorded_payloads_and_spans_keep_what_they_should(
+    name, upstream, traced_agent, record_mode
+):
+    scenario, root = SCENARIOS[name], traced_agent.workspace.parent
+    script = {scenario.prompt: scenario.steps, **scenario.others}
+    upstream.script = {marker: list(map(traced_agent._filled, steps)) for marker, steps in script.items()}
+    live = payloads.normalised(await play(traced_agent, scenario), root)
+    stored = FOLDER / f"{name}.hooks.json"
+    if record_mode != "none":
+        stored.write_text(json.dumps(live, indent=1) + "\n")
     else:
-        assert not relay.misses, f"{SDK} made model requests that {name}.yaml lacks: {relay.misses}. {again}"
-        assert vcr.all_played, f"{SDK} left responses in {name}.yaml unplayed. {again}"
-        assert model.requests == []
+        assert upstream.requests == []
     recorded = json.loads(stored.read_text())
-    assert payloads.normalised(live, box.root) == recorded, f"{SDK} sent other payloads than {stored.name}. {again}"
-    traced = payloads.normalised([loaded(span, "input.value") for span in stage.all("hook")], box.root)
-    assert traced == payloads.normalised(map(expected, recorded), box.root)
-    assert_no_leaks(stage.spans, [box.root])
+    assert live == recorded, f"{SDK} sent other payloads. If that is right, run `nox -s record -- {SDK}`."
+    (run,) = traced_agent.runs
+    traced = payloads.normalised([hook.input for hook in run.hooks if hook.input], root)
+    assert traced == payloads.normalised(map(expected, recorded), root)
+    assert_no_leaks(run.spans, [root])
 
 
-async def play(stage, scenario):
+async def play(agent, scenario):
     live = []
 
     async def note(payload, call_id, context):
@@ -84,23 +72,14 @@ async def play(stage, scenario):
         return any(payload["hook_event_name"] == event for payload in live)
 
     for name, text in scenario.files.items():
-        (stage.workspace / name).parent.mkdir(parents=True, exist_ok=True)
-        (stage.workspace / name).write_text(text)
-    async with stage.client(hooks=hooks(**dict.fromkeys(EVENTS, note)), **scenario.options(fired)) as client:
+        (agent.workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (agent.workspace / name).write_text(text)
+    options = {"allowed_tools": TOOLS, "setting_sources": []} | scenario.options(fired)
+    async with agent.client(hooks=hooks(**dict.fromkeys(EVENTS, note)), **options) as client:
         await ask(client, scenario.prompt)
         if scenario.then:
-            await scenario.then(client, stage.workspace, fired)
+            await scenario.then(client, agent.workspace, fired)
         return list(live)
-
-
-def filled(step, fill):
-    if isinstance(step, Reply):
-        return Reply(*(filled(block, fill) for block in step.blocks))
-    return (
-        dataclasses.replace(step, input=json.loads(fill(json.dumps(step.input))))
-        if isinstance(step, ToolCall)
-        else step
-    )
 
 
 def expected(payload):

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from .. import __version__
-from . import allowlist, demo, doctor, guards, lines, sessions, setup, traces
+from . import allowlist, demo, doctor, guards, lines, make_test, sessions, setup, traces
 
 app = typer.Typer(
     help="OpenTelemetry traces of coding agents.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Any]] = {
-    "Traces": [demo.demo, traces.traces, traces.show, guards.guards, allowlist.allowlist],
+    "Traces": [demo.demo, traces.traces, traces.show, guards.guards, make_test.make_test, allowlist.allowlist],
     "Agent CLIs": [setup.setup_hooks, doctor.doctor, sessions.sessions, sessions.flush],
     "Who wrote which lines": [lines.blame, lines.attribution],
 }

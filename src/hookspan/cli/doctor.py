@@ -13,7 +13,8 @@ from ..hooks import config
 from ..privacy.allowlist import INPUT, OUTPUT
 from ..store.database import home
 from ..store.spans import SpanStore
-from .output import AsJson, ago, explained, plain, print_json, print_table
+from ..views.text import plain
+from .output import AsJson, ago, explained, print_json, print_table
 from .setup import TRUST, found
 
 

@@ -8,7 +8,8 @@ import typer
 
 from ..store.guards import Guard, dead_matchers_in, guards_in
 from ..store.spans import SpanStore
-from .output import AsJson, duration, explained, print_json, print_table
+from ..views.text import duration
+from .output import AsJson, explained, print_json, print_table
 from .times import Since, moment_of
 
 

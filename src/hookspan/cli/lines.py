@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..store.database import home
-from .output import AsJson, explained, plain, print_json, print_table
+from ..views.text import plain
+from .output import AsJson, explained, print_json, print_table
 
 if TYPE_CHECKING:
     from ..files.ledger import Ledger

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,22 +15,15 @@ from rich.console import Console
 from rich.text import Text
 
 from ..store.database import StoreError
+from ..views.text import plain
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-# Control characters, those that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def console() -> Console:
     if hasattr(sys.stdout, "reconfigure"):  # Bars and names should not crash a terminal that is not UTF-8.
         sys.stdout.reconfigure(errors="replace")
     return Console(markup=False, highlight=False, emoji=False)
-
-
-def plain(value: object) -> str:
-    """`value` on one line, with anything that a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
 def print_json(value: object) -> None:
@@ -63,13 +55,6 @@ def explained() -> Iterator[None]:
         raise
     except (StoreError, ValueError, OSError, ImportError) as error:
         fail(error)
-
-
-def duration(nanoseconds: int) -> str:
-    seconds = nanoseconds / 1e9
-    if seconds < 1:
-        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
-    return f"{seconds:.2f} s" if seconds < 100 else f"{seconds / 60:.1f} min"
 
 
 def ago(moment: float) -> str:

@@ -13,7 +13,8 @@ import typer
 from ..agents import NAMES, hook_format
 from ..hooks import config
 from ..store.database import home
-from .output import explained, fail, plain
+from ..views.text import plain
+from .output import explained, fail
 
 TRUST = "Codex skips hooks until you trust them: start codex, run /hooks, and trust hookspan's."
 

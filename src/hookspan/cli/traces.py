@@ -12,11 +12,13 @@ import typer
 
 from .. import _names as names
 from ..store.spans import SpanStore, StoredSpan
-from .output import AsJson, console, duration, explained, fail, plain, print_json, print_table
-from .waterfall import draw
+from ..views.text import duration, plain
+from ..views.waterfall import draw
+from .output import AsJson, console, explained, fail, print_json, print_table
 
 _MOST_DRAWN = 2000
 _PROMPT_WIDTH = 40
+Trace = Annotated[str | None, typer.Argument(help="A trace id, or its start. By default the latest.")]
 
 
 def traces(
@@ -39,7 +41,7 @@ def traces(
 
 
 def show(
-    trace: Annotated[str | None, typer.Argument(help="A trace id, or its start. By default the latest.")] = None,
+    trace: Trace = None,
     details: Annotated[bool, typer.Option("--details", "-d", help="Print every attribute and event.")] = False,
     everything: Annotated[bool, typer.Option("--all", help=f"Draw more than {_MOST_DRAWN} spans.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep drawing until the turn ends.")] = False,
@@ -71,6 +73,13 @@ def show(
         print(f"Only the first {_MOST_DRAWN} spans are drawn; --all draws the rest.")
 
 
+def spans_of(trace: str | None) -> list[StoredSpan]:
+    store = SpanStore()
+    return store.trace(trace) or fail(
+        f"No trace {trace} in {store.path}." if trace else f"No traces in {store.path} yet."
+    )
+
+
 def _as_json(span: StoredSpan) -> dict[str, Any]:
     return {name: value for name, value in vars(span).items() if name != "process"} | {"state": span.state}
 
@@ -81,7 +90,7 @@ def _draw(spans: list[StoredSpan], details: bool) -> None:
     for span in spans:
         if names.TURN_ORIGIN in span.attributes and (prompt := span.attributes.get(names.INPUT_VALUE)):
             out.print(f"> {plain(prompt[:2000])}", no_wrap=not details, overflow="ellipsis")
-    draw(spans, details)
+    draw(out, spans, details)
 
 
 def _summary(turn: StoredSpan, errors: int) -> dict[str, Any]:

@@ -73,11 +73,12 @@ def _follow(home: str, agent: str, session_id: str) -> None:
             _note_idle(home, last_record, idle)
         now = time.time_ns()
         before = signs
-        signs = session.seen, _size_of(last_record.event.log), noted_idle, session.is_over
+        is_over = session.is_over  # Asked once: if the agent dies during the flush, that needs another.
+        signs = session.seen, _size_of(last_record.event.log), noted_idle, is_over
         if signs != before:
             changed_at = now
-        if signs != flushed and (now >= not_before or session.is_over):
-            if not _flush(home, agent, session_id, is_follower=True) or session.is_over:
+        if signs != flushed and (now >= not_before or is_over):
+            if not _flush(home, agent, session_id, is_follower=True) or is_over:
                 return
             flushed = signs if now - changed_at > SETTLING else None
             not_before = now + max(SECOND // 2, int((time.time_ns() - now) / _MOST_BUSY))

@@ -12,6 +12,7 @@
     compactions         those, and their tokens
     configuration       what a turn runs with
     transcripts         finds and follows the files that have the final token counts
+    replay              what a turn did while its client was closing
     billing             what each turn and model call cost
     track_files         which lines each call changed
 

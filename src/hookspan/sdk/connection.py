@@ -26,8 +26,7 @@ from .. import events as ev
 from .._json import MILLISECOND
 from ..agents.claude import frames
 from ..agents.claude.lookups import deferred_in
-from ..agents.claude.transcript import Transcript
-from ..agents.entries import Block, CallResult, Ending, PromptEntry
+from ..agents.entries import PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT
 from .billing import Billing
@@ -37,13 +36,13 @@ from .configuration import Configuration
 from .conversation import Conversation
 from .guards import GuardedTracker
 from .prompts import PromptQueue, QueuedPrompt
+from .replay import replay
 from .subagents import Subagent, Tasks
 from .transcripts import Resumed, Transcripts
 from .turns import Turn
 
 _READ_EVERY = 50 * MILLISECOND
 _LONG = 400 * MILLISECOND
-_KILLED = (137, 143)  # What a command exits with when the CLI is shut down under it.
 
 
 class Connection:
@@ -104,7 +103,7 @@ class Connection:
         for subagent in self.tasks.subagents:
             self._compactions.waiting += subagent.compactions
             subagent.compactions = []
-        self._compactions.catch_up(now, give_up)
+        self._compactions.catch_up(now, give_up and self._billed_model is None)
         self.tasks.catch_up(now, give_up)
         for conversation in self._late:
             if conversation.transcript and conversation.transcript is not self.transcripts.main:
@@ -140,7 +139,7 @@ class Connection:
             self.transcripts.search_if_missing()
             if self.turn:
                 self.turn.open()
-                self._replay(self.turn.conversation)
+                replay(self.turn.conversation, self._free_since)
                 self.turn.conversation.broke_off(failure)
                 self.turn.conversation.calls.abandon()
             self.catch_up(time.time_ns(), give_up=True)
@@ -218,22 +217,6 @@ class Connection:
                 self.tracker.add_run(transcript.hook_runs.pop(0), owner)
         if self.tracker.is_holding:
             self.tracker.catch_up(now, {owner: each.latest for owner, each in followed.items() if each})
-
-    def _replay(self, conversation: Conversation) -> None:
-        """The CLI works on while it is being closed, and no one reads its frames then. Its transcript has that work."""
-        if conversation.transcript is None:
-            return
-        now = time.time_ns()
-        has_answered = False
-        for entry in Transcript(conversation.transcript.path, self._free_since).read():
-            if isinstance(entry, Block):
-                conversation.add_block(entry, now, from_frame=False)
-                has_answered = True
-            elif isinstance(entry, CallResult):
-                was_killed = entry.failure is not None and entry.failure.exit_code in _KILLED
-                conversation.add_result(entry.given(interrupted=was_killed), now)
-            elif has_answered and _is_between_turns(entry):
-                return
 
     def _init(self, frame: frames.Init, now: int) -> None:
         if frame.cwd:
@@ -407,12 +390,6 @@ class Connection:
 
 def _time(stated: int | None, now: int) -> int:
     return min(now, stated or now)
-
-
-def _is_between_turns(entry: object) -> bool:
-    if isinstance(entry, PromptEntry):
-        return entry.prompt_id is not None
-    return isinstance(entry, Ending) and entry.failure is ev.INTERRUPTED
 
 
 _HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {

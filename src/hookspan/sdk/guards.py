@@ -19,7 +19,7 @@ from .._recent import remember
 from ..agents.claude import commands
 from ..agents.claude.answers import TOOL_EVENTS
 from ..agents.claude.frames import Init
-from ..agents.claude.matchers import Tools, is_allowed_by
+from ..agents.claude.matchers import Tools, is_covered_by
 from ..agents.claude.settings import plugin_hooks
 from ..agents.entries import HookRun
 from ..tracker import Tracker
@@ -158,7 +158,7 @@ class GuardedTracker(Tracker):
         for role in "user", "hook":
             if call.answers.get(role) in ("allow", "approve"):
                 return role
-        is_ruled = mode != "bypassPermissions" and is_allowed_by(self.guarding.rules, call.name, call.input)
+        is_ruled = mode != "bypassPermissions" and is_covered_by(self.guarding.rules, call.name, call.input)
         return "rule" if is_ruled else mode
 
 

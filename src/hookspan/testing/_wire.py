@@ -67,6 +67,17 @@ def events_of(part: Part, index: int) -> Iterator[Part]:
     yield {"type": "content_block_stop", "index": index}
 
 
+def replayed(message: Part) -> Iterator[Part]:
+    """The stream of a whole message."""
+    usage = message["usage"]
+    opening: Part = {"content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    yield {"type": "message_start", "message": message | opening}
+    for index, part in enumerate(message["content"]):
+        yield from events_of(part, index)
+    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": usage}
+    yield {"type": "message_stop"}
+
+
 def streamed(events: Iterator[Part]) -> Response:
     chunks = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events)
     return Response(chunks, content_type="text/event-stream")
@@ -88,7 +99,10 @@ def _deltas(part: Part) -> tuple[Part, list[dict[str, str]]]:
         return {}, []
     deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(part[kind])]
     if kind == "thinking":
-        return {kind: "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": part["signature"]}]
+        return {kind: "", "signature": ""}, [
+            *deltas,
+            {"type": "signature_delta", "signature": part.get("signature", "")},
+        ]
     return {kind: ""}, deltas
 
 

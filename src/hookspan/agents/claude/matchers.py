@@ -1,4 +1,4 @@
-"""Which tools a hook's matcher fires for, and which calls an allow rule covers.
+"""Which tools a hook's matcher fires for, and which calls a permission rule covers.
 
 A matcher of plain names, with `|` (or, in newer CLIs, commas) between them, must equal a tool's name. Any other is a
 regular expression that is searched for in the name. So `Bash(rm:*)`, which is a fine permission rule, matches nothing.
@@ -74,17 +74,21 @@ class Tools:
         return not all(re.match(r"\^?[A-Z][a-z]+", branch) for branch in matcher.split("|"))
 
 
-def is_allowed_by(rules: Iterable[str], tool: str, input_: object) -> bool:
-    """Whether one of these allow rules covers the call, as far as its name and command say."""
+def is_covered_by(rules: Iterable[str], tool: str, input_: object) -> bool:
+    """Whether one of these permission rules covers the call, or any step of its command."""
     command = string(mapping(input_).get("command"))
     for rule in rules:
         name, _, argument = rule.removesuffix(")").partition("(")
         if not (fnmatchcase(tool, name) or tool.startswith(f"{name}__") or _FORMER_NAMES.get(tool) == name):
             continue
-        steps = re.split(r"\s*(?:&&|\|\||[;|\n])\s*", command.strip()) if command else []
+        steps = steps_of(command) if command else []
         if not argument or any(fnmatchcase(step, argument.replace(":*", "*")) for step in steps):
             return True
     return False
+
+
+def steps_of(command: str) -> list[str]:
+    return re.split(r"\s*(?:&&|\|\||[;|\n])\s*", command.strip())
 
 
 def _nearest(word: str, names: Iterable[str], cutoff: float) -> str | None:

@@ -1,0 +1,69 @@
+"""The `traced_agent` fixture. pytest loads this module in every run, so all else waits until a test asks for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import pytest
+
+if TYPE_CHECKING:
+    from .testing._agent import TracedAgent
+    from .testing._cassette import Cassette
+
+_AGENT = pytest.StashKey["TracedAgent"]()
+_API = "https://api.anthropic.com"
+
+
+@pytest.fixture
+def traced_agent(request: pytest.FixtureRequest) -> Iterator[TracedAgent]:
+    """Runs the real Claude Code binary in a sandbox, on a script or, with `@pytest.mark.vcr`, on a cassette."""
+    from .testing._agent import TracedAgent
+
+    with TracedAgent(_cassette_of(request)) as agent:
+        request.node.stash[_AGENT] = agent
+        yield agent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """vcrpy goes on recording the test's own requests. Ours to the model have a cassette of their own, with no key."""
+    if "traced_agent" in getattr(item, "fixturenames", ()) and item.get_closest_marker("vcr"):
+        is_recording = item.config.getoption("--record-mode", None) not in (None, "none")
+        if is_recording or any("record_mode" in mark.kwargs for mark in item.iter_markers("vcr")):
+            item.add_marker(pytest.mark.vcr(ignore_hosts=[urlsplit(_upstream()).hostname]), append=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    agent = item.stash.get(_AGENT, None)
+    if agent and report.when == "call" and report.failed and (waterfall := agent.waterfall()):
+        report.sections.append(("hookspan trace", waterfall))
+    return report
+
+
+def _upstream() -> str:
+    return os.environ.get("HOOKSPAN_RECORD_URL", "").strip().rstrip("/") or _API
+
+
+def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
+    marks = list(request.node.iter_markers("vcr"))
+    if not marks:
+        return None
+    try:
+        from .testing._cassette import Cassette
+        from .testing._upstream import Upstream
+
+        folder, name = map(request.getfixturevalue, ("vcr_cassette_dir", "default_cassette_name"))
+    except (ImportError, pytest.FixtureLookupError):
+        pytest.fail('Cassettes need the test extra: pip install "hookspan[test]"', pytrace=False)
+    marked = next((mark.kwargs["record_mode"] for mark in marks if "record_mode" in mark.kwargs), "none")
+    mode = request.config.getoption("--record-mode") or marked
+    key = os.environ.get("HOOKSPAN_RECORD_API_KEY", "").strip()
+    upstream = Upstream(_upstream(), key, needs_key=_upstream() == _API)
+    test = str(request.config.cwd_relative_nodeid(request.node.nodeid))
+    return Cassette(Path(folder), name, mode, test, upstream, request.config.rootpath)

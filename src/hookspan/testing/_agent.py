@@ -1,0 +1,245 @@
+"""What the `traced_agent` fixture gives a test."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import sys
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage, SystemMessage
+from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from rich.console import Console
+
+from .. import _names as names
+from ..export.local import stored
+from ..privacy import Policy
+from ..sdk.callbacks import Callback, name_of
+from ..sdk.client import TracedClient
+from ..views.waterfall import draw
+from ._dry_run import DryRun, run_tools_is_off
+from ._labels import Labels
+from ._model import ScriptedModel
+from ._result import Run, run_of
+from ._sandbox import Sandbox
+from ._script import Reply, Script, Step, ToolCall
+
+if TYPE_CHECKING:
+    from ._cassette import Cassette
+    from ._relay import Relay
+
+_QUIET_SECONDS = 0.5
+_CHOOSES_THE_API = ("ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH", "CLAUDE_CODE_USE_")
+
+
+class TracedAgent:
+    """Runs the real binary in a sandbox. Put files in `workspace` first. Each run goes on with the same session."""
+
+    def __init__(self, cassette: Cassette | None = None) -> None:
+        self.runs: list[Run] = []
+        self._cassette = cassette
+        self._exporter = InMemorySpanExporter()
+        self._provider = TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
+        self._provider.add_span_processor(SimpleSpanProcessor(self._exporter))
+        self._session_id: str | None = None
+        self._closing = ExitStack()
+
+    def __enter__(self) -> TracedAgent:
+        cassette = self._cassette
+        if cassette and cassette.is_recording:
+            cassette.upstream.open()
+            self._closing.callback(cassette.upstream.close)
+        self._model = self._closing.enter_context(ScriptedModel())
+        self._box = box = self._closing.enter_context(Sandbox(self._model))
+        self.workspace = box.workspace
+        folders = {"workspace": box.workspace, "home": box.home, "sandbox": box.root}
+        if cassette:
+            folders |= {"project": cassette.project, "python": Path(sys.prefix), "own-home": Path.home()}
+        self._labels = Labels(folders, cassette.upstream.key if cassette else "")
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._closing.close()
+
+    def run(
+        self,
+        prompt: str | Sequence[str],
+        script: Script | Sequence[Step] | None = None,
+        run_tools: bool = True,
+        **options: Any,
+    ) -> Run:
+        """Sends `prompt`, or each of several, and waits for the answer and for any subagent.
+
+        Args:
+            script: The model's replies to the first prompt, or a whole script. With none, the cassette answers.
+            run_tools: With False the guards run and no tool does. A call that they let through is `allowed`.
+            options: Those of `ClaudeAgentOptions`, on top of `options=` if that is given. Also `policy`.
+        """
+        __tracebackhide__ = True
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            raise TypeError("In an async test, use `await traced_agent.arun(...)`.")
+        return anyio.run(lambda: self.arun(prompt, script, run_tools, **options))
+
+    async def arun(
+        self,
+        prompt: str | Sequence[str],
+        script: Script | Sequence[Step] | None = None,
+        run_tools: bool = True,
+        **options: Any,
+    ) -> Run:
+        """`run`, for an async test."""
+        __tracebackhide__ = True
+        prompts = [prompt] if isinstance(prompt, str) else list(prompt)
+        if not (prompts and all(isinstance(each, str) and each.strip() for each in prompts)):
+            raise TypeError(f"prompt must be some text, or a list of texts, not {prompt!r}.")
+        if script is not None and not isinstance(script, Mapping):
+            script = {prompts[0].strip(): script if isinstance(script, (list, tuple)) else [script]}
+        async with self.client(script, run_tools, **options) as client:
+            for each in prompts:
+                await client.query(each)
+                await _until_at_rest(client)
+        return self.runs[-1]
+
+    @asynccontextmanager
+    async def client(
+        self, script: Script | None = None, run_tools: bool = True, **options: Any
+    ) -> AsyncIterator[ClaudeSDKClient]:
+        """A connected client, for a test that interrupts it or the like. Its result is then `runs[-1]`."""
+        __tracebackhide__ = True
+        policy = options.pop("policy", None) or Policy(content=True)
+        own = self._options(options)
+        fields: dict[str, set[str]] = defaultdict(set)
+        hooks = _noting(own.hooks or {}, fields)
+        if not run_tools:
+            hooks["PreToolUse"] = [*hooks.get("PreToolUse", ()), HookMatcher(hooks=[run_tools_is_off])]
+        relay = self._relay() if script is None else None
+        self._model.script |= {marker: list(map(self._filled, steps)) for marker, steps in (script or {}).items()}
+        url = relay.server.url if relay else self._model.url
+        given = replace(own, hooks=hooks, env={**own.env, "ANTHROPIC_BASE_URL": url})
+        earlier = len(self._exporter.get_finished_spans())
+        try:
+            async with TracedClient(
+                given, tracer_provider=self._provider, meter_provider=NoOpMeterProvider(), policy=policy
+            ) as client:
+                yield client
+        finally:
+            if relay:
+                relay.server.close()
+        run = run_of(self._exporter.get_finished_spans()[earlier:])
+        if not run_tools:
+            await DryRun(own, run, (relay or self._model).requests).conclude()
+        self.runs.append(run)
+        turns = [each for span in run.spans if names.TURN_ORIGIN in (each := span.attributes or {})]
+        if turns and any(self._box.home.glob(f".claude/projects/*/{turns[-1].get(names.CONVERSATION_ID)}.jsonl")):
+            self._session_id = str(turns[-1][names.CONVERSATION_ID])
+        if relay:
+            prompts = [str(turn.get(names.INPUT_VALUE, "")) for turn in turns if turn[names.TURN_ORIGIN] == "user"]
+            self._finish_take(relay, run, prompts, fields)
+
+    def waterfall(self) -> str:
+        out = Console(file=(text := io.StringIO()), width=120, markup=False, highlight=False, emoji=False)
+        if spans := self._exporter.get_finished_spans():
+            draw(out, [stored(span) for span in spans])
+        return text.getvalue()
+
+    def _options(self, given: dict[str, Any]) -> ClaudeAgentOptions:
+        """An app's own folder and API are never used, unless the test names a `cwd`."""
+        base = given.pop("options", None) or ClaudeAgentOptions()
+        if not isinstance(base, ClaudeAgentOptions):
+            raise TypeError(f"options must be a ClaudeAgentOptions, not {type(base).__name__}.")
+        resume = None if given.get("continue_conversation") else self._session_id
+        options = replace(base, **{"cwd": self.workspace, "resume": resume, **given})
+        env = {name: value for name, value in options.env.items() if not name.startswith(_CHOOSES_THE_API)}
+        return replace(options, env=env | self._box.env, permission_mode=options.permission_mode or "default")
+
+    def _filled(self, step: Any) -> Any:
+        if isinstance(step, ToolCall):
+            return replace(step, input=self._labels.fill(step.input))
+        if isinstance(step, Reply):
+            return Reply(
+                *map(self._filled, step.blocks),
+                **{name: value for name, value in vars(step).items() if name != "blocks"},
+            )
+        return step
+
+    def _relay(self) -> Relay:
+        __tracebackhide__ = True
+        cassette = self._cassette
+        if cassette is None:
+            raise TypeError(
+                "The model needs a script or a cassette: pass script=[...], or mark the test @pytest.mark.vcr."
+            )
+        from ._relay import Relay
+
+        return Relay(cassette.next_take(), self._labels, cassette.upstream if cassette.is_recording else None)
+
+    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], fields: Mapping[str, set[str]]) -> None:
+        __tracebackhide__ = True
+        from ._cassette import Take
+
+        assert self._cassette is not None
+        for why in relay.unfetched.values():
+            raise AssertionError(f"Nothing was recorded from {self._cassette.upstream.url}: {why}.")
+        tools = {call.id: f" {call.name} {call.id}" for call in run.calls}
+        decisions = {
+            f"the {hook.event} hook {hook.name} {'fails on' if hook.failed else f'answers {hook.decision} to'}"
+            + tools.get(hook.call_id or "", " the turn")
+            for hook in run.hooks
+            # The CLI cancels a PermissionRequest hook as soon as something else has answered.
+            if hook.decision or (hook.failed and hook.event != "PermissionRequest")
+        }
+        pinned = {event: sorted(fields[event]) for event in sorted(fields)}
+        # Subagents race, and a cassette should come out the same each time.
+        replies = sorted(relay.played, key=lambda reply: (reply["when"]["prompt"], reply["when"]["replies_before"]))
+        self._cassette.finish(Take(self._labels.hide(prompts), pinned, sorted(decisions), replies), relay.stale())
+
+
+def _noting(hooks: Mapping[Any, list[HookMatcher]], fields: dict[str, set[str]]) -> dict[Any, list[HookMatcher]]:
+    """The same hooks, which note the names in each payload. A span has only those that passed the gate."""
+    wrapped: dict[int, Callback] = {}
+
+    def noting(callback: Callback) -> Callback:
+        async def note(payload: Any, *rest: Any) -> Any:
+            fields[payload["hook_event_name"]].update(payload)
+            return await callback(payload, *rest)
+
+        note.__name__ = name_of(callback)
+        return wrapped.setdefault(id(callback), note)
+
+    return {
+        event: [replace(each, hooks=list(map(noting, each.hooks))) for each in matchers]
+        for event, matchers in hooks.items()
+    }
+
+
+async def _until_at_rest(client: ClaudeSDKClient) -> None:
+    """Subagents run in the background by default, and the CLI begins another turn when one ends."""
+    running: set[object] = set()
+    has_launched = False
+    is_in_turn = True
+    while is_in_turn or has_launched:
+        message = None
+        with anyio.move_on_after(None if is_in_turn or running else _QUIET_SECONDS):
+            message = await anext(client.receive_messages(), None)
+        if message is None:
+            return
+        if isinstance(message, ResultMessage):
+            is_in_turn = False
+        elif isinstance(message, SystemMessage):
+            is_in_turn |= message.subtype == "init"
+            if message.data.get("task_type") in ("local_agent", "local_workflow") and message.subtype == "task_started":
+                running.add(message.data.get("task_id"))
+                has_launched = True
+            elif message.subtype == "task_notification":
+                running.discard(message.data.get("task_id"))

@@ -1,0 +1,127 @@
+"""A test's cassette: for each of its runs, the model's replies and what the hooks were sent and decided.
+
+vcrpy cannot see a subprocess, and its own format holds whole requests and raw streams, which no one can read in a diff.
+So this is a file of ours, in the folder and under the record modes of pytest-recording.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ._upstream import Upstream
+
+FORMAT = 1
+
+
+@dataclass
+class Take:
+    """One run. A reply has `when` it is given, and a `message`, or else a `status` and an `error`."""
+
+    prompts: list[str] = field(default_factory=list)
+    hook_fields: dict[str, list[str]] = field(default_factory=dict)
+    decisions: list[str] = field(default_factory=list)
+    replies: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Cassette:
+    """`test` is pytest's name for the test, and `project` its root folder."""
+
+    def __init__(self, folder: Path, name: str, mode: str, test: str, upstream: Upstream, project: Path) -> None:
+        if len(name.encode()) > 200:
+            name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        self.path = folder / f"{name}.agent.yaml"
+        self.upstream = upstream
+        self.project = project
+        self.is_recording = mode != "none" and not (mode == "once" and self.path.exists())
+        self._starts_anew = mode in ("rewrite", "all")
+        self._test = test
+        self._recorded_with = ""
+        self._takes: list[Take] | None = None
+        self._played = 0
+
+    def next_take(self) -> Take:
+        """Raises AssertionError if there is none to replay."""
+        __tracebackhide__ = True
+        if self._takes is None:
+            self._takes = self._load() if self.path.exists() and not self._starts_anew else []
+        if self._played < len(self._takes):
+            return self._takes[self._played]
+        if not self.is_recording:
+            lack = f"has no run number {self._played + 1}" if self._takes else "does not exist"
+            raise AssertionError(f"The cassette {self.path} {lack}. {self.how_to('Record it', 'rewrite')}")
+        return Take()
+
+    def finish(self, now: Take, stale: list[str]) -> None:
+        """Saves this run, or holds it against the recorded one. `stale` says where the replies did not fit."""
+        __tracebackhide__ = True
+        before = self.next_take()
+        assert self._takes is not None
+        self._played += 1
+        if self.is_recording:
+            self._takes[self._played - 1 : self._played] = [now]
+            self._save(self._takes)
+            return
+        if now.prompts != before.prompts:
+            stale = [f"The prompts were {before.prompts}, and are {now.prompts}."]
+        changes = [*_field_changes(before.hook_fields, now.hook_fields), *_decision_changes(before, now)]
+        if stale or changes:
+            accept = self.how_to("If that is right, accept it", "rewrite" if stale else "new_episodes")
+            heading = f"This run differs from {self.path.name}, which was recorded with {self._recorded_with}:"
+            raise AssertionError("\n".join([heading, *(f"- {line}" for line in [*stale, *changes]), accept]))
+
+    def how_to(self, what: str, mode: str) -> str:
+        key = "HOOKSPAN_RECORD_API_KEY=... " if mode == "rewrite" else ""
+        return f"{what} with: {key}pytest {shlex.quote(self._test)} --record-mode={mode}"
+
+    def _load(self) -> list[Take]:
+        __tracebackhide__ = True
+        try:
+            stored = yaml.safe_load(self.path.read_bytes())
+            if stored["format_version"] > FORMAT:
+                newer = f"has format {stored['format_version']}, and this hookspan reads up to {FORMAT}"
+                raise AssertionError(f"The cassette {self.path} {newer}. Upgrade hookspan.")
+            self._recorded_with = stored["recorded_with"]
+            return [Take(**run) for run in stored["runs"]]
+        except (yaml.YAMLError, LookupError, TypeError) as error:
+            advice = self.how_to("Mend it, or record it again", "rewrite")
+            raise AssertionError(f"The cassette {self.path} is damaged ({error}). {advice}") from None
+
+    def _save(self, takes: list[Take]) -> None:
+        sdk = f"claude-agent-sdk {version('claude-agent-sdk')}"
+        stored = {"format_version": FORMAT, "recorded_with": sdk, "runs": [vars(take) for take in takes]}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_suffix(".new")
+        text = yaml.dump(
+            stored, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120, default_flow_style=None
+        )
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(self.path)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Text keeps its lines, and nothing is written as a reference."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _field_changes(before: Mapping[str, list[str]], now: Mapping[str, list[str]]) -> Iterator[str]:
+    for event in sorted(before.keys() & now.keys()):
+        for name in sorted({*before[event]} ^ {*now[event]}):
+            yield f"{event} hooks {'now get' if name in now[event] else 'no longer get'} the field `{name}`."
+
+
+def _decision_changes(before: Take, now: Take) -> Iterator[str]:
+    yield from (f"No longer: {decision}." for decision in before.decisions if decision not in now.decisions)
+    yield from (f"Now: {decision}." for decision in now.decisions if decision not in before.decisions)

@@ -1,0 +1,125 @@
+"""A trace as a pytest file. All that the agent said stands in literals, and only our own words in comments."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _names as names
+from .. import tools
+from ..store.spans import StoredSpan
+
+_REMOVED = re.compile(
+    r"\[redacted\]|<(?:config|tmp|dir|user|project|home)>|more (?:characters|items) cut\]|(?<![\w.])~/|, \d+ bytes\]"
+)
+_FILE = '''\
+"""Made by `hookspan make-test` from the trace {trace_id}. The guards run, and no tool does."""
+
+{imports}
+
+
+def test_trace_{short_id}(traced_agent):
+{notes}    script = {{
+{script}    }}
+    run = traced_agent.run({prompts}, script=script, run_tools=False, options=OPTIONS)
+    assert [(call.name, call.outcome, call.denied_by) for call in run.calls] == [
+{outcomes}    ]
+'''
+
+
+def test_file(spans: Sequence[StoredSpan], options: str | None) -> str:
+    """Raises ValueError if the trace has no turn."""
+    children: dict[str | None, list[StoredSpan]] = defaultdict(list)
+    for span in sorted(spans, key=lambda span: (span.start, span.end)):
+        children[span.parent_id].append(span)
+    turns = [span for span in spans if names.TURN_ORIGIN in span.attributes]
+    if not turns:
+        raise ValueError(f"The trace {spans[0].trace_id} has no turn.")
+    writer = _Writer(children)
+    prompts = [writer.add_agent(turn, turn.attributes.get(names.INPUT_VALUE)) for turn in turns]
+    return _FILE.format(
+        trace_id=_word(spans[0].trace_id),
+        short_id=_word(spans[0].trace_id[:12]),
+        imports=_imports(spans, options),
+        notes="".join(f"    # {note}\n" for note in dict.fromkeys(writer.notes)),
+        script="".join(
+            f"        {prompt!a}: [\n{''.join(steps)}        ],\n" for prompt, steps in writer.script.items()
+        ),
+        prompts=ascii(prompts[0] if len(prompts) == 1 else prompts),
+        outcomes="".join(writer.outcomes),
+    )
+
+
+class _Writer:
+    def __init__(self, children: dict[str | None, list[StoredSpan]]) -> None:
+        self.script: dict[str, list[str]] = {}
+        self.outcomes: list[str] = []
+        self.notes: list[str] = []
+        self._children = children
+
+    def add_agent(self, agent: StoredSpan, prompt: object) -> str:
+        """Returns its prompt, which is its marker in the script."""
+        marker = str(prompt or "").strip()
+        if not marker or _REMOVED.search(marker):
+            self.notes.append("The gate removed a prompt, or part of one.")
+        if (
+            not marker or marker.startswith(("/", "!", "<")) or marker in self.script
+        ):  # It must reach the model as it is.
+            marker = f"Prompt {len(self.script) + 1}: {marker}".strip()
+        steps = self.script[marker] = []
+        for call in self._children[agent.span_id]:
+            if names.TOOL_CALL_ID in call.attributes and not str(call.attributes[names.TOOL_CALL_ID]).startswith("srv"):
+                steps.append(self._step(call))
+        steps.append('            "Done.",\n')
+        return marker
+
+    def _step(self, call: StoredSpan) -> str:
+        name = str(call.attributes.get(names.TOOL_NAME))
+        text = call.attributes.get(names.TOOL_ARGUMENTS)
+        loaded = json.loads(text or "{}")
+        arguments: dict[str, Any] = loaded if isinstance(loaded, dict) else {}
+        for field in "file_path", "notebook_path", "path":
+            if isinstance(path := arguments.get(field), str) and re.match(r"\.(/|\Z)", path):
+                arguments[field] = "<workspace>" + path[1:]
+        self.outcomes.append(_outcome(call, name))
+        for subagent in self._children[call.span_id] if tools.is_subagent(name) else ():
+            if subagent.attributes.get(names.OPERATION) == "invoke_agent":
+                arguments |= {"prompt": self.add_agent(subagent, arguments.get("prompt")), "run_in_background": False}
+        note = ""
+        if text is None or _REMOVED.search(text):
+            note = f"  # The gate removed {'part of ' if text else ''}this input. Put it back if a guard needs it."
+        return f"            ToolCall({name!a}, {arguments!a}),{note}\n"
+
+
+def _outcome(call: StoredSpan, name: str) -> str:
+    get = call.attributes.get
+    outcome, denied_by = "allowed", None
+    if get(names.TOOL_OUTCOME) == "denied":
+        outcome, denied_by = "denied", "rule" if get(names.TOOL_DENIED_BY) == "config" else get(names.TOOL_DENIED_BY)
+    elif get(names.ERROR_TYPE) in ("unknown_tool", "invalid_input"):
+        outcome = "error"
+    failed = ", ".join(map(_word, get(names.TOOL_FAILED_GUARDS, ())))
+    note = f"  # The guard {failed} failed here. Once it is mended, expect its denial." if failed else ""
+    return f"        {(name, outcome, denied_by)!a},{note}\n"
+
+
+def _imports(spans: Sequence[StoredSpan], options: str | None) -> str:
+    if options:
+        module, name = options.split(":")
+        imported = name if name == "OPTIONS" else f"{name} as OPTIONS"
+        return f"from hookspan.testing import ToolCall\nfrom {module} import {imported}"
+    guards = ", ".join(
+        dict.fromkeys(_word(guard) for span in spans if (guard := span.attributes.get(names.HOOK_CALLBACK)))
+    )
+    return (
+        "from claude_agent_sdk import ClaudeAgentOptions\nfrom hookspan.testing import ToolCall\n\n"
+        f"# Put your app's options here. The hooks in that trace were: {guards or 'none'}.\n"
+        "HOOKS = {}\nOPTIONS = ClaudeAgentOptions(hooks=HOOKS)"
+    )
+
+
+def _word(text: object) -> str:
+    return re.sub(r"[^A-Za-z0-9_.#-]", "_", str(text))
