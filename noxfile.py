@@ -73,7 +73,7 @@ def lint(session):
 @nox.parametrize("sdk", list(SDKS), ids=list(SDKS))
 def tests(session, sdk):
     """The tests, on a pinned SDK with its own binary."""
-    install(session, sdk)
+    install(session, sdk, *(["playwright"] if sdk == NEWEST_SDK else []))
     pytest(session, *(session.posargs or ([] if sdk == NEWEST_SDK else PER_SDK)))
 
 

@@ -42,7 +42,7 @@ def number(value: object) -> float | None:
 
 
 def count(value: object) -> int | None:
-    return value if type(value) is int else None
+    return value if type(value) is int and abs(value) < 2**53 else None
 
 
 def nanoseconds(milliseconds: object) -> int | None:

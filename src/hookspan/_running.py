@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -15,6 +16,8 @@ class Client(Protocol):
 
 
 watchers: list[Watcher] = []
+# The project and branch of recent turns, by span id. They are for the local store, and so cannot go on the span.
+places: OrderedDict[int, tuple[str | None, str | None]] = OrderedDict()
 clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 

@@ -142,6 +142,8 @@ class TurnConfigured:
     fingerprint: str | None = None
     skill: str | None = None  # The one that its prompt invoked.
     instructions: Instructions | None = None
+    folder: str | None = None  # Where the session began.
+    branch: str | None = None
 
 
 @_fact

@@ -75,7 +75,7 @@ def flushed():
 
 def stored_spans():
     store = SpanStore()
-    traces = {turn.trace_id for turn, _ in store.turns(1000) if not turn.process}
+    traces = {turn.trace_id for turn in store.spans("is_turn") if not turn.process}
     assert not (home() / "hooks.log").exists(), (home() / "hooks.log").read_text()
     return sorted(
         (span for trace in traces for span in store.trace(trace) if not span.process),

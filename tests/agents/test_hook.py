@@ -85,7 +85,7 @@ def test_no_input_makes_it_speak_or_fail_or_spoils_a_flush(agent):
     hook(*(payload | {"session_id": "sound"} for payload in TURN))
     assert flush()[0] == 0
     assert "stay in the spool" not in on_disk().decode(errors="replace")
-    assert len(SpanStore().turns(10, session="sound")) == 1
+    assert len(list(SpanStore().spans("is_turn AND session_id = 'sound'"))) == 1
 
 
 def test_it_is_silent_with_a_full_disk_and_leaves_no_half_event():

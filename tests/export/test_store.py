@@ -51,7 +51,7 @@ def test_show_draws_the_latest_trace_or_the_one_named():
         "execute_tool older",
         "invoke_agent bot",
     ]
-    for prefix, complaint in ("000", "Several traces"), ("abc", "No trace abc"), ("latest", "not a trace id"):
+    for prefix, complaint in ("000", "Several traces"), ("abc", "No trace abc"), ("latest", "no such session or call"):
         assert (cli("show", prefix).exit_code, complaint in cli("show", prefix).output) == (1, True)
 
 
@@ -82,13 +82,14 @@ def test_the_cap_drops_the_oldest_traces_whole(monkeypatch):
     assert kept == list(range(40, 40 - len(kept), -1))
     assert len(SpanStore().trace(f"{kept[-1]:04x}")) == 2
     assert SpanStore().path.stat().st_size < 1_200_000
+    assert [row["output_tokens"] for row in json.loads(cli("usage", "--json").stdout)] == [40 * 34]
 
 
 def test_many_processes_write_at_once():
     with ThreadPoolExecutor(8) as pool:
         done = list(pool.map(lambda _: run_python(WRITER, 20, 1), range(8)))
     assert [len(process.stderr.splitlines()) for process in done] == [1] * 8
-    assert len(SpanStore().turns(1000)) == 160
+    assert len(listed("-n", 1000)) == 160
 
 
 def newer(path):
@@ -140,3 +141,16 @@ def test_a_store_of_format_1_opens_whole():
     with closing(sqlite3.connect(path)) as db:
         db.executescript((Path(__file__).parents[1] / "formats" / "traces-1.sql").read_text())
     assert SpanStore().trace() == turn(1, fails=True)
+    (row,) = json.loads(cli("usage", "--by", "session", "--json").stdout)
+    assert (row["session"], row["input_tokens"], row["output_tokens"], row["cost_usd"]) == ("s1", 1200, 34, 0.0123)
+
+
+def test_a_format_1_turn_from_command_hooks_gets_an_estimate():
+    (path := SpanStore().path).parent.mkdir()
+    sql = (Path(__file__).parents[1] / "formats" / "traces-1.sql").read_text()
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(
+            sql.replace(',"hookspan.cost.usd":0.0123', "").replace("execute_tool hello", "chat claude-haiku-4-5")
+        )
+    (row,) = json.loads(cli("usage", "--by", "model", "--json").stdout)
+    assert (row["model"], row["cost_usd"], row["estimated"]) == ("claude-haiku-4-5", pytest.approx(0.00137), True)

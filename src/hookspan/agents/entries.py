@@ -43,6 +43,7 @@ class PromptEntry:
     is_command: bool = False  # A slash or `!` command, which the agent may answer with no model call.
     after: str | None = None  # The id of the response before it in the log.
     permission_mode: str | None = None
+    branch: str | None = None
     skill: str | None = None  # The one that the command invoked.
     digest: str | None = None  # Only where a hook told of it.
 

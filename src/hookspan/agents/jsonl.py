@@ -18,10 +18,10 @@ def time_of(line: Json) -> int | None:
     if not isinstance(text, str):
         return None
     try:
-        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-    except ValueError:
+        seconds = datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
         return None
-    return round(moment.timestamp() * 1000) * MILLISECOND
+    return round(seconds * 1000) * MILLISECOND if 0 < seconds < 9e9 else None
 
 
 def lines_since(path: str, since: int) -> Iterator[tuple[int, Json]]:

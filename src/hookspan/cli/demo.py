@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _names as names
 from ..privacy.policy import policy_from_environment
 from ..privacy.switches import captures_content
+from ..views.describe import Tree
 from ..views.text import plain
 from ..views.waterfall import draw
 from .output import console, explained, fail
@@ -44,7 +45,7 @@ def demo() -> None:
         fail("The agent ran, but nothing was recorded. Is OTEL_SDK_DISABLED set, or a sampler that drops traces?")
     out = console()
     out.print(f"Trace {spans[0].trace_id}", style="bold")
-    draw(out, spans)
+    draw(out, Tree.of(spans))
     hook = next((span for span in spans if span.attributes.get(names.HOOK_EVENT) == "PostToolUseFailure"), None)
     if hook is None:
         fail("The demo's failing command did not run. Claude Code needs bash for it.")

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from ..store.spans import SpanStore
 from .output import console, explained, fail
-from .traces import Trace, spans_of
+from .show import Trace, traces_for
 
 
 def make_test(
@@ -23,6 +24,7 @@ def make_test(
     if options is not None and not re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", options):
         fail(f"--options takes a module and a name, such as app.agent:OPTIONS, not {options!r}.")
     with explained():
-        text = test_file(spans_of(trace), options)
+        store = SpanStore()
+        text = test_file([span for id_ in traces_for(store, trace) for span in store.stream(id_)], options)
     console()
     print(text, end="")

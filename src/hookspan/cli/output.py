@@ -20,10 +20,15 @@ from ..views.text import plain
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
 def console() -> Console:
     if hasattr(sys.stdout, "reconfigure"):  # Bars and names should not crash a terminal that is not UTF-8.
         sys.stdout.reconfigure(errors="replace")
-    return Console(markup=False, highlight=False, emoji=False)
+    return _Console(markup=False, highlight=False, emoji=False)
 
 
 def print_json(value: object) -> None:

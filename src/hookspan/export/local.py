@@ -8,6 +8,7 @@ from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
+from .. import _running
 from .._process import this_process
 from ..store.spans import StoredSpan
 
@@ -32,7 +33,10 @@ def so_far(span: ReadableSpan, more: Mapping[str, Any]) -> ReadableSpan:
 
 def stored(span: ReadableSpan) -> StoredSpan:
     assert span.context is not None
+    project, branch = _running.places.get(span.context.span_id, (None, None))
     return StoredSpan(
+        project=project,
+        branch=branch,
         trace_id=f"{span.context.trace_id:032x}",
         span_id=f"{span.context.span_id:016x}",
         parent_id=f"{span.parent.span_id:016x}" if span.parent else None,

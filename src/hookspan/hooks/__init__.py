@@ -13,6 +13,9 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     billing, prices     work out what each response and turn cost
     spans, telling      tell it all to the tracker
     deliver             hands the spans to the endpoint or the local store
+    measure             and their metrics
+
+`importing` and `past` make the same spans from old logs alone.
 
 `install`, `trust` and `config` serve `hookspan setup-hooks`. `process` finds the agent, `gates` sets up the gate for
 both steps, and `track_files` is that option.

@@ -295,6 +295,8 @@ class Assembly:
 
 def _joins(entry: log.PromptEntry, run: Run) -> bool:
     is_same_prompt = entry.prompt_id is not None and entry.prompt_id == run.prompt_id
+    if run.prompts and run.prompts[0].is_command and not entry.joins:  # A fork gives all its copies one prompt id.
+        return False
     return entry.joins or (not run.responses and (is_same_prompt or not run.prompts))
 
 

@@ -174,6 +174,10 @@ class Backlog:
                 if marker.stat().st_mtime_ns < now - _FORGOTTEN_AFTER:
                     marker.unlink()
 
+    def sealed_among(self, span_ids: list[str]) -> set[str]:
+        query = "SELECT span_id FROM sealed WHERE span_id IN (SELECT value FROM json_each(?))"
+        return {span_id for (span_id,) in self._rows(query, json.dumps(span_ids))}
+
     def undelivered(self) -> int:
         return sum(count for (count,) in self._rows("SELECT count(*) FROM outbox"))
 

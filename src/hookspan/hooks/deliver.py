@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from .. import __version__
 from .. import _names as names
+from ..export.destination import Destination
 from ..export.reply import Reply
 from ..store.spans import SpanStore
 from . import config, spool
@@ -30,9 +32,9 @@ class Sender:
     def __init__(self, home: str, settings: dict[str, Any]) -> None:
         self._store = SpanStore(Path(home))
         self._client = None
+        self._destination: Destination | None = None
         self.name = str(self._store.path)
         if endpoint := settings.get("endpoint"):
-            from ..export.destination import Destination
             from ..export.otlp import client_for
 
             # A flush inherits an agent's other `OTEL_*` variables too, which are for the agent's own telemetry.
@@ -40,6 +42,7 @@ class Sender:
             env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "5"
             destination = Destination(endpoint, settings.get("headers"), settings.get("protocol"), env)
             self._client = client_for(destination, "traces")
+            self._destination = destination
             self.name = self._client.name.removesuffix("/v1/traces")
 
     def send(self, spans: list[Outgoing]) -> Reply:
@@ -47,6 +50,31 @@ class Sender:
             self._store.add([each.span for each in spans])
             return Reply("taken")
         return self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
+
+    def send_all(self, spans: list[Outgoing]) -> None:
+        """For a sender with no backlog behind it. Raises OSError if the backend does not take them."""
+        batches = [spans[start : start + _BATCH] for start in range(0, len(spans), _BATCH)]
+        pauses = [4.0, 2.0, 1.0]
+        while batches:
+            batch = batches.pop()
+            reply = self.send(batch)
+            if reply.verdict == "too large" and len(batch) > 1:
+                batches += batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            elif reply.verdict == "later" and pauses:
+                time.sleep(min(reply.retry_after or pauses[-1], 60))
+                pauses.pop()
+                batches.append(batch)
+            elif reply.verdict != "taken":
+                raise OSError(f"{reply.cause}. Run it again to go on from here.")
+
+    def measure(self, spans: list[Outgoing]) -> None:
+        """Sends the metrics of spans that were delivered. They are not worth a retry."""
+        if self._destination and self._destination.kind("metrics") == "otlp":
+            from ..export.otlp import client_for
+            from .measure import metrics_of
+
+            for body in metrics_of(spans):
+                client_for(self._destination, "metrics").send(body)
 
 
 def deliver(home: str) -> int:
@@ -83,6 +111,8 @@ def _deliver(home: str, backlog: Backlog, sender: Sender, batch: dict[int, Outgo
         spool.write_whole(os.path.join(home, "pause"), b"")
         os.utime(os.path.join(home, "pause"), (until, until))
         raise OSError(f"{reply.cause}. {backlog.undelivered()} spans stay in the spool for the next flush.")
+    with suppress(*UNUSABLE):
+        sender.measure(list(batch.values()))
     if reply.rejected:
         spool.log(home, f"{reply.rejected} spans were dropped: {reply.cause}.")
     return len(batch) - reply.rejected

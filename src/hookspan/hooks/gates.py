@@ -54,4 +54,5 @@ def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
         redact=union("redact"),
         max_bytes=min(each["max_bytes"] for each in every),
         instructions=all(each.get("instructions", False) for each in every),
+        project=all(each.get("project", False) for each in every),
     )

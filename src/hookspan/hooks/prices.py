@@ -19,6 +19,11 @@ def estimate(model: str, usage: Usage, at: int) -> float | None:
     return Rate().cost(model, usage) if from_library is None and is_listed(model) else from_library
 
 
+def estimate_turn(model: str, usage: Usage, at: int) -> float | None:
+    """For the sum of many calls, which says nothing of how long a context was."""
+    return Rate().cost(model, usage) if is_listed(model) else estimate(model, usage, at)
+
+
 @functools.lru_cache(maxsize=256)
 def _is_in_library(model: str) -> bool:
     return _from_library(model, Usage(), 0) is not None

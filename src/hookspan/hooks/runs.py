@@ -198,6 +198,9 @@ class Run:
     def open_calls(self) -> list[Call]:
         return [call for call in self.calls if call.ended is None]
 
+    def with_subagents(self) -> list[Run]:
+        return [self, *(run for subagent in self.subagents for run in subagent.with_subagents())]
+
     def saw_life(self, at: int) -> None:
         self.latest = max(self.latest, self.started, at)
 

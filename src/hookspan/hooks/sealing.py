@@ -55,7 +55,7 @@ def seal_session(
 
     bills = Bills(timeline, session.progress.billed)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
-    setting = Setting(session.agent, session.id, hooks, log)
+    setting = Setting(session.agent, session.id, hooks, log, session.folder)
     maker = SpanMaker(setting, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.

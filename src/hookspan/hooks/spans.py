@@ -58,6 +58,7 @@ class Setting:
     session: str
     hooks: Sequence[CommandHook] = ()
     log: str | None = None
+    folder: str | None = None
     is_history: bool = False
 
 
@@ -143,6 +144,8 @@ class SpanMaker(IdGenerator, SpanProcessor):
             self._dead,
             model=first.priced_model if first else None,
             fingerprint=fingerprint_of(shape, hooks, turn.permission_mode) if shape else None,
+            folder=self._setting.folder,
+            branch=turn.prompts[0].branch if turn.prompts else None,
             skill=turn.prompts[0].skill if turn.prompts else None,
             instructions=instructions_in(Path(log), shape) if self._gate.instructions and log and shape else None,
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .. import events as ev
+from .. import tools
 from ..agents.entries import advice_in
 from .billing import Bills
 from .runs import Call, Response, Run
@@ -15,6 +16,8 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     run = call.run
     at = call.ended or run.ended or 0
     result = call.result
+    if result and result.outcome == "unknown" and not (run.is_hooked or tools.is_shell(call.name)):
+        result = replace(result, outcome="ok")  # Codex's log marks failures only.
     if result and result.outcome != "unknown":
         allowed_by = result.allowed_by or ("user" if call.decision == "allow" else None)
         return replace(result.as_event(id_, at), allowed_by=run.permission_mode if allowed_by == "mode" else allowed_by)
@@ -36,6 +39,7 @@ def model_calls(run: Run, bills: Bills, is_history: bool) -> Iterator[tuple[Resp
         taken = [prompt for prompt in prompts if prompt.at <= response.ended or (is_first and not prompt.joins)]
         prompts = [prompt for prompt in prompts if prompt not in taken]
         broke_off = response is run.last_response and not response.is_final and run.failure is ev.INTERRUPTED
+        broke_off &= not (is_history and response.calls)
         is_lower_bound = (
             is_history and bool(response.usage) and not (response.is_final or response.failure or broke_off)
         )

@@ -89,6 +89,27 @@ class Timeline:
             run.conclude()
         self._add_closing_turn()
 
+    def drop(self, turn: Run) -> None:
+        """Leaves out a turn with all that it launched. The agent's own totals then no longer fit."""
+        for exit_ in self.exits:
+            if exit_.covers(turn.started):
+                exit_.totals = replace(exit_.totals, increment=None)
+        dropped = set(turn.with_subagents())
+        self.turns.remove(turn)
+        self.subagents = [run for run in self.subagents if run not in dropped]
+
+    def adopt_orphans(self) -> None:
+        """Gives a turn to each subagent that has none, such as those with which old CLIs warmed the cache."""
+        placed = {run for parent in self.runs for run in parent.subagents}
+        for subagent in self.subagents:
+            subagent.conclude()
+            if subagent not in placed:
+                ended = max(subagent.latest, subagent.ended or 0)
+                self.turns.append(
+                    Run(subagent.started, id=f"turn:{subagent.id}", ended=ended, is_over=True, subagents=[subagent])
+                )
+        self.turns.sort(key=lambda turn: turn.started)
+
     def _add_closing_turn(self) -> None:
         """For what subagents spent after the session's last turn had ended."""
         last_end = max((turn.ended or 0 for turn in self.turns), default=0)
@@ -176,7 +197,10 @@ def _is_nothing(turn: Run) -> bool:
 
 
 def _hand_back(subagent: Run, call: Call) -> None:
-    """A call that waited for its subagent tells how that ended and, for older CLIs, its last response's count."""
+    """A call that waited for its subagent tells how that ended and, for older CLIs, its last response's count.
+
+    History keeps the counts of the responses' own lines, so that its totals can be held against other tools'.
+    """
     result = call.result
     if result is None or result.at is None:
         return
@@ -186,7 +210,7 @@ def _hand_back(subagent: Run, call: Call) -> None:
     last = subagent.last_response
     if handed_back is None:
         return
-    if handed_back.usage and last and last.usage and not last.is_final:
+    if subagent.is_hooked and handed_back.usage and last and last.usage and not last.is_final:
         is_same_response = replace(handed_back.usage, output_tokens=last.usage.output_tokens) == last.usage
         if is_same_response:
             last.add(replace(handed_back, at=None, model=None, parts=[]))

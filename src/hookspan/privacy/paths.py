@@ -83,6 +83,9 @@ class Paths:
             parts = re.split(r"[/\\]projects[/\\](?=[^/\\]+[/\\][^/\\]+\Z)", transcript)
             self.add(parts[0] if len(parts) > 1 else os.path.dirname(transcript), CONFIG)
 
+    def is_home(self, folder: str) -> bool:
+        return bool(_HOME_OF.fullmatch(folder)) or folder == os.path.expanduser("~")
+
     def scrub(self, text: str) -> str:
         present = tuple([needle for needle in self._needles if needle in text])
         if not present:

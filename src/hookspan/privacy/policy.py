@@ -20,6 +20,7 @@ _SEE = "`hookspan allowlist` lists the fields."
 _VARIABLES = (
     "CONTENT",
     "INSTRUCTIONS",
+    "PROJECT",
     "ALLOWLIST_VERSION",
     "MAX_BYTES",
     "ALLOW_FIELDS",
@@ -43,6 +44,7 @@ class Policy:
         max_bytes: The largest size of an attribute, in UTF-8.
         mask: Your own function for each string of content, after the scrub. If it fails, the string is dropped.
         instructions: Whether the system prompt and the tools' definitions are exported too. They are content.
+        project: Whether the names of the project's folder and git branch are exported. The local store always has them.
     """
 
     # Not a dataclass, since importing that module would cost each command hook a fifth of its time.
@@ -55,6 +57,7 @@ class Policy:
     max_bytes: int
     mask: Callable[[str], str] | None
     instructions: bool
+    project: bool
 
     def __init__(
         self,
@@ -67,13 +70,15 @@ class Policy:
         max_bytes: int = 16_384,
         mask: Callable[[str], str] | None = None,
         instructions: bool = False,
+        project: bool = False,
     ) -> None:
         if type(version) is not int or version not in VERSIONS:
             raise ValueError(f"Unknown allowlist version {version!r}; this hookspan has {VERSIONS}.")
         if content is not None and not isinstance(content, bool):
             raise TypeError(f"content must be True, False or None, not {content!r}.")
-        if not isinstance(instructions, bool):
-            raise TypeError(f"instructions must be True or False, not {instructions!r}.")
+        for name, is_on in ("instructions", instructions), ("project", project):
+            if not isinstance(is_on, bool):
+                raise TypeError(f"{name} must be True or False, not {is_on!r}.")
         if type(max_bytes) is not int or max_bytes < _SMALLEST_BOUND:
             raise ValueError(f"max_bytes must be a whole number of at least {_SMALLEST_BOUND}, not {max_bytes!r}.")
         if mask is not None and (not callable(mask) or _is_async(mask)):
@@ -88,6 +93,7 @@ class Policy:
             max_bytes=max_bytes,
             mask=mask,
             instructions=instructions,
+            project=project,
         )
         for given in self.private_tools:
             globs_of(given)
@@ -139,7 +145,7 @@ def policy_from_environment(**defaults: Any) -> Policy:
             warn_once(
                 f"{variable} is no setting of hookspan's, and protects nothing. Did you mean HOOKSPAN_{meant[-1]}?"
             )
-    for name in "content", "instructions":
+    for name in "content", "instructions", "project":
         if (is_on := switch(f"HOOKSPAN_{name.upper()}")) is not None:
             given[name] = is_on
     for name, variable in ("version", "HOOKSPAN_ALLOWLIST_VERSION"), ("max_bytes", "HOOKSPAN_MAX_BYTES"):

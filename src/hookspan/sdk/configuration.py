@@ -35,7 +35,7 @@ class Configuration:
         fingerprint = fingerprint_of(self._prompt, self._tools, mcp_tools, hooks, init.permission_mode)
         instructions = self._as_sent or self._as_given(init) if self._wants_instructions else None
         model = init.model and init.model.removesuffix("[1m]")
-        return TurnConfigured(turn_id, guarding.dead_matchers, model, fingerprint, None, instructions)
+        return TurnConfigured(turn_id, guarding.dead_matchers, model, fingerprint, None, instructions, init.cwd)
 
     def news(self, transcript: FollowedTranscript | None) -> Instructions | None:
         """The instructions as they were really sent, once the transcript has new ones. Only newer CLIs write them."""

@@ -77,6 +77,7 @@ class Turn:
         self._read_prompts = read_prompts
         self._started: int | None = None
         self._configured: ev.TurnConfigured | None = None
+        self._branch: str | None = None
         self._skills: list[object] = []
         self._submitted: str | None = None
         self._blocked: ev.Failure | None = None
@@ -149,6 +150,7 @@ class Turn:
             origin = "agent"
         self.conversation.began(self._started, [text or "", *(prompt.text for prompt in self._joined)])
         if logged:
+            self._branch = logged[0].branch
             self._prompt_id = self._prompt_id or logged[0].prompt_id
         self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
         self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
@@ -190,6 +192,9 @@ class Turn:
         logged = [entry for entry in self._logged_until(at) if last_response is None or entry.after != last_response]
         if logged:
             self.identify(None, logged[0].prompt_id)
+        if logged and logged[0].branch != self._branch:
+            self._branch = logged[0].branch
+            self._tell_configuration()
         if self._first and logged:
             rest = logged[0].text.removeprefix(self._first.text).removeprefix("\n")
             logged[0] = replace(logged[0], text=rest)
@@ -218,7 +223,8 @@ class Turn:
     def _tell_configuration(self) -> None:
         command = self._first.text[1:].partition(" ")[0] if self._first and self._first.is_command else None
         if self._configured:
-            self._tracker.handle(replace(self._configured, skill=command if command in self._skills else None))
+            skill = command if command in self._skills else None
+            self._tracker.handle(replace(self._configured, skill=skill, branch=self._branch))
 
     def _logged_until(self, until: int) -> list[PromptEntry]:
         return [entry for entry in self._read_prompts() if entry.at <= until + MILLISECOND]

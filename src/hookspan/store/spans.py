@@ -2,40 +2,45 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import sqlite3
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _names as names
+from . import bills
 from .database import Database, StoreError, home, used_bytes
+from .schema import MIGRATIONS
 
-_MIGRATIONS = (
-    (
-        """CREATE TABLE spans (
-            trace_id TEXT NOT NULL, span_id TEXT NOT NULL, parent_id TEXT, name TEXT NOT NULL,
-            start INTEGER NOT NULL, "end" INTEGER NOT NULL, failed INTEGER NOT NULL,
-            is_turn INTEGER NOT NULL, session_id TEXT, conversation_id TEXT,
-            description TEXT, service TEXT NOT NULL, attributes TEXT NOT NULL, events TEXT NOT NULL, links TEXT NOT NULL
-        )""",
-        "CREATE UNIQUE INDEX by_id ON spans (trace_id, span_id)",
-        "CREATE INDEX turns ON spans (start, session_id, conversation_id, trace_id) WHERE is_turn",
-        "CREATE INDEX failures ON spans (trace_id) WHERE failed",
-    ),
-    (
-        "ALTER TABLE spans ADD COLUMN process TEXT NOT NULL DEFAULT 'null'",
-        "CREATE INDEX running ON spans (conversation_id) WHERE process != 'null'",
-    ),
-)
 _COLUMNS = (
-    'trace_id, span_id, parent_id, name, start, "end", failed, description, service, attributes, events, links, process'
+    'trace_id, span_id, parent_id, name, start, "end", failed, description, service, '
+    "attributes, events, links, process, project, branch"
 )
-_INTO = f"INTO spans ({_COLUMNS}, is_turn, session_id, conversation_id) VALUES ({', '.join('?' * 16)})"
+_INTO = f"INTO spans ({_COLUMNS}, is_turn, session_id, conversation_id) VALUES ({', '.join('?' * 18)})"
+# The earlier of the first turn and the first span: an import stores old turns late, and some traces have no turn.
+_OLDEST = """
+    SELECT trace_id, min(start) FROM (
+        SELECT * FROM (SELECT trace_id, start FROM spans WHERE is_turn ORDER BY start LIMIT 1)
+        UNION ALL SELECT * FROM (SELECT trace_id, start FROM spans ORDER BY rowid LIMIT 1)
+    )
+"""
 _DEFAULT_MEGABYTES = 500
+_dumps = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
+
+class Outline(NamedTuple):
+    """A span's place in its trace, and where to `fetch` the rest."""
+
+    span_id: str
+    parent_id: str | None
+    name: str
+    start: int
+    end: int
+    row: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,12 @@ class StoredSpan:
     events: list[dict[str, Any]] = field(default_factory=list)
     links: list[dict[str, str]] = field(default_factory=list)
     process: list[Any] | None = None
+    project: str | None = None
+    branch: str | None = None
+
+    @property
+    def is_turn(self) -> bool:
+        return names.TURN_ORIGIN in self.attributes
 
     @property
     def state(self) -> str:
@@ -72,7 +83,7 @@ class StoredSpan:
 class SpanStore:
     def __init__(self, folder: Path | None = None) -> None:
         self.path = (folder or home()) / "traces.db"
-        self._database = Database(self.path, _MIGRATIONS)
+        self.database = Database(self.path, MIGRATIONS)
         megabytes = os.environ.get("HOOKSPAN_STORE_MAX_MB", "").strip() or str(_DEFAULT_MEGABYTES)
         if not megabytes.isdecimal() or int(megabytes) < 1:
             raise ValueError(f"HOOKSPAN_STORE_MAX_MB must be a whole number of at least 1, not {megabytes!r}.")
@@ -80,94 +91,84 @@ class SpanStore:
 
     def add(self, spans: Sequence[StoredSpan]) -> None:
         """A span that is stored already is replaced. Past the size cap, the oldest traces go, each as a whole."""
-        rows = [_row(span) for span in spans]
-        with self._database.writing() as db:
-            db.executemany(f"INSERT OR REPLACE {_INTO}", rows)
-            oldest = "DELETE FROM spans WHERE trace_id = (SELECT trace_id FROM spans ORDER BY rowid LIMIT 1)"
-            while used_bytes(db) > self._most_bytes and db.execute(oldest).rowcount:
-                pass
+        rows = list(map(row_of, spans))
+        with self.database.writing() as db:
+            self.insert(db, rows, [span for span in spans if span.is_turn], is_imported=False)
+
+    def insert(
+        self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], is_imported: bool
+    ) -> None:
+        for turn in turns:
+            ids = turn.trace_id, turn.span_id
+            bills.enter(db, ids, (turn.start, turn.end), turn.attributes, turn.project, is_imported)
+        db.executemany(f"INSERT OR REPLACE {_INTO}", rows)
+        while used_bytes(db) > self._most_bytes and (oldest := db.execute(_OLDEST).fetchone()[0]):
+            db.execute("DELETE FROM spans WHERE trace_id = ?", [oldest])
 
     def show_running(self, conversation_id: str, spans: Sequence[StoredSpan], keep: Collection[str]) -> None:
         """Replaces what was shown of a session's running turn. The spans in `keep` are on their way for good."""
         if not (spans or self.path.exists()):
             return
-        with self._database.writing() as db:
+        with self.database.writing() as db:
             shown = db.execute(
                 "SELECT rowid, span_id FROM spans WHERE process != 'null' AND conversation_id = ?", [conversation_id]
             )
             db.executemany(
                 "DELETE FROM spans WHERE rowid = ?", [[row] for row, id_ in shown.fetchall() if id_ not in keep]
             )
-            db.executemany(f"INSERT OR IGNORE {_INTO}", map(_row, spans))
+            db.executemany(f"INSERT OR IGNORE {_INTO}", map(row_of, spans))
 
     def check(self) -> None:
-        self._database.check()
+        self.database.check()
 
     def rows(self, query: str, *values: object) -> Iterator[Any]:
-        with self._database.reading() as db:
+        with self.database.reading() as db:
             yield from db.execute(query, values) if db else ()
 
-    def turns(self, limit: int, session: str | None = None, failed: bool = False) -> list[tuple[StoredSpan, int]]:
-        """The latest turns, each with the number of its spans that failed. `session` may be the start of an id."""
-        query = "SELECT rowid, trace_id FROM spans AS turn WHERE is_turn"
-        if session:
-            query += " AND (instr(session_id, :session) = 1 OR instr(conversation_id, :session) = 1)"
-        if failed:
-            query += " AND EXISTS (SELECT 1 FROM spans INDEXED BY failures WHERE failed AND trace_id = turn.trace_id)"
-        found: list[tuple[StoredSpan, int]] = []
-        errors: dict[str, Counter[str]] = {}
-        with self._database.reading() as db:
-            if db is None:
-                return []
-            for rowid, trace_id in db.execute(f"{query} ORDER BY start DESC", {"session": session}):
-                if len(found) == limit:
-                    break
-                errors[trace_id] = errors[trace_id] if trace_id in errors else _errors_by_turn(db, trace_id)
-                turn = _span(db.execute(f"SELECT {_COLUMNS} FROM spans WHERE rowid = ?", [rowid]).fetchone())
-                if errors[trace_id][turn.span_id] or not failed:
-                    found.append((turn, errors[trace_id][turn.span_id]))
-        return found
+    def spans(self, condition: str, *values: object) -> Iterator[StoredSpan]:
+        """`condition` is SQL of ours, and never holds a value."""
+        return map(span_of, self.rows(f"SELECT {_COLUMNS} FROM spans WHERE {condition}", *values))
 
-    def trace(self, prefix: str | None = None, limit: int = -1) -> list[StoredSpan]:
-        """The earliest `limit` spans of the trace whose id starts with `prefix`, or of the latest turn's trace."""
-        with self._database.reading() as db:
-            if db is None:
-                return []
-            if prefix is None:
-                latest = "SELECT trace_id FROM spans WHERE is_turn ORDER BY start DESC LIMIT 1"
-                ids = db.execute(latest).fetchall()
-                ids = ids or db.execute("SELECT trace_id FROM spans ORDER BY rowid DESC LIMIT 1").fetchall()
-            else:
-                matching = "SELECT DISTINCT trace_id FROM spans WHERE trace_id >= ?1 AND trace_id < ?1 || 'g' LIMIT 2"
-                ids = db.execute(matching, [prefix.lower()]).fetchall()
-            if len(ids) > 1:
-                raise StoreError(f"Several traces start with {prefix!r}; give more of the id.")
-            chosen = "SELECT rowid FROM spans WHERE trace_id = ? ORDER BY start LIMIT ?"
-            query = f'SELECT {_COLUMNS} FROM spans WHERE rowid IN ({chosen}) ORDER BY start, "end"'
-            return [_span(row) for row in db.execute(query, [ids[0][0], limit])] if ids else []
+    def trace(self, trace_id: str | None = None) -> list[StoredSpan]:
+        """The spans of the trace whose id starts with `trace_id`, or of the latest turn's trace."""
+        return list(self.stream(self.trace_id(trace_id)))
 
+    def stream(self, trace_id: str | None) -> Iterator[StoredSpan]:
+        """A trace's spans in order of start, a few at a time, so that neither memory nor a lock is held for long."""
+        return self.fetch(each.row for each in self.outline(trace_id))
 
-def _row(span: StoredSpan) -> tuple[object, ...]:
-    *plain, attributes, events, links, process = vars(span).values()
-    session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
-    encoded = [json.dumps(value, separators=(",", ":"), default=str) for value in (attributes, events, links, process)]
-    return *plain, *encoded, names.TURN_ORIGIN in attributes, *session
-
-
-def _span(row: Sequence[Any]) -> StoredSpan:
-    values: list[Any] = [*row[:6], bool(row[6]), *row[7:9], *map(json.loads, row[9:])]
-    return StoredSpan(*values)
-
-
-def _errors_by_turn(db: sqlite3.Connection, trace_id: str) -> Counter[str]:
-    """Counts each failed span towards the nearest turn above it."""
-    climb = """
-        WITH RECURSIVE up (origin, span_id, parent_id, is_turn) AS (
-            SELECT span_id, span_id, parent_id, is_turn FROM spans INDEXED BY failures WHERE failed AND trace_id = ?1
-            UNION
-            SELECT up.origin, s.span_id, s.parent_id, s.is_turn FROM up JOIN spans AS s
-            ON s.trace_id = ?1 AND s.span_id = up.parent_id WHERE NOT up.is_turn
+    def outline(self, trace_id: str | None) -> list[Outline]:
+        query = (
+            'SELECT span_id, parent_id, name, start, "end", rowid FROM spans WHERE trace_id = ? ORDER BY start, "end"'
         )
-        SELECT span_id, count(*) FROM up WHERE is_turn GROUP BY span_id
-    """
-    return Counter(dict(db.execute(climb, [trace_id]).fetchall()))
+        return list(map(Outline._make, self.rows(query, trace_id)))
+
+    def fetch(self, rows: Iterable[int]) -> Iterator[StoredSpan]:
+        """One that has been replaced or pruned since is left out."""
+        left = iter(rows)
+        while wanted := list(itertools.islice(left, 200)):
+            query = f"SELECT rowid, {_COLUMNS} FROM spans WHERE rowid IN (SELECT value FROM json_each(?))"
+            found = {row[0]: row[1:] for row in self.rows(query, json.dumps(wanted))}
+            yield from (span_of(found[row]) for row in wanted if row in found)
+
+    def trace_id(self, prefix: str | None) -> str | None:
+        if prefix is None:
+            ids = list(self.rows("SELECT trace_id FROM spans WHERE is_turn ORDER BY start DESC LIMIT 1"))
+            ids = ids or list(self.rows("SELECT trace_id FROM spans ORDER BY rowid DESC LIMIT 1"))
+        else:
+            matching = "SELECT DISTINCT trace_id FROM spans WHERE trace_id >= ?1 AND trace_id < ?1 || 'g' LIMIT 2"
+            ids = list(self.rows(matching, prefix.lower()))
+        if len(ids) > 1:
+            raise StoreError(f"Several traces start with {prefix!r}; give more of the id.")
+        return ids[0][0] if ids else None
+
+
+def row_of(span: StoredSpan) -> tuple[object, ...]:
+    *plain, attributes, events, links, process, project, branch = vars(span).values()
+    session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
+    return *plain, *map(_dumps, (attributes, events, links, process)), project, branch, span.is_turn, *session
+
+
+def span_of(row: Sequence[Any]) -> StoredSpan:
+    values: list[Any] = [*row[:6], bool(row[6]), *row[7:9], *map(json.loads, row[9:13]), *row[13:]]
+    return StoredSpan(*values)

@@ -26,6 +26,7 @@ from ..export.local import stored
 from ..privacy import Policy
 from ..sdk.callbacks import Callback, name_of
 from ..sdk.client import TracedClient
+from ..views.describe import Tree
 from ..views.waterfall import draw
 from ._dry_run import DryRun, run_tools_is_off
 from ._labels import Labels
@@ -150,7 +151,7 @@ class TracedAgent:
     def waterfall(self) -> str:
         out = Console(file=(text := io.StringIO()), width=120, markup=False, highlight=False, emoji=False)
         if spans := self._exporter.get_finished_spans():
-            draw(out, [stored(span) for span in spans])
+            draw(out, Tree.of([stored(span) for span in spans]))
         return text.getvalue()
 
     def _options(self, given: dict[str, Any]) -> ClaudeAgentOptions:

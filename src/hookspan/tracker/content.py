@@ -18,6 +18,7 @@ from ..events import (
     TurnConfigured,
 )
 from ..privacy import Gate
+from ..privacy.paths import HOME
 from .nodes import AgentNode, Attributes, HookNode, ToolNode, known
 
 JSON = "application/json"
@@ -49,6 +50,13 @@ def of_configuration(gate: Gate, event: TurnConfigured) -> Attributes:
         attributes[names.SYSTEM_INSTRUCTIONS] = gate.json(system) if system else None
         attributes[names.TOOL_DEFINITIONS] = gate.json(definitions) if definitions else None
     return attributes
+
+
+def place_of(gate: Gate, event: TurnConfigured) -> tuple[str | None, str | None]:
+    """The project's name, which its worktrees share, and the branch. Git calls a detached one HEAD."""
+    folder = (event.folder or "").replace("\\", "/").partition("/.claude/worktrees/")[0].rstrip("/")
+    project = HOME if gate.paths.is_home(folder) else gate.label(folder.rpartition("/")[2])
+    return project, None if event.branch == "HEAD" else gate.label(event.branch)
 
 
 def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attributes:

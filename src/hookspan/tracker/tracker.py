@@ -19,6 +19,7 @@ from .. import _names as names
 from .. import _running, tools
 from .. import events as ev
 from .._faults import contained
+from .._recent import remember
 from ..charges import total
 from ..privacy import Gate, gated
 from . import content, money
@@ -118,6 +119,10 @@ class Tracker:
     def _turn_configured(self, event: ev.TurnConfigured) -> None:
         if (turn := self._tree.running(event.id, AgentNode)) and turn.recording:
             turn.set(content.of_configuration(self._gate, event))
+            if event.folder:
+                project, branch = place = content.place_of(self._gate, event)
+                remember(_running.places, turn.span.get_span_context().span_id, place, 4096)
+                turn.set({names.PROJECT: project, names.BRANCH: branch} if self._gate.policy.project else {})
         if event.instructions and self._gate.instructions:
             self._descriptions = {tool.get("name"): tool.get("description") for tool in event.instructions.tools}
 

@@ -6,11 +6,16 @@ import re
 
 # Control characters, those that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BREAK = re.compile(r"(?:\r?\n|\t)[ \t\r\n]*")
 
 
 def plain(value: object) -> str:
     """`value` on one line, with anything that a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], _BREAK.sub(" ", str(value)))
+
+
+def lines_of(value: object) -> list[str]:
+    return [plain(line.expandtabs(4)) for line in str(value).replace("\r\n", "\n").rstrip().split("\n")]
 
 
 def duration(nanoseconds: int) -> str:

@@ -1,9 +1,8 @@
-"""Draws a trace as a tree with time bars."""
+"""Draws a trace in a terminal, as a tree with time bars."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -11,7 +10,9 @@ from rich.text import Text
 
 from .. import _names as names
 from ..store.spans import StoredSpan
-from .text import duration, plain
+from . import describe
+from .describe import Tree
+from .text import duration, lines_of, plain
 
 _COLOURS = {
     "invoke_agent": "magenta",
@@ -20,69 +21,54 @@ _COLOURS = {
     "hook": "yellow",
     "permission": "yellow",
 }
+_STYLES = {"error": "red", "warning": "yellow", "note": "cyan"}
+_MOST_ANSWER_LINES = 30
 
 
-def draw(out: Console, spans: Sequence[StoredSpan], details: bool = False) -> None:
-    rows = list(_rows(spans))
-    start = min(span.start for span in spans)
-    length = max(max(span.end for span in spans) - start, 1)
-    name_width = min(max(cell_len(branch + plain(span.name)) for branch, _, span in rows), max(out.width - 34, 30))
+def draw(out: Console, tree: Tree, details: bool = False) -> None:
+    """Begins with the prompts, and ends with the answer."""
+    turns = tree.turns()
+    for turn in turns:
+        if prompt := turn.attributes.get(names.INPUT_VALUE):
+            out.print(f"> {plain(str(prompt)[:2000])}", no_wrap=not details, overflow="ellipsis")
+    longest = max(cell_len(branch + plain(each.name)) for branch, _, each in tree.places())
+    name_width = min(longest, max(out.width - 34, 30))
     bar_width = max(12, min(40, out.width - name_width - 42))
     text = Text()
-    for branch, indent, span in rows:
+    for number, (branch, indent, span) in enumerate(tree.rows(), 1):
         colour = "red" if span.failed else _COLOURS.get(span.name.partition(" ")[0], "cyan")
-        left = min(bar_width * (span.start - start) // length, bar_width - 1)
-        filled = max(1, min(round(bar_width * (span.end - span.start) / length), bar_width - left))
+        left = max(0, min(bar_width * (span.start - tree.start) // tree.length, bar_width - 1))
+        filled = max(1, min(round(bar_width * (span.end - span.start) / tree.length), bar_width - left))
         text.append(set_cell_size(branch + plain(span.name), name_width), "red" if span.failed else "")
         text.append(f" {duration(span.end - span.start):>8} {' ' * left}")
         text.append("█" * filled, colour)
-        note = _tokens(span)
+        note = plain(describe.spent(span))
         text.append(f"{' ' * (bar_width - left - filled)} {note}\n" if note else "\n", "dim")
+        room = max(out.width - len(indent), 20)
         for line, style in _lines_below(span, details):
-            clipped = line if details else set_cell_size(line, max(out.width - len(indent), 20)).rstrip()
-            text.append(indent).append(clipped + "\n", style)
+            is_whole = details or cell_len(line) <= room
+            text.append(indent).append((line if is_whole else set_cell_size(line, room - 1) + "…") + "\n", style)
+        if number % 100 == 0:
+            out.print(text, end="", soft_wrap=True)
+            text = Text()
     out.print(text, end="", soft_wrap=True)
-
-
-def _rows(spans: Sequence[StoredSpan]) -> Iterator[tuple[str, str, StoredSpan]]:
-    """Each span in tree order, with the branch that leads to it and the indent of the lines below it."""
-    ids = {span.span_id for span in spans}
-    children: dict[str | None, list[StoredSpan]] = defaultdict(list)
-    for span in sorted(spans, key=lambda span: (span.start, span.end), reverse=True):
-        children[span.parent_id if span.parent_id in ids else None].append(span)
-    stack = [("", "", span) for span in children[None]]
-    while stack:
-        branch, indent, span = stack.pop()
-        below = children[span.span_id]
-        yield branch, indent + ("│  " if below else "   "), span
-        for index, child in enumerate(below):
-            stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
-
-
-def _tokens(span: StoredSpan) -> str:
-    said = [f"{span.attributes[name]} {word}" for name, word in _COUNTS if name in span.attributes]
-    cost = span.attributes.get(names.COST)
-    return plain(", ".join([*said, f"${cost:.4f}"] if isinstance(cost, float) else said))
-
-
-_COUNTS = ((names.INPUT_TOKENS, "in"), (names.OUTPUT_TOKENS, "out"))
+    if answer := next((each for turn in reversed(turns) if (each := turn.attributes.get(names.OUTPUT_VALUE))), None):
+        lines = lines_of(answer)
+        if len(lines) > _MOST_ANSWER_LINES and not details:
+            lines[_MOST_ANSWER_LINES:] = [f"({len(lines) - _MOST_ANSWER_LINES} more lines; --details has them all)"]
+        out.print("\n" + "\n".join(lines), soft_wrap=True)
 
 
 def _lines_below(span: StoredSpan, details: bool) -> Iterator[tuple[str, str]]:
-    attributes = span.attributes
-    if (state := span.state) != "finished":
-        yield plain(f"{state} {attributes.get(names.TOOL_ARGUMENTS, '')}".strip()), "yellow"
-    if span.failed:
-        denier = attributes.get(names.TOOL_DENIED_BY)
-        kind = f"denied by {denier}" if denier else attributes.get(names.ERROR_TYPE, "error")
-        yield plain(f"{kind}: {span.description}" if span.description else kind), "red"
-    if guards := attributes.get(names.TOOL_FAILED_GUARDS):
-        yield plain(f"its guard failed: {', '.join(guards)}"), "yellow"
-    if changed := attributes.get(names.FILES_COUNT):
-        counts = f"+{attributes.get(names.FILES_ADDED)} -{attributes.get(names.FILES_REMOVED)}"
-        yield plain(f"{counts} in {', '.join(attributes.get(names.FILES_PATHS) or [f'{changed} files'])}"), "cyan"
-    if details:
-        for name, value in sorted(attributes.items()):
-            yield plain(f"{name} = {value}"), "dim"
-        for event in span.events:
-            yield plain(f"event {event['name']}: {event['attributes']}"), "dim"
+    if did := describe.what_it_did(span):
+        yield plain(did[:2000]), ""
+    for remark, kind in describe.remarks(span):
+        yield plain(remark), _STYLES[kind]
+    for name, value in describe.details(span) if details else ():
+        lines = lines_of(value)
+        shown = (
+            [f"{plain(name)} = {lines[0]}"]
+            if len(lines) == 1
+            else [f"{plain(name)} =", *(f"  {line}" for line in lines)]
+        )
+        yield from ((line, "dim") for line in shown)

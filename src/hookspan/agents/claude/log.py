@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..._json import SECOND, parse, string
+from ..._json import SECOND, string
 from ...events import Compacted
 from ..entries import CallResult, Entry, SubagentNote
 from . import lookups
+from .settings import read_json
 from .transcript import Transcript, subagent_path
 
 MARKS_ENDINGS = True
@@ -31,7 +32,7 @@ def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[
             # The CLI's own helpers, as for a compaction, have a transcript and nothing else.
             if file.stat().st_mtime_ns > since - SECOND and (agent_id in known or about.is_file()):
                 yield from ((agent_id, entry) for entry in _entries(file, main, since))
-                yield agent_id, _note(about)
+                yield agent_id, note_in(about)
 
 
 def _entries(file: Path, main: Path, since: int) -> Iterator[Entry]:
@@ -39,8 +40,8 @@ def _entries(file: Path, main: Path, since: int) -> Iterator[Entry]:
         yield replace(entry, charges=lookups.charges_of(entry, main)) if isinstance(entry, Compacted) else entry
 
 
-def _note(about: Path) -> SubagentNote:
-    meta = parse(about.read_bytes())
+def note_in(about: Path) -> SubagentNote:
+    meta = read_json(str(about))
     return SubagentNote(
         0,
         string(meta.get("agentType")),

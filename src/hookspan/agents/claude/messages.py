@@ -88,13 +88,13 @@ def fallback_of(line: Json, at: int) -> ModelChanged:
     return ModelChanged(at, "", old, new, string(line.get("trigger")))
 
 
-def results_of(line: Json) -> list[CallResult]:
+def results_of(line: Json, at: int | None) -> list[CallResult]:
     results = []
     for item in mappings(mapping(line.get("message")).get("content")):
         call_id = string(item.get("tool_use_id"))
         if call_id and item.get("type") == "tool_result":
             details = mapping(line.get("tool_use_result") or line.get("toolUseResult"))
-            result = CallResult(call_id, time_of(line), _content(item))
+            result = CallResult(call_id, at, _content(item))
             notes = _notes(line, call_id)
             if item.get("is_error") is True or outcomes.was_cut_short(details):
                 outcomes.explain(result, text_of(result.content), details, notes)

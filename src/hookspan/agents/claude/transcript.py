@@ -35,7 +35,7 @@ from . import commands
 from .messages import block_of, compaction_of, fallback_of, message_text, results_of, text_of
 from .totals import totals_of
 
-_BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
+BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
 _BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command|hook_\w+|stop_hook_summary|preventContinuation)"')
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
 _COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
@@ -58,6 +58,7 @@ class Transcript:
         self._request: Json = {}  # The latest.
         self._command: PromptEntry | None = None  # If that was the last thing that the user said.
         self._began: int | None = None
+        self._latest: int | None = None  # For a line that has no time of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
         self._last_response: str | None = None
         self._stop_was_refused = False
@@ -74,7 +75,7 @@ class Transcript:
             if self._offset == os.stat(self.path).st_size:
                 return []
             with open(self.path, "rb", FIRST_LOOK) as file:
-                return [entry for line in self._lines(file) for entry in self._entries(line)]
+                return [entry for line in self._lines(file) for entry in self.entries_of(line)]
         except OSError:
             self.is_missing = True
             return []
@@ -88,17 +89,18 @@ class Transcript:
             if not line.endswith(b"\n"):
                 return
             self._offset += len(line)
-            if line.startswith(_BULK):
+            if line.startswith(BULK):
                 continue
             if self._brief and (b'"tool_result"' in line[:400] or not _BRIEF.search(line)):
                 continue
             yield parse(line)
 
-    def _entries(self, line: Json) -> list[Entry]:
+    def entries_of(self, line: Json) -> list[Entry]:
         at = time_of(line)
         kind = line.get("type")
         if kind == "cost-state":
             return self._cost_state(line)
+        at = self._latest = at or self._latest
         if at is None:
             return []
         self._began = self._began or at
@@ -110,7 +112,7 @@ class Transcript:
         if kind == "assistant":
             return self._assistant(line, at)
         if kind == "user":
-            return [*results_of(line)] or self._user(line, at)
+            return [*results_of(line, at)] or self._user(line, at)
         if kind == "attachment":
             attachment = mapping(line.get("attachment"))
             return _attachment(attachment, at) or self._new([commands.run_of(attachment, at)])
@@ -135,6 +137,8 @@ class Transcript:
         self._command = None
         block = block_of(line, with_parts=not self._brief)
         if block:
+            block.at = at
+            block.cost = number(line.get("costUSD"))  # Only the oldest CLIs say.
             asked = mapping(self._request.get("params"))
             block.requested_at = requested_at
             block.requested_model = string(line.get("requestedModel") or (block.failure and asked.get("model")))
@@ -166,6 +170,7 @@ class Transcript:
         prompt = _prompt(text, at, line)
         prompt.prompt_id = string(line.get("promptId"))
         prompt.permission_mode = string(line.get("permissionMode"))
+        prompt.branch = string(line.get("gitBranch"))
         prompt.after = self._last_response
         self._command = prompt if prompt.is_command and prompt.text else None
         return [prompt]

@@ -104,7 +104,7 @@ def _stream_event(frame: Json) -> Assistant | StreamEnd | None:
 
 
 def _user(frame: Json) -> User:
-    results = results_of(frame)
+    results = results_of(frame, time_of(frame))
     is_notice = not results and frame.get("isSynthetic") and not frame.get("parent_tool_use_id")
     return User(results, bool(is_notice) and "cut off" in message_text(frame)[:200], string(frame.get("session_id")))
 

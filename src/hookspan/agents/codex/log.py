@@ -50,6 +50,7 @@ class Rollout:
         self._turn_id: str | None = None
         self._has_prompt = False
         self._model: str | None = None
+        self._branch: str | None = None
         self._parts: list[Answer | ToolRequest] = []
         self._spoke_at: int | None = None  # When the model last said something that is not counted yet.
         self._total: object = None
@@ -62,6 +63,8 @@ class Rollout:
         if kind == "task_started":
             self._turn_id = string(body.get("turn_id"))
             self._has_prompt = False
+        elif kind == "session_meta":
+            self._branch = string(mapping(body.get("git")).get("branch"))
         elif kind == "turn_context":
             self._model = string(body.get("model"))
         elif kind == "user_message" or item.get("type") == "UserMessage":
@@ -83,7 +86,7 @@ class Rollout:
         return []
 
     def _prompt(self, text: str, at: int) -> PromptEntry:
-        prompt = PromptEntry(at, text, self._turn_id, joins=self._has_prompt)
+        prompt = PromptEntry(at, text, self._turn_id, joins=self._has_prompt, branch=self._branch)
         self._has_prompt = self._turn_id is not None
         return prompt
 
@@ -113,7 +116,9 @@ class Rollout:
         self._total = total
         if self._spoke_at is None:
             return []
-        return [self._response({}, mapping(info.get("last_token_usage")), self._spoke_at)]
+        # Named by the total, not the time: a fork copies these lines, and dates them anew.
+        about = {"response_id": f"{self._turn_id}#{mapping(total).get('total_tokens') or self._spoke_at}"}
+        return [self._response(about, mapping(info.get("last_token_usage")), self._spoke_at)]
 
     def _response(self, about: Json, usage: Json, at: int) -> Block:
         response_id = string(about.get("response_id")) or f"{self._turn_id}@{at}"

@@ -1,0 +1,192 @@
+"""Finds the past sessions among a folder's logs, and reads each one whole.
+
+Claude Code's subagents have been logged in four ways: in `SESSION/subagents/`, in `agent-*.jsonl` files beside their
+session, as "sidechain" lines within it, and inside its `progress` lines. Each of Codex's has a log of its own that
+names its parent. None of them is a session.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .._json import Json, mapping, parse, string
+from ..events import Compacted
+from .claude import lookups
+from .claude.log import note_in
+from .claude.transcript import BULK, Transcript
+from .codex.log import Rollout
+from .entries import Entry, SubagentNote
+from .jsonl import time_of
+
+Report = Callable[[str], object]
+_DAMAGED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+@dataclass
+class PastSession:
+    """`logs` has each file with its subagent's id. A fork's `first_response` is its parent's."""
+
+    agent: str
+    id: str
+    logs: list[tuple[str | None, Path]] = field(default_factory=list)
+    folder: str | None = None
+    provider: str | None = None
+    began: int = 0
+    first_response: str | None = None
+    is_fork: bool = False  # As far as its own log shows.
+    size: int = 0
+    changed: int = 0
+    parent: str | None = None  # While it is taken for a session, and is a subagent of Codex's.
+
+    @property
+    def main(self) -> Path:
+        return self.logs[0][1]
+
+
+def sessions_in(places: Iterable[Path], report: Report) -> list[PastSession]:
+    found = []
+    for path in dict.fromkeys(path for place in places for path in _logs_in(place, report)):
+        try:
+            if session := _opening_of(path, report):
+                found.append(session)
+        except OSError as error:
+            report(f"{path} was skipped: {error.strerror}.")
+    parents = {each.id: each.parent for each in found if each.parent}
+    sessions: dict[tuple[str, str], PastSession] = {}
+    # A session's own log first and, if it was copied to another folder, the longer one.
+    for each in sorted(found, key=lambda each: (each.logs[0][0] is not None, -each.size)):
+        for _ in range(16):  # A subagent may have subagents.
+            each.id = parents.get(each.id) or each.id
+        session = sessions.setdefault((each.agent, each.id), each)
+        if session is not each and each.logs[0][0] not in dict(session.logs):
+            session.logs += each.logs
+            session.size += each.size
+            session.changed = max(session.changed, each.changed)
+    return list(sessions.values())
+
+
+def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tuple[str | None, Entry]]:
+    """Each entry with the id of its subagent. `folders` gains those that the agent worked in."""
+    for agent_id, path in session.logs:
+        reader = _ClaudeLog(session, agent_id, path).entries if session.agent == "claude" else _codex_reader(agent_id)
+        bad = []
+        for number, line in _lines(path):
+            try:
+                if not line:
+                    raise ValueError("It is no JSON object.")
+                folders.add(string(line.get("cwd")) or string(mapping(line.get("payload")).get("cwd")) or "")
+                yield from reader(line)
+            except _DAMAGED:
+                bad.append(number)
+        if bad:
+            more = f" and {len(bad) - 1} more" if bad[1:] else ""
+            report(f"{path}: skipped line {bad[0]}{more}, which could not be read.")
+        if agent_id and session.agent == "claude":
+            yield agent_id, note_in(path.with_suffix(".meta.json"))
+
+
+class _ClaudeLog:
+    def __init__(self, session: PastSession, agent_id: str | None, path: Path) -> None:
+        self._session = session
+        self._agent_id = agent_id
+        self._path = path
+        self._with_logs = dict(session.logs)
+        self._readers: dict[str | None, Transcript] = {}
+        self._sidechains: dict[object, str] = {}  # By each line's id.
+
+    def entries(self, line: Json) -> Iterator[tuple[str | None, Entry]]:
+        agent_id = self._agent_id
+        call_id = None
+        progress = mapping(line.get("data"))
+        if progress.get("type") == "agent_progress":
+            call_id = string(line.get("parentToolUseID"))
+            agent_id = string(progress.get("agentId")) or str(call_id)
+            line = {"timestamp": line.get("timestamp"), **mapping(progress.get("message"))}
+        elif agent_id is None and line.get("isSidechain"):
+            agent_id = (
+                string(line.get("agentId")) or self._sidechains.get(line.get("parentUuid")) or str(line.get("uuid"))
+            )
+            self._sidechains[line.get("uuid")] = agent_id
+        if agent_id != self._agent_id and agent_id in self._with_logs:
+            return
+        if agent_id not in self._readers:
+            self._readers[agent_id] = Transcript(self._path, 0)
+        for entry in self._readers[agent_id].entries_of(line):
+            if isinstance(entry, Compacted):
+                entry = replace(entry, charges=lookups.charges_of(entry, self._session.main))
+            yield agent_id, entry
+        if call_id:
+            yield agent_id, SubagentNote(0, call_id=call_id)
+
+
+def _codex_reader(agent_id: str | None) -> Callable[[Json], Iterator[tuple[str | None, Entry]]]:
+    rollout = Rollout()
+    latest = 0
+
+    def entries(line: Json) -> Iterator[tuple[str | None, Entry]]:
+        nonlocal latest
+        latest = time_of(line) or latest
+        return ((agent_id, entry) for entry in rollout.entries(line, latest))
+
+    return entries
+
+
+def _logs_in(place: Path, report: Report) -> Iterator[Path]:
+    if place.is_file():
+        yield from [place, *sorted(place.with_suffix("").glob("subagents/**/agent-*.jsonl"))]
+        return
+    for folder, _, names in os.walk(
+        place, onerror=lambda error: report(f"{error.filename} was skipped: {error.strerror}.")
+    ):
+        paths = (Path(folder, name) for name in sorted(names) if name.endswith(".jsonl"))
+        yield from (path for path in paths if path.is_file())
+
+
+def _lines(path: Path) -> Iterator[tuple[int, Json]]:
+    with open(path, "rb", 1 << 18) as file:
+        for number, line in enumerate(file, 1):
+            if not (line.isspace() or line.startswith(BULK)):
+                yield number, parse(line)
+
+
+def _opening_of(path: Path, report: Report) -> PastSession | None:
+    """What a log's first lines say of it. None if it has no conversation, as an agent's other files have not."""
+    stat = path.stat()
+    session = PastSession("claude", path.stem, [(None, path)], size=stat.st_size, changed=stat.st_mtime_ns)
+    has_json = has_conversation = False
+    for _, line in _lines(path):
+        kind = line.get("type")
+        has_json |= bool(line)
+        session.began = session.began or time_of(line) or 0
+        if kind == "session_meta":
+            return _of_codex(session, mapping(line.get("payload")))
+        if kind in ("user", "assistant") and not has_conversation:
+            has_conversation = True
+            session.folder = string(line.get("cwd"))
+            if path.name.startswith("agent-"):
+                session.id = string(line.get("sessionId")) or path.parents[1].name
+                session.logs = [(path.stem.removeprefix("agent-"), path)]
+        if kind == "assistant" and (id_ := string(mapping(line.get("message")).get("id"))):
+            session.first_response = id_
+            session.is_fork = (time_of(line) or session.began) < session.began
+            session.provider = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}.get(id_[:9], "anthropic")
+            break
+    if session.size and not has_json:
+        report(f"{path} was skipped: no line of it is JSON.")
+    return session if has_conversation else None
+
+
+def _of_codex(session: PastSession, about: Json) -> PastSession:
+    session.agent = "codex"
+    session.id = string(about.get("id")) or session.id
+    session.folder = string(about.get("cwd"))
+    session.provider = "openai" if about.get("model_provider") == "openai" else None
+    session.is_fork = bool(about.get("forked_from_id"))
+    spawn = mapping(mapping(mapping(about.get("source")).get("subagent")).get("thread_spawn"))
+    session.parent = string(spawn.get("parent_thread_id") or about.get("parent_thread_id"))
+    if session.parent:
+        session.logs = [(session.id, session.main)]
+    return session

@@ -1,0 +1,83 @@
+"""`hookspan import`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..store.database import home
+from ..views.text import plain
+from .output import explained, fail
+from .times import Since, moment_of
+
+
+def import_logs(
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="[PATH]", help="A log or a folder. By default Claude Code's and Codex's own folders."),
+    ] = None,
+    since: Since = None,
+    send: Annotated[bool, typer.Option("--send", help="Also send the traces to the endpoint that is set up.")] = False,
+    endpoint: Annotated[str | None, typer.Option(metavar="URL", help="Also send them to this OTLP endpoint.")] = None,
+) -> None:
+    """Turn Claude Code's and Codex's logs into traces in the local store. It can be stopped, and run again."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    from ..agents.history import sessions_in
+    from ..hooks import config, importing
+    from ..hooks.past import Job
+    from ..privacy.policy import policy_from_environment
+
+    def report(problem: str) -> None:
+        print(f"hookspan: {plain(problem)}", file=sys.stderr)
+
+    if path and not path.exists():
+        fail(f"{path} does not exist.")
+    with explained():
+        settings = config.load(str(home()))
+        policy_from_environment(**settings.get("policy", {}))  # A mistake in it is no fault of a log's.
+        if send or endpoint:
+            settings = _with_endpoint(settings, endpoint)
+        job = Job(str(home()), settings, moment_of(since) or 0, send or bool(endpoint))
+        found = sessions_in([path.absolute()] if path else importing.own_folders(), report)
+        if not found:
+            print(f"No log of Claude Code or Codex was found in {plain(path or 'their own folders')}.")
+            return
+        due = importing.due(job, found)
+        sessions = turns = 0
+        columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+            task = bar.add_task("", total=sum(session.size for session in due))
+            for size, outcome in importing.run(job, due):
+                sessions += outcome.sessions
+                turns += outcome.turns
+                bar.advance(task, size)
+                for problem in outcome.problems:
+                    report(problem)
+    print(
+        f"Imported {turns:,} turns from {sessions:,} sessions."
+        if turns
+        else f"Nothing is new in {len(found):,} sessions."
+    )
+    print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
+
+
+def _with_endpoint(settings: dict[str, Any], given: str | None) -> dict[str, Any]:
+    """Headers hold keys, so each set goes only to the endpoint that it was given with."""
+    from ..export.destination import Destination, origin_of
+
+    own = settings.get("endpoint")
+    if own and (given is None or origin_of(given) == origin_of(own)):
+        return settings | {"endpoint": given or own}
+    destination = Destination(given, env=os.environ)
+    url = destination.url("traces") or fail("There is no endpoint to send to. Name one with --endpoint.")
+    return settings | {
+        "endpoint": url,
+        "headers": destination.all_headers("traces"),
+        "protocol": destination.transport("traces"),
+    }

@@ -1,0 +1,67 @@
+"""The metrics of turns from command hooks.
+
+A flush may make a span many times, and delivers it once, so they are read off the spans that it has delivered. Each
+flush is a new process, so each batch is a delta.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider
+from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
+from opentelemetry.sdk.resources import Resource
+
+from .. import __version__
+from .. import _names as names
+from ..events import Usage
+from ..store.spans import StoredSpan
+from ..tracker.metrics import Metrics
+from .backlog import Outgoing
+
+_OF_MODEL = names.AGENT_NAME, names.OPERATION, names.PROVIDER, names.REQUEST_MODEL, names.RESPONSE_MODEL
+
+
+def metrics_of(delivered: list[Outgoing]) -> Iterator[bytes]:
+    """An OTLP request for each resource."""
+    by_resource = defaultdict(list)
+    for each in delivered:
+        by_resource[Resource({**each.resource, "service.name": each.span.service})].append(each.span)
+    for resource, spans in by_resource.items():
+        reader = InMemoryMetricReader(dict.fromkeys([Counter, Histogram], AggregationTemporality.DELTA))
+        metrics = Metrics(MeterProvider([reader], resource, shutdown_on_exit=False).get_meter(names.SCOPE, __version__))
+        for span in spans:
+            _record(metrics, span)
+        if data := reader.get_metrics_data():
+            yield encode_metrics(data).SerializeToString()
+
+
+def _record(metrics: Metrics, span: StoredSpan) -> None:
+    def labels(*wanted: str) -> dict[str, Any]:
+        return {name: span.attributes[name] for name in wanted if name in span.attributes}
+
+    get = span.attributes.get
+    seconds = (span.end - span.start) / 1e9
+    operation = get(names.OPERATION)
+    if operation == "chat":
+        metrics.chat.record(seconds, labels(*_OF_MODEL, names.ERROR_TYPE))
+    elif operation == "invoke_agent":
+        metrics.agent.record(seconds, labels(names.AGENT_NAME, names.ERROR_TYPE))
+    elif operation == "execute_tool":
+        made_up = {names.TOOL_NAME: "_OTHER"} if get(names.ERROR_TYPE) == "unknown_tool" else {}
+        metrics.tool.record(seconds, labels(names.AGENT_NAME, names.TOOL_NAME, names.ERROR_TYPE) | made_up)
+    elif get(names.HOOK_EVENT):
+        metrics.hook.record(seconds, labels(names.HOOK_EVENT, names.HOOK_CALLBACK, names.HOOK_OUTCOME))
+        if span.failed:
+            metrics.failed_guards.add(1, labels(names.HOOK_EVENT, names.HOOK_CALLBACK, names.ERROR_TYPE))
+    if not span.is_turn:
+        metrics.count_tokens(Usage(get(names.INPUT_TOKENS), get(names.OUTPUT_TOKENS)), labels(*_OF_MODEL))
+    for charge in json.loads(get(names.TURN_CHARGES, "[]")):
+        if charge["cost_usd"] is not None:
+            metrics.cost.add(
+                charge["cost_usd"], labels(names.AGENT_NAME) | {names.REQUEST_MODEL: charge["model"] or ""}
+            )

@@ -1,0 +1,153 @@
+"""Imports one past session: the same timeline and spans as a flush makes, from a log alone.
+
+Three things keep a turn from being counted twice:
+
+- One that a client or the hooks have stored is known by its session and its time, and left out.
+- A response that a fork has copied is known by its id and time. The session that claims it first has it.
+- One that an earlier import stored is made again only if it has changed, and then replaces itself.
+"""
+
+from __future__ import annotations
+
+import os
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..agents import history
+from ..agents.claude.settings import given_to_cli
+from ..agents.history import PastSession
+from ..privacy import Gate
+from ..privacy.policy import policy_from_environment
+from ..store.imports import Imported, Imports
+from ..store.spans import SpanStore, StoredSpan
+from .backlog import UNUSABLE, Backlog, Outgoing
+from .billing import Bills
+from .deliver import Sender
+from .gates import gate_for
+from .runs import Response, Run
+from .spans import Setting, SpanMaker
+from .timeline import Timeline
+
+
+@dataclass
+class Outcome:
+    sessions: int = 0
+    turns: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`settings` are those of `config.toml`. Spans also go to their endpoint if the job `sends`."""
+
+    home: str
+    settings: dict[str, Any]
+    since: int = 0
+    sends: bool = False
+
+    def name_of(self, session: PastSession) -> str:
+        """What has been imported may not have been sent, so each endpoint has its own progress."""
+        where = f" {zlib.crc32(self.settings['endpoint'].encode()):08x}" if self.sends else ""
+        return f"{session.agent} {session.id!a}{where}"
+
+    def run(self, sessions: list[PastSession]) -> Outcome:
+        """Raises OSError if the backend does not take the spans."""
+        outcome = Outcome()
+        imports = Imports(SpanStore(Path(self.home)))
+        sender = Sender(self.home, self.settings) if self.sends else None
+        for session in sessions:
+            try:
+                turns = self._import(session, imports, sender, outcome.problems)
+            except (*UNUSABLE, FileNotFoundError, PermissionError) as error:
+                outcome.problems.append(f"{session.main} was skipped: it could not be read ({type(error).__name__}).")
+                continue
+            outcome.turns += turns
+            outcome.sessions += bool(turns)
+        return outcome
+
+    def _import(self, session: PastSession, imports: Imports, sender: Sender | None, problems: list[str]) -> int:
+        before = imports.of(self.name_of(session))
+        since = min(self.since, before.since) if before.stamp else self.since
+        folders: set[str] = set()
+        timeline = Timeline(history.read(session, folders, problems.append))
+        timeline.provider = session.provider
+        _keep_what_is_new(timeline, session, imports, since)
+        bills = Bills(timeline)
+        gate = self._gate(session, folders)
+        setting = Setting(session.agent, session.id, (), str(session.main), session.folder, is_history=True)
+        maker = SpanMaker(setting, timeline, bills, gate, {})
+        now = Imported(stamp_of(session), since)
+        spans: list[StoredSpan] = []
+        service = self.settings.get("service_name") or session.agent
+        for turn in timeline.turns:
+            digest = _digest(turn, bills)
+            now.turns[turn.id] = known = before.turns.get(turn.id, [""])
+            if known[0] != digest or any(call.launched for call in turn.calls):  # It may be a later turn's parent.
+                maker.spans = []
+                maker.add_turn(turn)
+            if known[0] != digest:
+                spans += [replace(span, service=service) for span in maker.spans]
+                now.turns[turn.id] = next([digest, span.trace_id, span.span_id] for span in maker.spans if span.is_turn)
+        if sender:
+            self._send(sender, spans, gate)
+        gone = [known for name, known in before.turns.items() if name not in now.turns]
+        imports.save(self.name_of(session), now, spans, gone)
+        return sum(span.is_turn for span in spans)
+
+    def _gate(self, session: PastSession, folders: set[str]) -> Gate:
+        gate = gate_for(policy_from_environment(**self.settings.get("policy", {})), [], session.folder)
+        gate.paths.learn({"transcript_path": str(session.main)})
+        for folder in sorted(folders):
+            gate.paths.add(folder)
+        if session.agent == "claude":
+            gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
+        return gate
+
+    def _send(self, sender: Sender, spans: list[StoredSpan], gate: Gate) -> None:
+        given = self.settings.get("resource_attributes", {})
+        resource: dict[str, Any] = {
+            gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()
+        }
+        sent = Backlog(self.home).sealed_among([span.span_id for span in spans])  # By the hooks.
+        sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
+
+
+def stamp_of(session: PastSession) -> str:
+    return f"{session.size} {session.changed}"
+
+
+def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports, since: int) -> None:
+    def name_of(response: Response, run: Run) -> str:
+        # Codex dates a fork's copies anew, and keeps their turn's id. Claude Code does the opposite.
+        return f"{response.id} {run.prompt_id if session.agent == 'codex' and run.prompt_id else response.ended}"
+
+    def names_in(turn: Run) -> list[str]:
+        own = [name_of(response, run) for run in turn.with_subagents() for response in run.responses.values()]
+        return own or [
+            f"turn {turn.prompts[0].at if turn.prompts else turn.started} {turn.id if turn.subagents else ''}"
+        ]
+
+    timeline.adopt_orphans()
+    for turn in list(timeline.turns):
+        turn.conclude()
+        if turn.started < since:
+            timeline.drop(turn)
+    copied = imports.claim(
+        f"{session.agent} {session.id}", (name for turn in timeline.turns for name in names_in(turn))
+    )
+    live = imports.traced_live(session.id)
+    for turn in list(timeline.turns):
+        middle = (turn.started + (turn.ended or 0)) // 2
+        if copied.issuperset(names_in(turn)) or any(start <= middle <= end for start, end in live):
+            timeline.drop(turn)
+            continue
+        for run in turn.with_subagents() if copied else ():
+            run.responses = {id_: each for id_, each in run.responses.items() if name_of(each, run) not in copied}
+    timeline.close()
+
+
+def _digest(turn: Run, bills: Bills) -> str:
+    sizes = [(run.ended, run.latest, len(run.responses), len(run.calls)) for run in turn.with_subagents()]
+    return f"{zlib.crc32(ascii([sizes, bills.ending_of(turn).charges]).encode()):08x}"

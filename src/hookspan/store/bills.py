@@ -1,0 +1,101 @@
+"""The bill: each turn's tokens and cost by model, kept apart from the spans so that pruning does not change it."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .. import _names as names
+from ..events import Usage
+from .database import Database
+
+GROUPS = {
+    "day": "date(start / 1000000000, 'unixepoch', 'localtime')",
+    **{name: name for name in ("model", "project", "session", "agent", "user")},
+}
+COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_ATTRIBUTES = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
+_BELOW = """
+    WITH RECURSIVE below (span_id) AS (
+        VALUES (?2) UNION SELECT spans.span_id FROM spans, below
+        WHERE trace_id = ?1 AND parent_id = below.span_id AND NOT is_turn
+    )
+    DELETE FROM spans WHERE trace_id = ?1 AND span_id IN below
+"""
+
+
+def enter(
+    db: sqlite3.Connection,
+    ids: tuple[str, str],
+    times: tuple[int, int],
+    attributes: Mapping[str, Any],
+    project: str | None,
+    is_imported: bool,
+) -> None:
+    """Enters a turn, in place of an earlier form of it. One that cost nothing gets a row too, for imports."""
+    get = attributes.get
+    conversation = get(names.CONVERSATION_ID)
+    forget_import(db, ids)
+    if not is_imported:  # An import that ran meanwhile may have taken the same turn from the log.
+        twins = """SELECT DISTINCT trace_id, span_id FROM bills
+            WHERE conversation_id = ? AND is_imported = 1 AND start / 2 + "end" / 2 BETWEEN ? AND ?"""
+        for twin in db.execute(twins, [conversation, *times]).fetchall():
+            forget_import(db, twin)
+        db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
+    whole = {
+        "model": get(names.REQUEST_MODEL),
+        "cost_usd": get(names.COST),
+        **dict(zip(COUNTS, map(get, _ATTRIBUTES), strict=True)),
+    }
+    who = [
+        None if get(name) is None else str(get(name)) for name in (names.SESSION_ID, names.AGENT_NAME, names.USER_ID)
+    ]
+    marks = [bool(get(name)) for name in (names.COST_ESTIMATED, names.LOWER_BOUND)]
+    for charge in json.loads(get(names.TURN_CHARGES, "null")) or [whole]:
+        spent = [charge[name] for name in ("model", *COUNTS, "cost_usd")]
+        row = [*ids, *times, conversation, *who, project, is_imported, *spent, *marks]
+        db.execute(f"INSERT INTO bills VALUES ({', '.join('?' * len(row))})", row)
+
+
+def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
+    """Removes a turn with its spans, if it was imported."""
+    if db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported", ids).rowcount:
+        db.execute(_BELOW, ids)
+
+
+def usage_by(database: Database, group: str, since: int, until: int) -> list[dict[str, Any]]:
+    """A turn counts at the time when it began. Days are in order, and other groups by cost."""
+    query = f"""
+        SELECT {GROUPS[group]}, total(input), total(output), total(cache_read), total(cache_write), sum(cost),
+            max(is_estimate AND cost IS NOT NULL), max(is_lower_bound),
+            json_group_array(DISTINCT coalesce(model, 'unknown')) FILTER (WHERE cost IS NULL AND (input OR output))
+        FROM bills WHERE start >= ? AND start < ? {"AND (input OR output OR cost)" if group == "model" else ""}
+        GROUP BY 1 ORDER BY {"1" if group == "day" else "sum(cost) DESC, total(input) DESC"}
+    """
+    with database.reading() as db:
+        rows = db.execute(query, [since, until]).fetchall() if db else []
+    return [
+        {
+            "group": name,
+            group: name,
+            **dict(zip(COUNTS, map(int, counts), strict=True)),
+            "cost_usd": cost if cost is not None or unpriced != "[]" else 0.0,
+            "estimated": bool(is_estimate),
+            "lower_bound": bool(is_lower_bound),
+            "unpriced_models": json.loads(unpriced),
+        }
+        for name, *counts, cost, is_estimate, is_lower_bound, unpriced in rows
+    ]
+
+
+def price_old_turns(database: Database, estimate: Callable[[str, Usage, int], float | None]) -> None:
+    """Those that command hooks stored in format 1 have no cost."""
+    query = "SELECT rowid, model, start, input, output, cache_read, cache_write FROM bills WHERE is_estimate IS NULL"
+    with database.reading() as db:
+        rows = db.execute(query).fetchall() if db else []
+    costs = [(estimate(model, Usage(*counts), at) if model else None, row) for row, model, at, *counts in rows]
+    if costs:
+        with database.writing() as db:
+            db.executemany("UPDATE bills SET cost = ?, is_estimate = 1 WHERE rowid = ?", costs)

@@ -1,0 +1,55 @@
+"""The tables of `traces.db`.
+
+spans       pruned when the file is at its cap
+bills       a row for each turn and model, which outlives its spans
+imports     how far each past session has been imported
+claims      which past session each model response was imported from. Forks have copies of their parents'.
+"""
+
+_COUNTS = ", ".join(
+    f"""json_extract(attributes, '$."gen_ai.usage.{name}_tokens"')"""
+    for name in ("input", "output", "cache_read.input", "cache_write.input")
+)
+
+MIGRATIONS = (
+    (
+        """CREATE TABLE spans (
+            trace_id TEXT NOT NULL, span_id TEXT NOT NULL, parent_id TEXT, name TEXT NOT NULL,
+            start INTEGER NOT NULL, "end" INTEGER NOT NULL, failed INTEGER NOT NULL,
+            is_turn INTEGER NOT NULL, session_id TEXT, conversation_id TEXT,
+            description TEXT, service TEXT NOT NULL, attributes TEXT NOT NULL, events TEXT NOT NULL, links TEXT NOT NULL
+        )""",
+        "CREATE UNIQUE INDEX by_id ON spans (trace_id, span_id)",
+        "CREATE INDEX turns ON spans (start, session_id, conversation_id, trace_id) WHERE is_turn",
+        "CREATE INDEX failures ON spans (trace_id) WHERE failed",
+    ),
+    (
+        "ALTER TABLE spans ADD COLUMN process TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE spans ADD COLUMN project TEXT",
+        "ALTER TABLE spans ADD COLUMN branch TEXT",
+        "CREATE INDEX running ON spans (conversation_id) WHERE process != 'null'",
+        # `is_estimate` is NULL until a turn of format 1 that had no cost has been priced.
+        """CREATE TABLE bills (
+            trace_id TEXT NOT NULL, span_id TEXT NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL,
+            conversation_id TEXT, session TEXT, agent TEXT, user TEXT, project TEXT, is_imported INTEGER NOT NULL,
+            model TEXT, input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER,
+            cost REAL, is_estimate INTEGER, is_lower_bound INTEGER NOT NULL
+        )""",
+        "CREATE INDEX bills_by_turn ON bills (trace_id, span_id)",
+        "CREATE INDEX bills_by_conversation ON bills (conversation_id, is_imported)",
+        # Format 1 has a turn's totals only, so they all go to the model of its last own call.
+        f"""INSERT INTO bills SELECT
+            trace_id, span_id, start, "end", conversation_id, nullif(session_id, ''),
+            json_extract(attributes, '$."gen_ai.agent.name"'), json_extract(attributes, '$."user.id"'), NULL, 0,
+            (SELECT substr(name, 6) FROM spans AS chat WHERE chat.trace_id = turn.trace_id
+                AND chat.parent_id = turn.span_id AND chat.name GLOB 'chat *' ORDER BY chat.start DESC),
+            {_COUNTS}, json_extract(attributes, '$."hookspan.cost.usd"'),
+            CASE WHEN json_extract(attributes, '$."hookspan.cost.usd"') IS NOT NULL THEN 0 END,
+            json_extract(attributes, '$."gen_ai.usage.output_tokens"') IS NULL
+        FROM spans AS turn WHERE is_turn""",
+        """CREATE TABLE imports (
+            session TEXT PRIMARY KEY, stamp TEXT NOT NULL, since INTEGER NOT NULL, turns TEXT NOT NULL
+        )""",
+        "CREATE TABLE claims (response INTEGER PRIMARY KEY, session INTEGER NOT NULL)",
+    ),
+)

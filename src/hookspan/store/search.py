@@ -1,0 +1,110 @@
+"""Finds turns and traces in the local store."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .. import _names as names
+from .. import tools
+from .database import StoreError
+from .spans import SpanStore, StoredSpan
+
+_SEARCHED = names.INPUT_VALUE, names.OUTPUT_VALUE, names.TOOL_ARGUMENTS, names.TOOL_RESULT
+_IN_SESSION = "(instr(session_id, ?1) = 1 OR instr(conversation_id, ?1) = 1)"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """`session` may be the start of an id. `text` is looked for as it is, and as a regular expression."""
+
+    session: str | None = None
+    agent: str | None = None
+    since: int = 0
+    failed: bool = False
+    tool: str | None = None
+    text: str | None = None
+
+
+def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan, int]]:
+    """The latest turns, each with the number of its spans that failed."""
+    query = f"SELECT rowid FROM spans AS turn WHERE is_turn AND {_IN_SESSION} AND start >= ?2"
+    if wanted.failed:
+        query += " AND EXISTS (SELECT 1 FROM spans INDEXED BY failures WHERE failed AND trace_id = turn.trace_id)"
+    rows = [row for (row,) in store.rows(f"{query} ORDER BY start DESC", wanted.session or "", wanted.since)]
+    found: list[tuple[StoredSpan, int]] = []
+    trace = None
+    for turn in store.fetch(rows):
+        if wanted.agent and str(turn.attributes.get(names.AGENT_NAME)).lower() != wanted.agent.lower():
+            continue
+        trace = trace if trace and trace.id == turn.trace_id else _Trace(store, turn.trace_id, wanted)
+        if all(turn.span_id in matching for matching in trace.matches):
+            found.append((turn, trace.errors[turn.span_id]))
+        if len(found) == limit:
+            break
+    return found
+
+
+def traces_named(store: SpanStore, name: str | None) -> list[str]:
+    """The ids of the traces that `name` stands for: a trace's id or its start, a session's likewise, or a call's id."""
+    if (name is None or re.fullmatch("[0-9a-fA-F]{1,32}", name)) and (trace_id := store.trace_id(name)):
+        return [trace_id]
+    query = f"SELECT trace_id, session_id, conversation_id FROM spans WHERE is_turn AND {_IN_SESSION} ORDER BY start"
+    rows = list(store.rows(query, name)) if name else []
+    rows = [row for row in rows if name in row] or rows
+    if len({id_ for _, *ids in rows for id_ in ids if id_.startswith(name)}) > 1 and name not in rows[0]:
+        raise StoreError(f"Several sessions start with {name!r}; give more of the id.")
+    call = f"""SELECT trace_id FROM spans WHERE name GLOB 'execute_tool*' AND instr(attributes, ?1)
+        AND json_extract(attributes, '$."{names.TOOL_CALL_ID}"') = ?1 ORDER BY start DESC LIMIT 1"""
+    return list(dict.fromkeys(row[0] for row in rows or (store.rows(call, name) if name else ())))
+
+
+class _Trace:
+    """Which of a trace's turns have what is wanted. A span counts toward the nearest turn above it."""
+
+    def __init__(self, store: SpanStore, id_: str, wanted: Wanted) -> None:
+        self.id = id_
+        self._rows = {
+            row[0]: row[1:]
+            for row in store.rows("SELECT span_id, parent_id, is_turn, failed, name FROM spans WHERE trace_id = ?", id_)
+        }
+        self.errors = Counter(self._turn_of(span_id) for span_id, row in self._rows.items() if row[2])
+        self.matches = [set(self.errors)] if wanted.failed else []
+        if wanted.tool:
+            called = {f"execute_tool {name}" for name in tools.aliases(wanted.tool)}
+            self.matches.append(
+                {self._turn_of(span_id) for span_id, row in self._rows.items() if row[3].lower() in called}
+            )
+        if wanted.text:
+            # Such a word is the same in JSON, so SQLite can pass over the spans that lack it.
+            word = wanted.text if re.fullmatch(r"[A-Za-z0-9 _/-]+", wanted.text) else ""
+            spans = store.spans("trace_id = ? AND name NOT GLOB 'hook *' AND attributes LIKE ?", id_, f"%{word}%")
+            has_it = _finder(wanted.text)
+            self.matches.append({self._turn_of(span.span_id) for span in spans if any(map(has_it, _texts_of(span)))})
+
+    def _turn_of(self, span_id: str) -> str:
+        for _ in self._rows:
+            parent_id, is_turn, *_ = self._rows.get(span_id, (None, True))
+            if is_turn:
+                break
+            span_id = parent_id
+        return span_id
+
+
+def _finder(text: str) -> Callable[[str], object]:
+    with suppress(re.error):
+        pattern = re.compile(text, re.IGNORECASE)
+        return lambda each: text.lower() in each.lower() or pattern.search(each)
+    return lambda each: text.lower() in each.lower()
+
+
+def _texts_of(span: StoredSpan) -> Iterator[str]:
+    for name in _SEARCHED:
+        value = span.attributes.get(name, "")
+        with suppress(ValueError):
+            value = json.loads(value) if name == names.TOOL_ARGUMENTS else value
+        yield from map(str, value.values() if isinstance(value, dict) else [value])

@@ -1,0 +1,84 @@
+"""`traces` and `show`, on an imported session."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from history.logs import call, imported, prompt, reply, write
+from support import cli
+
+HOSTILE = (
+    "</pre></summary><img src=//127.0.0.1:9/x onerror=document.title='owned'><script>document.title='owned'</script>"
+)
+
+
+@pytest.fixture(autouse=True)
+def session(tmp_path):
+    first = prompt(1, "Migrate."), *call(2, "cd db\nalembic upgrade head"), reply(5, 1, "It is\nmigrated, café.")
+    second = (
+        prompt(10, HOSTILE),
+        *call(11, HOSTILE, id="toolu_2", name="Odd" + HOSTILE, failed=True),
+        reply(15, 1, HOSTILE),
+    )
+    imported(write(tmp_path / "logs" / "session-1.jsonl", *first, *second))
+
+
+def prompts(*options):
+    return [row["prompt"][:8] for row in json.loads(cli("traces", "--json", *options).stdout)]
+
+
+def test_turns_are_found_by_text_tool_agent_and_time():
+    for wanted in ["--grep", "ALEMBIC up"], ["--grep", "alembic.*head"], ["--grep", "café"], ["--tool", "bash"]:
+        assert prompts(*wanted) == ["Migrate."], wanted
+    for nothing in ["--grep", "command"], ["--grep", "%("], ["--agent", "codex"], ["--since", "2026-03-02"]:
+        assert prompts(*nothing) == [], nothing
+    assert cli("traces", "--agent", "claude").stdout.splitlines()[-1].split()[3:6] == ["claude", "shop", "main"]
+
+
+def test_show_says_what_a_call_did_and_ends_with_the_answer():
+    shown = cli("show", "toolu_1").stdout
+    assert ("cd db alembic upgrade head" in shown, shown.endswith("It is\nmigrated, café.\n")) == (True, True)
+    assert cli("show", "session-1").stdout.count("Trace ") == 2
+    assert len(json.loads(cli("show", "sess", "--json").stdout)) == 8
+    screens = [
+        cli(*command).output for command in (["show", "session-1", "-d"], ["traces", "-h"], ["setup-hooks", "-h"])
+    ]
+    assert [("\\n" in screen, "<bool>" in screen, len(screen) > 200) for screen in screens] == [
+        (False, False, True)
+    ] * 3
+
+
+@pytest.mark.parametrize("command", [["show"], ["show", "--json"], ["show", "--html"], ["traces"], ["usage"]])
+def test_a_closed_pipe_is_no_error(command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "hookspan", *command], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_shell_completes_commands():
+    env = os.environ | {"_HOOKSPAN_COMPLETE": "complete_bash", "COMP_WORDS": "hookspan us", "COMP_CWORD": "1"}
+    assert subprocess.run([sys.executable, "-m", "hookspan"], env=env, capture_output=True).stdout == b"usage\n"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs chromium, which .ci/run installs")
+def test_the_page_opens_in_a_browser_fetches_nothing_and_keeps_text_as_text(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    (file := tmp_path / "trace.html").write_text(cli("show", "session-1", "--html").stdout)
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        fetched = []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(file.as_uri())
+        failed = page.locator("details.error")
+        assert not failed.locator("dl").is_visible()
+        failed.locator("summary").click()
+        assert f"command: {HOSTILE}" in failed.locator("dl").inner_text()
+        colours = page.eval_on_selector_all("details", "rows => rows.map(row => getComputedStyle(row).backgroundColor)")
+        assert (len(colours), len(set(colours))) == (8, 2)
+        assert (page.title(), page.locator("img, script").count(), fetched) == ("hookspan trace", 0, [file.as_uri()])
