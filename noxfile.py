@@ -45,6 +45,15 @@ def side_environment(session, *packages):
     return folder
 
 
+def from_npm(session, name):
+    """The folder of its commands."""
+    folder = session.cache_dir.absolute() / name
+    session.run(
+        "npm", "install", "--no-audit", "--no-fund", "--prefix", str(folder), PINS[name], external=True, silent=True
+    )
+    return folder / "node_modules" / ".bin"
+
+
 def interpreter(version):
     """A Python of this version that really starts (pyenv's shims may not), or False."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -74,6 +83,8 @@ def lint(session):
 def tests(session, sdk):
     """The tests, on a pinned SDK with its own binary."""
     install(session, sdk, *(["playwright"] if sdk == NEWEST_SDK else []))
+    if sdk == NEWEST_SDK and shutil.which("npm"):
+        session.env["PATH"] = f"{from_npm(session, 'prettier')}{os.pathsep}{os.environ['PATH']}"
     pytest(session, *(session.posargs or ([] if sdk == NEWEST_SDK else PER_SDK)))
 
 

@@ -42,7 +42,7 @@ def snapshot():
         medians = interleaved(21, status=command("git", "status", cwd=repo), ours=ours)
         assert [len(call.snapshots[str(repo.resolve())]["dirty"]) for call in watch.running()] == [20] * 21
     yield "a snapshot of 50,000 files, 20 of them changed, ms", medians["ours"]
-    yield "the same, against git status", medians["ours"] / medians["status"], 2
+    yield "the same, against git status", medians["ours"] / medians["status"], 1.5
 
 
 def store():

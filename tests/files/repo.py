@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 
+from hookspan.files import watch
+from hookspan.files.ledger import CallIds
 from support import cli
 
 PERSON = {f"GIT_{who}_{what}": "ann@example.com" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -32,3 +34,19 @@ def blame(file):
 def by(file):
     """The id of the call that wrote each line, with a star if it is shared, or None."""
     return [line["tool_call_id"] and line["tool_call_id"] + "*" * line["shared"] for line in blame(file)]
+
+
+class Agent:
+    def __init__(self, repo):
+        self.repo, self.watch = repo, watch.Watch(os.environ["HOOKSPAN_HOME"], "claude", "session")
+
+    def begin(self, id_, command="make"):
+        self.watch.begin(id_, "Bash", {"command": command}, str(self.repo.path))
+
+    def end(self, id_, command="make"):
+        return self.watch.end(id_, CallIds(id_, "ab" * 16, "opus"), ("Bash", {"command": command}, str(self.repo.path)))
+
+    def run(self, command, id_="call"):
+        self.begin(id_, command)
+        self.repo.sh(command, check=False)
+        return self.end(id_, command)

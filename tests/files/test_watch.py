@@ -11,39 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from files.repo import Repo, blame, by
+from files.repo import Agent, Repo, blame, by
 from hookspan.files import git, snapshot, watch
+from hookspan.files.ledger import CallIds
 from hookspan.files.lines import aligned
 from hookspan.tools import may_write
 from support import cli
 
 CODE = "def total(cart):\n    result = 0\n\n    return result\n"
-
-
-class Agent:
-    def __init__(self, repo):
-        self.repo, self.watch = repo, watch.Watch(os.environ["HOOKSPAN_HOME"], "claude", "session")
-
-    def begin(self, id_, command="make"):
-        self.watch.begin(id_, "Bash", {"command": command}, str(self.repo.path))
-
-    def end(self, id_, command="make"):
-        return self.watch.end(id_, (id_, "ab" * 16), ("Bash", {"command": command}, str(self.repo.path)))
-
-    def run(self, command, id_="call"):
-        self.begin(id_, command)
-        self.repo.sh(command, check=False)
-        return self.end(id_, command)
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return Repo(tmp_path / "shop", old="one\ntwo\nthree\n")
-
-
-@pytest.fixture
-def agent(repo):
-    return Agent(repo)
 
 
 def write(name, text=CODE):
@@ -246,7 +221,7 @@ def test_a_file_tools_edit_is_its_own_though_a_command_is_running(repo, agent):
     agent.begin("command")
     agent.watch.begin("edit", "Write", {"file_path": "new"}, str(repo.path))
     repo.sh("echo text > new; echo other > unrelated")
-    edit = agent.watch.end("edit", ("edit", None))
+    edit = agent.watch.end("edit", CallIds("edit", None))
     assert (edit.paths, edit.shared, agent.end("command").paths) == (["new"], False, ["unrelated"])
     assert by(repo.path / "new") == ["edit"]
 
@@ -315,7 +290,7 @@ def test_a_call_that_is_ended_late_does_not_take_files_from_after_its_end(repo, 
     repo.sh("echo own > own")
     ended = time.time_ns()
     repo.sh("sleep 0.05; echo mine > mine")
-    assert agent.watch.end("call", ("call", None), until=ended).paths == ["own"]
+    assert agent.watch.end("call", CallIds("call", None), until=ended).paths == ["own"]
 
 
 def test_read_only_tools_take_no_snapshot():
@@ -347,3 +322,12 @@ def test_a_ledger_of_the_first_format_still_opens(repo):
         db.executescript((Path(__file__).parents[1] / "formats" / "lines-1.sql").read_text())
         db.execute("UPDATE versions SET checkout = ?", [bytes(repo.path)])
     assert by(repo.path / "old") == [None, "call", None]
+
+
+def test_a_first_format_ledger_of_a_folder_that_is_gone_is_found_by_its_commit(repo, agent):
+    (home := Path(os.environ["HOOKSPAN_HOME"])).mkdir()
+    with closing(sqlite3.connect(home / "lines.db", isolation_level=None)) as db:
+        db.executescript((Path(__file__).parents[1] / "formats" / "lines-1.sql").read_text())
+        db.execute("UPDATE versions SET head = ?", [repo.sh("git rev-parse HEAD").decode().strip()])
+    agent.run("echo more >> old", "later")
+    assert by(repo.path / "old") == [None, "call", None, "later"]

@@ -12,6 +12,7 @@ from .._json import SECOND
 from .git import Git, Step
 from .ledger import Ledger
 from .lines import LARGEST, Lines, fingerprints, tally
+from .reach import is_named
 from .snapshot import Snapshot, remember, stamp_of
 
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD^")
@@ -28,6 +29,7 @@ class Edit:
     is_new: bool = False
     is_gone: bool = False
     brought: Counter[int] = field(default_factory=Counter)
+    is_unsure: bool = False  # A person may have saved the file while the command ran.
 
     @property
     def written(self) -> Counter[int]:
@@ -41,9 +43,15 @@ class Window:
     began: int
     since: int
     until: int | None
+    looked_at: int  # When the second snapshot was begun.
 
     def holds(self, stamp: str | None) -> bool:
         return stamp is None or self.since - 2 * SECOND <= int(stamp.split()[0]) <= (self.until or 1 << 63)
+
+    def is_long_after(self, stamp: str | None) -> bool:
+        """Whether the call went on for long after this change, as it would if the change were not its own."""
+        ended = min(self.until or 1 << 63, self.looked_at)
+        return stamp is not None and ended - int(stamp.split()[0]) > SECOND
 
     def saw_written(self, stamp: str) -> bool:
         modified = int(stamp.split()[1])
@@ -71,16 +79,18 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
     """A path has several edits if the call also committed or stashed lines that it then left."""
     history = _History() if before.scope else _history(git, before, after)
     paths = {path for path in {*before.dirty, *after.dirty} if before.state_of(path) != after.state_of(path)}
+    paths |= {path for path, stamp in before.held.items() if stamp != stamp_of(git.root, path)}
     paths = paths.union(*(git.changed(step.old, step.new) for step in history.made))
     stamps = {path: after.dirty.get(path) or stamp_of(git.root, path) for path in paths}
     stamps = {path: stamp for path, stamp in stamps.items() if window.holds(stamp)}
     if not stamps:
         return []
     remember(git.root, ledger, stamps)
+    seen = before.dirty | before.held
     with ledger.reading() as records:
-        contents = records.contents(
-            [each for path in stamps for each in (stamps[path], before.dirty.get(path)) if each]
-        )
+        contents = records.contents([each for path in stamps for each in (stamps[path], seen.get(path)) if each])
+    # A commit has such a file in another form than the working tree, as with LFS or git-crypt.
+    filtered = git.filtered(stamps.keys() - seen)
     ends = (commit for step in history.steps + history.stashed for commit in (step.old, step.new))
     commits = [commit for commit in {before.head, *history.sources, *ends} if commit]
     wanted = [(commit, path) for commit in commits for path in stamps]
@@ -88,12 +98,13 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
     edits: list[Edit] = []
     for path, stamp in sorted(stamps.items()):
         versions = {commit: stored[commit, path] for commit in commits if (commit, path) in stored}
-        if path in before.dirty:
-            existed, old = before.dirty[path] is not None, contents.get(before.dirty[path] or "")
+        if path in seen:
+            existed, old = seen[path] is not None, contents.get(seen[path] or "")
         else:
-            existed, old = before.head in versions, versions.get(before.head or "")
+            existed, old = before.head in versions, None if path in filtered else versions.get(before.head or "")
         new = contents.get(stamp or "")
         edit = Edit(path, old or (), new or (), not existed, stamp is None)
+        edit.is_unsure = not before.scope and window.is_long_after(stamp) and not is_named(path, before.targets)
         drawn_on = [versions[commit] for commit in history.sources if commit in versions]
         drawn_on += [stored.get((before.staged[path], ""))] if path in before.staged else []
         for lines in drawn_on:
@@ -101,7 +112,7 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
         edits += _left_behind(edit, versions, history)
         if path in after.unmerged:
             edit.brought += _markers(git.root, path)
-        is_opaque = stamp is not None and new is None and stamp != before.dirty.get(path)
+        is_opaque = stamp is not None and new is None and stamp != seen.get(path)
         is_changed = existed != (stamp is not None) or old != new or is_opaque
         if is_changed and not _is_all_gits(edit, new, versions, drawn_on, history):
             # What it held before is not known, or it was only moved here.

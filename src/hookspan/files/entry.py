@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .authors import Authors
 from .edits import Edit
+from .git import Git
 from .ledger import HUMAN, OpenLedger, Version, author
-from .lines import aligned, identity, is_telling, renames
+from .lines import identity, is_telling, renames
+from .reflow import carried
+from .repository import birthmark_of, checkouts_of
 
 
 @dataclass
@@ -48,41 +50,44 @@ class _Removed:
 
 def enter(
     records: OpenLedger,
-    root: str,
+    git: Git,
     heads: tuple[str | None, str | None],
     made: list[Edit],
     shared: set[str],
     changes: Changes,
-    check: Callable[[], object],
 ) -> None:
-    """`heads` are the commits that were checked out before the call and after. It adds its counts to `changes`.
-
-    `check` raises when time is up.
-    """
+    """`heads` are the commits that were checked out before the call and after. It adds its counts to `changes`."""
+    root = git.root
+    records.add_landmarks(root, [birthmark_of(root), *heads])
+    known = Authors(records, root, checkouts_of(git, records))
     gone = {edit.path: edit.before for edit in made if edit.is_gone}
     renamed = renames(gone, {edit.path: edit.after for edit in made if edit.is_new})
-    known, removed, plans, origins = Authors(records, root), _Removed(), [], set(renamed.values())
+    origins = set(renamed.values())
+    removed = _Removed()
+    plans = []
     for edit in made:
         changes.paths.append(edit.path)
-        check()
+        git.seconds_left()
         changes.shared |= edit.path in shared
         if edit.path not in origins:
             origin = renamed.get(edit.path, edit.path)
             old = gone.get(origin, edit.before)
-            earlier, places = known.of(origin, old), aligned(old, edit.after)
-            for place in sorted(set(range(len(old))).difference(places.values())):
+            earlier = known.of(origin, old)
+            places = carried(old, edit.after)
+            lost = sorted(set(range(len(old))).difference(places.values()))
+            for place in lost:
                 removed.add(edit.path, old[place], earlier[place])
-            same = sum(old[was] == edit.after[now] for now, was in places.items())
+            same = len({was for now, was in places.items() if old[was] == edit.after[now]})
             changes.added += len(edit.after) - same
             changes.removed += len(old) - same
-            plans.append((edit, {now: earlier[was] for now, was in places.items()}))
-    for edit, kept in plans:
-        check()
+            plans.append((edit, {now: earlier[was] for now, was in places.items()}, bool(lost)))
+    for edit, kept, has_lost in plans:
+        git.seconds_left()
         authors = _authors(known, edit, kept, removed, edit.path in shared, changes)
         if any(authors):
-            last = next(iter(records.versions(root, edit.path, 1)), None)
+            last = next(iter(records.versions([root], edit.path, 1)), None)
             # An earlier version stays if it may have been committed, or has lines that an undo could bring back.
-            is_outgrown = last and last.lines == edit.before and len(kept) == len(edit.before)
+            is_outgrown = last and last.lines == edit.before and not has_lost
             replaced = last.id if last and is_outgrown and last.head == heads[0] == heads[1] else 0
             records.add_version(root, edit.path, Version(replaced, heads[0], edit.after, tuple(authors)))
 
@@ -92,6 +97,7 @@ def _authors(
 ) -> list[int]:
     # Lines that git brought may be an agent's from earlier, and shared ones another call's already.
     claimed = known.of(edit.path, edit.after) if edit.brought or is_shared else [HUMAN] * len(edit.after)
+    own = author(changes.entry, is_shared, edit.is_unsure)
     authors = []
     for place, line in enumerate(edit.after):
         if place in kept:
@@ -103,5 +109,5 @@ def _authors(
         elif (earlier := removed.take(edit, place)) is not None:
             authors.append(earlier)
         else:
-            authors.append(claimed[place] if is_shared and claimed[place] else author(changes.entry, is_shared))
+            authors.append(claimed[place] if is_shared and claimed[place] else own)
     return authors

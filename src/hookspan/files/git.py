@@ -1,4 +1,4 @@
-"""What git says about a checkout. Every command only reads, and none may refresh the index."""
+"""What git says about a checkout. Only `notes.write` writes, and no command may refresh the index."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ class Status:
     dirty: set[str] = field(default_factory=set)
     unmerged: set[str] = field(default_factory=set)
     staged: dict[str, str] = field(default_factory=dict)
+    ignored: set[str] = field(default_factory=set)  # Among the paths that were asked about. Each ends in a slash.
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,11 @@ class Git:
     def status(self, paths: Sequence[str] = ()) -> Status:
         options = "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=all", "--no-renames"
         status = Status()
-        for entry in os.fsdecode(self.run("status", *options, "--ignore-submodules=all", "--", *paths)).split("\0"):
-            if entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
+        asked = ["--ignored=matching", "--", *paths] if paths else []
+        for entry in os.fsdecode(self.run("status", *options, "--ignore-submodules=all", *asked)).split("\0"):
+            if entry.startswith("! "):
+                status.ignored.add(entry[2:].rstrip("/") + "/")
+            elif entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
                 status.head = entry.split()[-1]
             elif (fields := {"1": 8, "u": 10, "?": 1}.get(entry[:1])) and not entry.endswith("/") and "\n" not in entry:
                 status.dirty.add(path := entry.split(" ", fields)[-1])
@@ -96,6 +100,13 @@ class Git:
     def commits(self, names: Iterable[str]) -> list[str]:
         """The ids of those among `names` that name a commit."""
         return [found[0] for found in self._look_up([f"{name}^{{commit}}" for name in names]) if found]
+
+    def filtered(self, paths: Iterable[str]) -> set[str]:
+        asked = os.fsencode("\0".join(paths))
+        said = os.fsdecode(self.run("check-attr", "-z", "--stdin", "filter", input=asked) if asked else b"").split("\0")
+        return {
+            path for path, value in zip(said[::3], said[2::3], strict=False) if value not in ("unspecified", "unset")
+        }
 
     def stashes(self) -> list[str]:
         return self.run("rev-list", "--walk-reflogs", "-n", "10", "refs/stash", "--", check=False).decode().split()

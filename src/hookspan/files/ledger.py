@@ -1,5 +1,8 @@
 """The line ledger: for each checkout, versions of files as fingerprints, with the call that wrote each line.
 
+Versions are filed under the folder that they were written in. `landmarks` ties the folders of one repository together:
+see `repository`.
+
 It also holds the snapshots of calls that are running, since each command hook is a process of its own.
 """
 
@@ -9,17 +12,19 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._json import SECOND
 from ..store.database import Database
-from .lines import Lines, packed, unpacked
+from .lines import Lines, packed, packed_words, unpacked, unpacked_text
 
 HUMAN = 0
+UNSURE = 1 << 62  # The line changed during the call, and a person may have been the one.
+_MOST_LANDMARKS = 40  # Of one checkout: half from its beginning, which is least likely to be rewritten.
 _MOST_VERSIONS = 100  # Of one file.
 _WEEK = 7 * 86_400 * SECOND
 _MIGRATIONS = (
@@ -43,11 +48,39 @@ _MIGRATIONS = (
             PRIMARY KEY (agent, session_id, folder)
         )""",
     ),
+    (
+        "ALTER TABLE calls ADD COLUMN model TEXT",
+        "ALTER TABLE versions ADD COLUMN words BLOB",
+        "DROP INDEX by_file",
+        "CREATE INDEX by_file ON versions (path, checkout)",
+        "ALTER TABLE contents ADD COLUMN words BLOB",
+        "DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM running)",  # It is a cache, and these lack their words.
+        "CREATE TABLE landmarks (checkout BLOB NOT NULL, landmark TEXT NOT NULL, PRIMARY KEY (checkout, landmark))",
+        """INSERT OR IGNORE INTO landmarks SELECT checkout, coalesce(head, '') FROM versions ORDER BY id""",
+    ),
 )
 
 
-def author(call: int, shared: bool) -> int:
-    return call << 1 | shared
+def author(call: int, shared: bool, unsure: bool = False) -> int:
+    return call << 1 | shared | (UNSURE if unsure else 0)
+
+
+class CallIds(NamedTuple):
+    call: str | None
+    trace: str | None
+    model: str | None = None
+
+
+class Writer(NamedTuple):
+    """The agent that wrote a line. A git note names no call or trace."""
+
+    agent: str
+    session_id: str
+    model: str | None
+    tool_call_id: str | None = None
+    trace_id: str | None = None
+    shared: bool = False
+    unsure: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,38 +125,49 @@ class OpenLedger:
     def _run(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall() if self._db else []
 
-    def versions(self, checkout: str, path: str, limit: int = _MOST_VERSIONS) -> list[Version]:
+    def versions(self, checkouts: Sequence[str], path: str, limit: int = _MOST_VERSIONS) -> list[Version]:
         """The latest first."""
-        query = "SELECT id, head, lines, authors FROM versions WHERE checkout = ? AND path = ? ORDER BY id DESC LIMIT ?"
-        rows = self._run(query, os.fsencode(checkout), os.fsencode(path), limit)
-        return [Version(id_, head, unpacked(lines), unpacked(authors)) for id_, head, lines, authors in rows]
+        query = f"SELECT id, head, lines, words, authors FROM versions WHERE path = ? AND {_among(checkouts)}"
+        rows = self._run(f"{query} ORDER BY id DESC LIMIT ?", os.fsencode(path), *map(os.fsencode, checkouts), limit)
+        return [Version(id_, head, unpacked_text(lines, words), unpacked(by)) for id_, head, lines, words, by in rows]
 
-    def paths(self, checkout: str) -> list[str]:
-        rows = self._run("SELECT DISTINCT path FROM versions WHERE checkout = ?", os.fsencode(checkout))
+    def paths(self, checkouts: Sequence[str]) -> list[str]:
+        rows = self._run(f"SELECT DISTINCT path FROM versions WHERE {_among(checkouts)}", *map(os.fsencode, checkouts))
         return [os.fsdecode(path) for (path,) in rows]
+
+    def landmarks(self) -> list[tuple[str, str]]:
+        """Each with its checkout."""
+        return [(os.fsdecode(folder), mark) for folder, mark in self._run("SELECT checkout, landmark FROM landmarks")]
+
+    def add_landmarks(self, checkout: str, landmarks: Iterable[str | None]) -> None:
+        folder = os.fsencode(checkout)
+        for landmark in landmarks:
+            self._run("INSERT OR IGNORE INTO landmarks VALUES (?, ?)", folder, landmark or "")
+        rows = self._run("SELECT rowid FROM landmarks WHERE checkout = ? ORDER BY rowid", folder)
+        for (row,) in rows[_MOST_LANDMARKS // 2 : -_MOST_LANDMARKS // 2]:
+            self._run("DELETE FROM landmarks WHERE rowid = ?", row)
 
     def add_version(self, checkout: str, path: str, version: Version) -> None:
         """It replaces the one of the same id, if there is one."""
         file = os.fsencode(checkout), os.fsencode(path)
         self._run("DELETE FROM versions WHERE id = ?", version.id)
         values = *file, version.head, packed(version.lines), packed(version.authors)
-        self._run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?)", *values)
+        self._run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values, packed_words(version.lines))
         oldest = "SELECT id FROM versions WHERE checkout = ? AND path = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
         self._run(f"DELETE FROM versions WHERE id IN ({oldest})", *file, _MOST_VERSIONS)
 
-    def add_call(self, agent: str, session: str, call_id: str | None, trace_id: str | None) -> int:
-        self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?)", agent, session, call_id, trace_id)
+    def add_call(self, agent: str, session: str, ids: CallIds) -> int:
+        self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?)", agent, session, *ids)
         return int(self._run("SELECT last_insert_rowid()")[0][0])
 
-    def name_call(self, entry: int, call_id: str | None, trace_id: str) -> None:
-        """A command hook does not know its trace, and with some agents not its call."""
-        self._run("UPDATE calls SET tool_call_id = ?, trace_id = ? WHERE id = ?", call_id, trace_id, entry)
+    def name_call(self, entry: int, ids: CallIds) -> None:
+        """A command hook does not know its trace, and with some agents not its call or model."""
+        self._run("UPDATE calls SET tool_call_id = ?, trace_id = ?, model = ? WHERE id = ?", *ids, entry)
 
-    def about(self, author: int) -> dict[str, Any]:
-        query = "SELECT agent, session_id, tool_call_id, trace_id FROM calls WHERE id = ?"
-        (row,) = self._run(query, author >> 1) or [(None,) * 4]
-        ids = dict(zip(("agent", "session_id", "tool_call_id", "trace_id"), row, strict=True))
-        return {"author": "human" if author == HUMAN else "ai", **ids, "shared": bool(author & 1)}
+    def writer(self, author: int) -> Writer | None:
+        query = "SELECT agent, session_id, model, tool_call_id, trace_id FROM calls WHERE id = ?"
+        rows = self._run(query, (author & ~UNSURE) >> 1)
+        return Writer(*rows[0])._replace(shared=bool(author & 1), unsure=bool(author & UNSURE)) if rows else None
 
     def has_loose_ends(self) -> bool:
         return bool(self._run("SELECT 1 FROM running UNION ALL SELECT 1 FROM calls WHERE trace_id IS NULL LIMIT 1"))
@@ -149,7 +193,8 @@ class OpenLedger:
         self._run("DELETE FROM contents WHERE at < ? AND NOT EXISTS (SELECT 1 FROM running)", time.time_ns() - _WEEK)
 
     def contents(self, stamps: Sequence[str]) -> dict[str, Lines | None]:
-        return {stamp: None if lines is None else unpacked(lines) for stamp, lines in self._contents("lines", stamps)}
+        rows = self._contents("lines, words", stamps)
+        return {stamp: None if lines is None else unpacked_text(lines, words) for stamp, lines, words in rows}
 
     def known(self, stamps: Sequence[str]) -> set[str]:
         return {stamp for stamp, _ in self._contents("NULL", stamps)}
@@ -161,7 +206,7 @@ class OpenLedger:
     def add_contents(self, contents: dict[str, Lines | None]) -> None:
         for stamp, lines in contents.items():
             values = stamp, time.time_ns(), None if lines is None else packed(lines)
-            self._run("INSERT OR REPLACE INTO contents VALUES (?, ?, ?)", *values)
+            self._run("INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?)", *values, packed_words(lines))
 
     def folders(self, agent: str, session: str) -> list[str]:
         query = "SELECT folder FROM folders WHERE agent = ? AND session_id = ? ORDER BY at DESC"
@@ -171,3 +216,7 @@ class OpenLedger:
         for folder in folders:
             values = agent, session, os.fsencode(folder), time.time_ns()
             self._run("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?)", *values)
+
+
+def _among(checkouts: Sequence[str]) -> str:
+    return f"checkout IN ({', '.join('?' * len(checkouts))})"

@@ -1,7 +1,8 @@
 """Fingerprints of lines, and how two lists of them line up.
 
 A fingerprint has 48 bits for the line without its white space, which is its identity; 15 for the line as it stands;
-and one that says whether it holds a letter or digit.
+and one that says whether it holds a letter or digit. Beside them, `Text` has each line's `words`, by which `reflow`
+follows a line through a formatter.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import bisect
 import difflib
 import hashlib
+import itertools
 import posixpath
 import re
 import struct
@@ -17,11 +19,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .words import words_of
+
+FEW_PHRASES = 60
 LARGEST = 1_000_000  # Bytes.
 Lines = tuple[int, ...]
 
 _SMALL, _DEEPEST, _MOST_PAIRS = 10_000, 8, 100_000
 _WORDY = re.compile(rb"[\w\x80-\xff]")
+
+
+class Text(tuple[int, ...]):
+    """Lines whose words are known too. Those from a ledger of format 1 are not."""
+
+    words: Sequence[bytes]
+
+    def __new__(cls, lines: Iterable[int], words: Sequence[bytes]) -> Text:
+        text = super().__new__(cls, lines)
+        text.words = words
+        return text
 
 
 def split(data: bytes) -> list[bytes]:
@@ -33,7 +49,9 @@ def fingerprints(data: bytes) -> Lines | None:
     """None for a binary or very large file."""
     if len(data) > LARGEST or b"\0" in data[:8000]:
         return None
-    return tuple(map(_fingerprint, split(data.removeprefix(b"\xef\xbb\xbf"))))
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    lines = split(data)
+    return Text(map(_fingerprint, lines), words_of(data)[: len(lines)])
 
 
 def _fingerprint(line: bytes) -> int:
@@ -62,9 +80,27 @@ def unpacked(data: bytes) -> Lines:
     return struct.unpack(f"<{len(data) // 8}Q", data)
 
 
+def packed_words(lines: Lines | None) -> bytes | None:
+    if not isinstance(lines, Text):
+        return None
+    return struct.pack(f"<{len(lines)}I", *map(len, lines.words)) + b"".join(lines.words)
+
+
+def unpacked_text(data: bytes, words: bytes | None) -> Lines:
+    lines = unpacked(data)
+    if words is None:
+        return lines
+    ends = list(itertools.accumulate(struct.unpack_from(f"<{len(lines)}I", words), initial=4 * len(lines)))
+    return Text(lines, [words[start:end] for start, end in itertools.pairwise(ends)])
+
+
 def aligned(old: Lines, new: Lines) -> dict[int, int]:
-    """For each line of `new` that `old` has too, its place there. It takes about linear time."""
-    a, b = list(map(identity, old)), list(map(identity, new))
+    """For each line of `new` that `old` has too, its place there."""
+    return paired(list(map(identity, old)), list(map(identity, new)))
+
+
+def paired(a: list[int], b: list[int]) -> dict[int, int]:
+    """For each item of `b` that is in a long common subsequence, its place in `a`. It takes about linear time."""
     places: dict[int, int] = {}
     gaps = [(0, len(a), 0, len(b), 0)]
     while gaps:
@@ -110,10 +146,16 @@ def gist(lines: Lines) -> frozenset[int]:
     return frozenset(map(identity, filter(is_telling, lines)))
 
 
-def is_akin(old: frozenset[int], new: frozenset[int]) -> bool:
+def phrases(lines: Lines) -> frozenset[bytes]:
+    """A gist that formatting does not change: each run of four words."""
+    words = b"".join(lines.words) if isinstance(lines, Text) else b""
+    return frozenset(words[start : start + 8] for start in range(0, len(words) - 7, 2))
+
+
+def is_akin(old: frozenset[Any], new: frozenset[Any], tiny: int = 10) -> bool:
     """Whether two gists are of one file: half of each is common, or nearly all of one that is not tiny."""
     common = len(old & new)
-    return 2 * common >= max(1, len(old), len(new)) or common >= max(10, 0.9 * min(len(old), len(new)))
+    return 2 * common >= max(1, len(old), len(new)) or common >= max(tiny, 0.9 * min(len(old), len(new)))
 
 
 def renames(gone: Mapping[str, Lines], come: Mapping[str, Lines]) -> dict[str, str]:
@@ -129,4 +171,12 @@ def renames(gone: Mapping[str, Lines], come: Mapping[str, Lines]) -> dict[str, s
         if best is not None and is_akin(left[best], ours):
             found[path] = best
             del left[best]
+    unmatched = [path for path in come if path not in found]
+    said = {path: phrases(gone[path]) for path in left} if 0 < len(left) * len(unmatched) <= 2500 else {}
+    for path in unmatched if said else ():  # It may have been formatted too.
+        says = phrases(come[path])
+        best = max(said, key=lambda old: len(said[old] & says), default=None)
+        if best is not None and is_akin(said[best], says, FEW_PHRASES):
+            found[path] = best
+            del said[best]
     return found

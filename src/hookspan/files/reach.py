@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,9 @@ from .git import checkout_of
 _PATH_FIELDS = ("file_path", "notebook_path", "filePath", "path")
 _PATCH_HEADER = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
 _USES_HISTORY = re.compile(r"\b(?:checkout|switch|restore|reset|merge|pull|rebase|cherry-pick|revert|stash|show)\b")
+_WRITES = re.compile(
+    r">(?!&| ?/dev/)|\b(?:tee|sed|perl|cp|mv|touch|patch|apply\w*|write\w*|open|format|fix)\b|\s-(?:o|-out)"
+)
 _MOST_CHECKOUTS, _MOST_WORDS = 8, 200
 
 
@@ -22,11 +26,13 @@ _MOST_CHECKOUTS, _MOST_WORDS = 8, 200
 class Reach:
     """`checkouts` has the paths that a file tool names in each, or no paths if anything in it may change.
 
-    `revisions` are the words of a git command that may bring in lines.
+    `revisions` are the words of a git command that may bring in lines. `targets` are hashes of the names and patterns
+    of the files that a command plainly writes.
     """
 
     checkouts: dict[str, list[str]] = field(default_factory=dict)
     revisions: list[str] = field(default_factory=list)
+    targets: list[int] = field(default_factory=list)
 
 
 def reach_of(tool: str, input_: object, cwd: str, folders: Iterable[str]) -> Reach:
@@ -45,10 +51,22 @@ def reach_of(tool: str, input_: object, cwd: str, folders: Iterable[str]) -> Rea
     places = [here, *_places([*named, *words], here), *folders, *_submodules(checkout_of(here))]
     roots = dict.fromkeys(root for place in places if (root := checkout_of(place)))
     reach.checkouts = {root: [] for root in list(roots)[:_MOST_CHECKOUTS]}
+    if _WRITES.search(command) or not command:
+        mentioned = [*named, *re.findall(r"[^\s'\"<>|;&(),=]+", command), *words]
+        reach.targets = list(dict.fromkeys(_hash(os.path.basename(word)) for word in mentioned))[: 10 * _MOST_WORDS]
     if (git := re.search(r"\bgit\s", command)) and _USES_HISTORY.search(command, git.end()):
         names = [name for word in re.findall(r"\w[\w./~^@-]{0,200}", command) for name in re.split(r"\.{2,3}", word)]
         reach.revisions = list(dict.fromkeys(["HEAD", *filter(None, names)]))[:_MOST_WORDS]
     return reach
+
+
+def is_named(path: str, targets: list[int]) -> bool:
+    name = os.path.basename(path)
+    return any(_hash(each) in targets for each in (name, f"*{os.path.splitext(name)[1]}"))
+
+
+def _hash(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))
 
 
 def _submodules(root: str | None) -> list[str]:

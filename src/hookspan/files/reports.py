@@ -1,8 +1,10 @@
-"""What `blame` and `attribution` say."""
+"""What `blame` and `attribution` say. A line's writer comes from this machine's ledger, or else from a git note."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,53 +12,171 @@ from typing import Any
 from . import snapshot
 from .authors import Authors
 from .git import Git, checkout_of
-from .ledger import HUMAN, Ledger
-from .lines import LARGEST, Lines, aligned, fingerprints, renames, split
+from .history import History, Origin
+from .ledger import Ledger, OpenLedger, Writer
+from .lines import LARGEST, Lines, fingerprints, renames, split
+from .reflow import carried
+from .repository import checkouts_of
 
 _TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
+_HOW_TO_FETCH = "If the authors were shared, run: git fetch origin refs/notes/ai:refs/notes/ai"
 
 
-def blame(ledger: Ledger, file: Path) -> list[dict[str, Any]]:
-    if not file.is_file():
-        raise ValueError(f"{file} is not a file.")
-    data = file.read_bytes() if file.stat().st_size <= LARGEST else b"\0"
-    if (lines := fingerprints(data)) is None:
-        raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
-    root = _checkout(file)
-    with ledger.reading() as records:
-        authors = Authors(records, root, partial(snapshot.read, root)).of(
-            os.path.relpath(os.path.realpath(file), root), lines
-        )
-        about = {author: records.about(author) for author in set(authors)}
-    texts = [text.decode("utf-8-sig", "replace") for text in split(data)]
-    return [{"line": n + 1, **about[author], "text": texts[n]} for n, author in enumerate(authors)]
-
-
-def attribution(ledger: Ledger, folder: Path, span: str | None) -> list[dict[str, Any]]:
-    """The lines that a range adds to each file. One revision, or none, means up to the working tree."""
-    git = Git(_checkout(folder))
-    status = git.status()
-    base, tip = _ends(git, span, status.head)
-    committed = tip or status.head
-    paths = (git.changed(base, committed) if committed else set()) | (set() if tip else status.dirty)
-    old, new = _at(git, base, paths), _at(git, tip, paths) if tip else _in_working_tree(git, paths)
-    renamed = renames({p: old[p] for p in old.keys() - new}, {p: new[p] for p in sorted(new.keys() - old)})
-    rows = []
-    with ledger.reading() as records:
-        known = Authors(
-            records, git.root, (lambda p: _at(git, tip, {p}).get(p)) if tip else partial(snapshot.read, git.root)
-        )
-        for path, lines in sorted(new.items()):
-            kept = aligned(old.get(renamed.get(path, path), ()), lines)
-            if added := [author for place, author in enumerate(known.of(path, lines)) if place not in kept]:
-                rows.append({"file": path, "ai": len(added) - added.count(HUMAN), "human": added.count(HUMAN)})
-    return rows
-
-
-def _checkout(path: Path) -> str:
-    if (root := checkout_of(str(path))) is None:
+@contextmanager
+def reports_on(ledger: Ledger, path: Path) -> Iterator[Reports]:
+    root = checkout_of(str(path))
+    if root is None:
         raise ValueError(f"{path} is not in a git checkout, and lines are tracked only there.")
-    return root
+    with ledger.reading() as records:
+        yield Reports(Git(root), records)
+
+
+class Reports:
+    """`gaps` says, after a report, what is not known. `has_record` is whether anything was."""
+
+    def __init__(self, git: Git, records: OpenLedger) -> None:
+        self.has_record = False
+        self._git = git
+        self._records = records
+        self._checkouts = checkouts_of(git, records)
+        self._history = History(git)
+        self._head = next(iter(git.commits(["HEAD"])), None)
+        self._gaps: list[str] = []
+
+    @property
+    def gaps(self) -> list[str]:
+        return self._history.notes.problems + self._gaps
+
+    def blame(self, file: Path) -> list[dict[str, Any]]:
+        data = file.read_bytes() if file.stat().st_size <= LARGEST else b"\0"
+        if (lines := fingerprints(data)) is None:
+            raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
+        path = os.path.relpath(os.path.realpath(file), self._git.root)
+        origins = self._origins(None, path, lines)
+        writers = self._writers(self._authors(None), path, lines, origins)
+        notes = self._history.notes
+        self.has_record = (
+            bool(self._checkouts) or any(writers) or any(notes.of(each.commit) for each in origins if each)
+        )
+        if not self.has_record:
+            what = "this file" if notes else "this repository"
+            self._gaps.append(f"There is no record for {what}, so its authors are not known. {_HOW_TO_FETCH}")
+        self._mind_shallow()
+        texts = [text.decode("utf-8-sig", "replace") for text in split(data)]
+        return [
+            {
+                "line": number,
+                **_about(writer),
+                "commit": origin and origin.commit,
+                "recorded": self.has_record,
+                "text": text,
+            }
+            for number, (writer, origin, text) in enumerate(zip(writers, origins, texts, strict=False), 1)
+        ]
+
+    def attribution(self, span: str | None) -> list[dict[str, Any]]:
+        """The lines that a range adds to each file. One revision, or none, means up to the working tree."""
+        git = self._git
+        base, tip = _ends(git, span, self._head)
+        committed = tip or self._head
+        paths = (git.changed(base, committed) if committed else set()) | (set() if tip else git.status().dirty)
+        old = self._history.lines_at(base, paths)
+        new = self._history.lines_at(tip, paths) if tip else _in_working_tree(git, paths)
+        renamed = renames({p: old[p] for p in old.keys() - new}, {p: new[p] for p in sorted(new.keys() - old)})
+        authors = self._authors(tip)
+        rows = []
+        for path, lines in sorted(new.items()):
+            kept = carried(old.get(renamed.get(path, path), ()), lines)
+            if len(kept) == len(lines):
+                continue
+            writers = self._writers(
+                authors, path, lines, self._origins(tip, path, lines) if self._history.notes else []
+            )
+            added = [writer for place, writer in enumerate(writers) if place not in kept]
+            unsure = sum(writer.unsure for writer in added if writer)
+            by_ai = len(added) - added.count(None) - unsure
+            rows.append(
+                {"file": path, "ai": by_ai, "human": len(added) - by_ai, **({"unsure": unsure} if unsure else {})}
+            )
+        commits = self._commits(base, committed)
+        noted = sum(self._history.notes.of(commit) is not None for commit in commits)
+        self.has_record = authors.has_found or noted > 0
+        if rows and not self.has_record:
+            self._gaps.append(f"There is no record for this range, so its lines only count as human. {_HOW_TO_FETCH}")
+        elif rows and not authors.has_found and noted < len(commits):
+            self._gaps.append(
+                f"There is no record for {len(commits) - noted} of its {len(commits)} commits. Those count as human."
+            )
+        self._mind_shallow()
+        return rows
+
+    def write_notes(self, span: str | None) -> int:
+        """Returns how many commits' notes are new or have changed. One with no agent's line gets none."""
+        base, tip = _ends(self._git, span, self._head)
+        written = 0
+        for commit in self._commits(base, tip or self._head):
+            if self._history.notes.is_anothers(commit):
+                self._gaps.append(f"Commit {commit[:12]} has another tool's note, which was left as it is.")
+            elif files := self._added_by_agents(commit):
+                written += self._history.notes.write(commit, files)
+        return written
+
+    def _added_by_agents(self, commit: str) -> dict[str, dict[int, Writer]]:
+        parent = next(iter(self._git.commits([f"{commit}^"])), None)
+        authors = self._authors(commit)
+        files = {}
+        for path, lines in self._history.lines_at(commit, self._git.changed(parent, commit)).items():
+            origins = self._origins(commit, path, lines)
+            own = [origin if origin and origin.commit == commit else None for origin in origins]
+            writers = enumerate(zip(self._writers(authors, path, lines, own), own, strict=True), 1)
+            files[path] = {
+                number: writer for number, (writer, origin) in writers if origin and writer and not writer.unsure
+            }
+        return {path: writers for path, writers in files.items() if writers}
+
+    def _authors(self, commit: str | None) -> Authors:
+        """For the tree of `commit`, or the working tree."""
+
+        def at_commit(path: str) -> Lines | None:
+            return self._history.lines_at(commit, {path}).get(path)
+
+        content = at_commit if commit else partial(snapshot.read, self._git.root)
+        return Authors(self._records, self._git.root, self._checkouts, content)
+
+    def _origins(self, commit: str | None, path: str, lines: Lines) -> list[Origin | None]:
+        """None for a line that is not committed. One that has only been formatted since is."""
+        at = commit or self._head
+        origins = self._history.origins(at, path) if at else []
+        places = carried(self._history.lines_at(at, {path}).get(path, ()), lines) if origins else {}
+        return [origins[places[place]] if place in places else None for place in range(len(lines))]
+
+    def _writers(self, authors: Authors, path: str, lines: Lines, origins: list[Origin | None]) -> list[Writer | None]:
+        numbers = authors.of(path, lines)
+        known = {number: self._records.writer(number) for number in set(numbers)}
+        writers = [known[number] for number in numbers]
+        for place, origin in enumerate(origins):
+            if origin and writers[place] is None:
+                writers[place] = self._history.writer(origin)
+        return writers
+
+    def _commits(self, base: str | None, tip: str | None) -> list[str]:
+        ends = [tip, *([f"^{base}"] if base else [])] if tip else []
+        return self._git.run("rev-list", "--no-merges", "--reverse", *ends, "--").decode().split() if ends else []
+
+    def _mind_shallow(self) -> None:
+        if self._history.notes and self._git.run("rev-parse", "--is-shallow-repository").startswith(b"true"):
+            self._gaps.append(
+                "This clone is shallow, so older commits' notes cannot be used. Run: git fetch --unshallow"
+            )
+
+
+def _about(writer: Writer | None) -> dict[str, Any]:
+    """A line that the agent may not have written counts as a person's, and has the call under `maybe`."""
+    names = "agent", "session_id", "model", "tool_call_id", "trace_id"
+    ids = {name: getattr(writer, name, None) for name in names}
+    if writer and writer.unsure:
+        return {"author": "human", **dict.fromkeys(names), "shared": False, "unsure": True, "maybe": ids}
+    return {"author": "ai" if writer else "human", **ids, "shared": bool(writer and writer.shared), "unsure": False}
 
 
 def _ends(git: Git, span: str | None, head: str | None) -> tuple[str | None, str | None]:
@@ -75,10 +195,6 @@ def _commit(git: Git, name: str) -> str:
     if "\n" in name or not (found := git.commits([name])):
         raise ValueError(f"{name!r} is not a commit in {git.root}.")
     return found[0]
-
-
-def _at(git: Git, commit: str | None, paths: set[str]) -> dict[str, Lines]:
-    return {path: lines or () for (_, path), lines in git.files((commit, p) for p in paths if commit).items()}
 
 
 def _in_working_tree(git: Git, paths: set[str]) -> dict[str, Lines]:

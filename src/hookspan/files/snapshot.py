@@ -19,7 +19,8 @@ class Snapshot:
     """`dirty` has None for what is no file. `scope` is the paths that it covers; with none, it covers all.
 
     The call may take lines from the commits in `sources`, the blobs in `staged`, and the refs in `fetched` as they are
-    afterwards. `shared` are the paths that other calls changed meanwhile.
+    afterwards. `shared` are the paths that other calls changed meanwhile. `held` has a file tool's own files, even
+    if git takes them for unchanged, and `targets` is as in `Reach`.
     """
 
     head: str | None = None
@@ -32,6 +33,8 @@ class Snapshot:
     fetched: list[str] = field(default_factory=list)
     moves: int | None = None
     shared: list[str] = field(default_factory=list)
+    held: dict[str, str | None] = field(default_factory=dict)
+    targets: list[int] = field(default_factory=list)
 
     def covers(self, path: str) -> bool:
         return not self.scope or path in self.scope
@@ -43,7 +46,8 @@ class Snapshot:
 def take(git: Git, scope: list[str]) -> Snapshot:
     status = git.status(scope)
     dirty = {path: stamp_of(git.root, path) for path in status.dirty}
-    return Snapshot(status.head, dirty, sorted(status.unmerged), scope, staged=status.staged)
+    held = {path: stamp_of(git.root, path) for path in scope if not any(map(f"{path}/".startswith, status.ignored))}
+    return Snapshot(status.head, dirty, sorted(status.unmerged), scope, staged=status.staged, held=held)
 
 
 def remember(root: str, ledger: Ledger, stamps: dict[str, str | None]) -> None:

@@ -15,7 +15,7 @@ from . import edits, snapshot
 from .edits import Edit
 from .entry import Changes, enter
 from .git import Git, GitError
-from .ledger import Ledger, OpenLedger, Running
+from .ledger import CallIds, Ledger, OpenLedger, Running
 from .reach import Reach, reach_of
 from .snapshot import Snapshot
 
@@ -46,7 +46,7 @@ class Watch:
         failure = None
         for root, scope in reach.checkouts.items():
             try:
-                snapshots[root] = vars(self._first(Git(root, deadline), scope, reach.revisions))
+                snapshots[root] = vars(self._first(Git(root, deadline), scope, reach))
             except GitError as error:
                 failure = error
         with self.ledger.writing() as records:
@@ -66,15 +66,16 @@ class Watch:
     def end(
         self,
         key: str,
-        ids: tuple[str | None, str | None],
+        ids: CallIds,
         called: tuple[str, object, str] | None = None,
         since: int = 0,
         until: int | None = None,
     ) -> Changes | None:
-        """`ids` are the call's and its trace's. `called` is its tool, input and folder, to find checkouts it made.
+        """`called` is its tool, input and folder, to find checkouts it made.
 
         `since` and `until` are when it ran, if that is not from its first snapshot until now.
         """
+        now = time.time_ns()
         call = self._oldest(key)
         if call is None:
             return None
@@ -88,7 +89,7 @@ class Watch:
                 if Path(root, ".git").exists():
                     git = Git(root, deadline)
                     after = snapshot.take(git, before.scope)
-                    window = edits.Window(call.started, max(since, call.started), until)
+                    window = edits.Window(call.started, max(since, call.started), until, now)
                     found[root] = before, after, edits.between(git, self.ledger, before, after, window)
             with self.ledger.writing() as records:
                 return self._enter(records, call, ids, found)
@@ -103,9 +104,11 @@ class Watch:
         with self.ledger.reading() as records:
             return reach_of(tool, input_, cwd, records.folders(*self._who))
 
-    def _first(self, git: Git, scope: list[str], revisions: list[str]) -> Snapshot:
+    def _first(self, git: Git, scope: list[str], reach: Reach) -> Snapshot:
+        revisions = reach.revisions
         taken = snapshot.take(git, scope)
-        snapshot.remember(git.root, self.ledger, taken.dirty)
+        taken.targets = reach.targets
+        snapshot.remember(git.root, self.ledger, taken.dirty | taken.held)
         taken.staged = taken.staged if revisions else {}
         if {"fetch", "pull"}.intersection(revisions):
             taken.fetched = ["FETCH_HEAD", *(name for name in revisions if "/" in name)]
@@ -120,7 +123,7 @@ class Watch:
         self,
         records: OpenLedger,
         call: Running,
-        ids: tuple[str | None, str | None],
+        ids: CallIds,
         found: dict[str, tuple[Snapshot, Snapshot, list[Edit]]],
     ) -> Changes | None:
         running = {
@@ -134,14 +137,14 @@ class Watch:
         changes, deadline = Changes(), time.monotonic() + _LOCKED_SECONDS
         for root, (before, after, made) in found.items():
             if made:
-                changes.entry = changes.entry or records.add_call(*self._who, *ids)
+                changes.entry = changes.entry or records.add_call(*self._who, ids)
                 shared = set((latest.snapshots.get(root) or {}).get("shared", ()))
                 for other in running.values():
                     if other.snapshots.get(root):
                         shared |= _overlap(other, root, before, after, made)
                         records.update(other)
-                shared, check = set() if before.scope else shared, Git(root, deadline).seconds_left
-                enter(records, root, (before.head, after.head), made, shared, changes, check)
+                shared = set() if before.scope else shared
+                enter(records, Git(root, deadline), (before.head, after.head), made, shared, changes)
         changes.paths = list(dict.fromkeys(changes.paths))
         return changes if changes.paths else None
 

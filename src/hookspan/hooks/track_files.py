@@ -16,6 +16,7 @@ from .record import Record
 
 if TYPE_CHECKING:
     from ..files.entry import Changes
+    from ..files.ledger import CallIds
     from ..files.watch import Watch
     from .backlog import Session
     from .runs import Call
@@ -62,7 +63,7 @@ def end_leftovers(home: str, session: Session, timeline: Timeline, gate: Gate) -
                 is_file_tool = any(each and each["scope"] for each in running.snapshots.values())
                 if is_file_tool or (call.result and call.result.outcome == "denied"):
                     watch.drop(running.key)  # A file tool with no Post hook has failed.
-                elif changes := watch.end(running.key, (call.id, None), until=_end_of(call)):
+                elif changes := watch.end(running.key, _ids(call.id), until=_end_of(call)):
                     call.files = _gated(gate, call.name, changes)
                     changed.append(call)
     return changed
@@ -73,7 +74,8 @@ def name_calls(home: str, session: Session, traces: dict[Call, str]) -> None:
         with _watching(home, session.agent, session.id) as watch, watch.ledger.writing() as records:
             for call, trace_id in traces.items():
                 if call.files:
-                    records.name_call(call.files["entry"], call.id, trace_id)
+                    model = next((each.model for each in call.run.responses.values() if call in each.calls), None)
+                    records.name_call(call.files["entry"], _ids(call.id, trace_id, model))
 
 
 def spool_files_of(home: str, like: Record, calls: list[Call]) -> None:
@@ -105,7 +107,7 @@ def _around_call(home: str, record: Record, event: HookEvent, gate: Gate) -> dic
             watch.drop(key)
         else:
             since = 0 if event.duration is None else event.at - event.duration
-            changes = watch.end(key, (event.call_id, None), called, since)
+            changes = watch.end(key, _ids(event.call_id), called, since)
             return _gated(gate, tool, changes) if changes else None
     return None
 
@@ -125,6 +127,12 @@ def _end_leftovers_now(home: str, record: Record, gate: Gate) -> None:
     if session := backlog.session(record.agent, record.event.session):
         timeline = timeline_of(home, session, [*backlog.records(session).values(), record])
         spool_files_of(home, record, end_leftovers(home, session, timeline, gate))
+
+
+def _ids(call_id: str | None, trace_id: str | None = None, model: str | None = None) -> CallIds:
+    from ..files.ledger import CallIds
+
+    return CallIds(call_id, trace_id, model)
 
 
 def _key_of(call: Call) -> str | None:

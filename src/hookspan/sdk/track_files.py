@@ -17,6 +17,7 @@ from .._json import Json, mapping, nanoseconds, string
 from ..agents.claude import frames
 from ..agents.entries import CallResult
 from ..files.entry import Changes
+from ..files.ledger import CallIds
 from ..files.watch import SECONDS, Watch
 from ..store.database import StoreError, home
 from ..tools import WRITE_NO_FILES, may_write
@@ -33,7 +34,7 @@ class FileTracking:
         self._watch = partial(Watch, home(), agent)
         cwd = getattr(options, "cwd", None) or "."
         self._added = [os.path.abspath(os.path.join(cwd, each)) for each in getattr(options, "add_dirs", None) or ()]
-        self._open: dict[str, tuple[Json, str | None]] = {}  # Each call's PreToolUse input, and its trace.
+        self._open: dict[str, tuple[Json, CallIds]] = {}  # Each call's PreToolUse input, and its ids.
         self._snapshotting = anyio.Lock()
 
     def hooks(self) -> dict[str, dict[str, Any]]:
@@ -84,7 +85,10 @@ class FileTracking:
     async def _before(self, payload: Json, call_id: str | None, *_: object) -> Json:
         if call_id and may_write(str(payload.get("tool_name")), payload.get("tool_input")):
             trace = get_current_span(self._connection.tracker.context_of(call_id)).get_span_context()
-            self._open[call_id] = payload, f"{trace.trace_id:032x}" if trace.is_valid else None
+            conversation = self._connection.conversation_of(string(payload.get("agent_id")))
+            model = conversation and ((conversation.last and conversation.last.model) or conversation.model)
+            trace_id = f"{trace.trace_id:032x}" if trace.is_valid else None
+            self._open[call_id] = payload, CallIds(call_id, trace_id, model or string(payload.get("model")))
             async with self._snapshotting:
                 await self._off_loop(self._begin, call_id, payload)
         return {}
@@ -143,8 +147,8 @@ class FileTracking:
     def _finish(self, call_id: str, since: int) -> Changes | None:
         if (opened := self._open.pop(call_id, None)) is None:
             return None
-        payload, trace_id = opened
-        return self._watch(str(payload.get("session_id"))).end(call_id, (call_id, trace_id), _called(payload), since)
+        payload, ids = opened
+        return self._watch(str(payload.get("session_id"))).end(call_id, ids, _called(payload), since)
 
 
 def _called(payload: Json) -> tuple[str, object, str]:
