@@ -175,4 +175,5 @@ def bench(session):
     """The benchmarks, or those named: `nox -s bench -- cpu gate`. The peers get an environment of their own."""
     install(session, NEWEST_SDK, "uv")
     peers = side_environment(session, f"claude-agent-sdk=={NEWEST_SDK}", *PINS["peers"])
+    session.env["PATH"] = f"{from_npm(session, 'ccusage')}{os.pathsep}{os.environ['PATH']}"
     session.run("python", "benchmarks/run.py", *session.posargs, env={"PEERS_PYTHON": str(peers / "bin" / "python")})

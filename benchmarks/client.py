@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -57,7 +56,7 @@ def cpu():
         return median(each[ours, 50] / each[theirs, 50] for each in rounds)
 
     yield from ((f"added by {tracer}, us a call", median(each[tracer, 50] for each in rounds)) for tracer in tracers)
-    yield "added CPU, against Braintrust", ratio("hookspan", "braintrust"), 0.5
+    yield "added CPU, against Braintrust", ratio("hookspan", "braintrust"), 0.4
     yield "the same, trace not sampled", ratio("unsampled", "braintrust"), 0.15
     yield "added CPU, against OpenInference (one span a call)", ratio("hookspan", "openinference")
 
@@ -74,10 +73,12 @@ def memory():
 
 
 def concurrent():
-    figures = host("concurrent", "hookspan", 200)
-    yield "of 200 clients, those with a span lost or crossed", 200 - figures["whole_clients"], 0
-    yield "longest stall of the event loop, ms", figures["stall_ms"]
-    yield "the same, untraced", host("concurrent", "untraced", 200)["stall_ms"]
+    rounds = [{tracer: host("concurrent", tracer, 200) for tracer in ("hookspan", "untraced")} for _ in range(5)]
+    whole = min(each["hookspan"]["whole_clients"] for each in rounds)
+    ours, untraced = (median(each[tracer]["stall_ms"] for each in rounds) for tracer in ("hookspan", "untraced"))
+    yield "of 200 clients, those with a span lost or crossed", 200 - whole, 0
+    yield "longest stall of the event loop, ms", ours
+    yield "the same, against untraced", ours / untraced, 1.5
 
 
 def resume():
@@ -87,28 +88,26 @@ def resume():
 
 
 def real():
-    from claude_agent_sdk import ClaudeSDKClient, HookMatcher
+    from claude_agent_sdk import ClaudeSDKClient
 
     import hookspan
     from hookspan.testing import Sandbox, ScriptedModel, ToolCall
-    from host import Otel, noop
+    from host import Hookspan, hooks
 
-    provider = Otel("hookspan").provider
+    Hookspan("hookspan")
     hookspan.uninstrument()
 
     async def turn(make):
         with ScriptedModel({"go!": [ToolCall("Bash", {"command": "echo hi"})] * 5}) as model, Sandbox(model) as box:
-            hooks = {event: [HookMatcher(hooks=[noop])] for event in ("PreToolUse", "PostToolUse")}
-            async with make(box.options(allowed_tools=["Bash"], hooks=hooks)) as client:
+            async with make(box.options(allowed_tools=["Bash"], hooks=hooks())) as client:
                 before = time.perf_counter()
                 await client.query("go!")
                 async for _ in client.receive_response():
                     pass
                 return (time.perf_counter() - before) * 1000
 
-    traced = partial(hookspan.TracedClient, tracer_provider=provider)
     medians = interleaved(
-        15, untraced=lambda: asyncio.run(turn(ClaudeSDKClient)), traced=lambda: asyncio.run(turn(traced))
+        15, untraced=lambda: asyncio.run(turn(ClaudeSDKClient)), traced=lambda: asyncio.run(turn(hookspan.TracedClient))
     )
     yield from ((f"a real binary's turn of five calls, {name}, ms", figure) for name, figure in medians.items())
 

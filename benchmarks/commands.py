@@ -24,7 +24,7 @@ def hook():
         medians = interleaved(60, bare=command(sys.executable, "-c", "pass"), ours=ours)
         assert len(os.listdir(Path(home, "spool"))) == 60
     yield "the hook command, ms", medians["ours"]
-    yield "the same, against bare Python's start", medians["ours"] / medians["bare"], 5
+    yield "the same, against bare Python's start", medians["ours"] / medians["bare"], 2.1
 
 
 def snapshot():

@@ -12,7 +12,7 @@ from timing import interleaved, milliseconds
 
 # Repeated, each of these starts a pattern again and again without completing it.
 BAITS = (
-    *(literal + tail for literal in (*places._TRIGGERS, *names.STEMS) for tail in ("", "A1-", " ", ":", "=x")),
+    *(literal + tail for literal in (*places.TRIGGERS, *names.STEMS) for tail in ("", "A1-", " ", ":", "=x")),
     *(prefix + "A1b" for prefixes in tokens._BY_START.values() for prefix in prefixes),
     *(
         "a,password\n",

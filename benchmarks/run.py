@@ -6,10 +6,12 @@ import sys
 import client
 import commands
 import gate
+import history
 
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
     *(gate.size, gate.linear, gate.false_hits, gate.corpus, commands.hook, commands.snapshot, commands.store),
+    history.history,
 )
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from pathlib import Path
 MODEL = "claude-opus-5-6"
 SOURCE = Path(argparse.__file__).read_text()
 USAGE = {"input_tokens": 120, "cache_creation_input_tokens": 230, "cache_read_input_tokens": 1500, "output_tokens": 60}
+COST = (120 * 4 + 230 * 5 + 1500 * 0.2 + 60 * 20) / 1e6  # Of one response, at the list prices.
 TURN_USAGE = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 
 resumed = re.search(r"--resume[ =](\S+)", " ".join(sys.argv))
@@ -70,7 +71,7 @@ def hook(event, call, **fields):
 
 def reply(block, stop_reason):
     body = {
-        "id": f"msg_{session[:8]}{next(numbers):016}",
+        "id": f"msg_01{uuid.uuid4().hex[:22]}",
         "type": "message",
         "role": "assistant",
         "model": MODEL,
@@ -79,6 +80,7 @@ def reply(block, stop_reason):
     write({"type": "api-request", "id": str(uuid.uuid4()), "querySource": "sdk", "params": {"betas": ["x" * 30] * 9}})
     id_ = message("assistant", body | {"stop_reason": None, "usage": USAGE | {"output_tokens": 1}})
     write({"message": body | {"stop_reason": stop_reason, "usage": USAGE}, "type": "assistant", "uuid": id_})
+    transcript.flush()
 
 
 def call_tool(tag):
@@ -86,7 +88,7 @@ def call_tool(tag):
     start = number * 997 % (len(SOURCE) - 2000)
     output = f"{cwd}/src/m{number}.py:\n{SOURCE[start : start + 2000]}\n{tag}"
     command = {"command": f"head -n {number} {cwd}/src/m{number}.py", "description": "Read the module"}
-    call = {"type": "tool_use", "id": f"toolu_{session[:8]}{number:016}", "name": "Bash", "input": command}
+    call = {"type": "tool_use", "id": f"toolu_01{uuid.uuid4().hex[:22]}", "name": "Bash", "input": command}
     reply(call, "tool_use")
     details = {"stdout": output, "stderr": "", "interrupted": False, "isImage": False, "noOutputExpected": False}
     hook("PreToolUse", call)
@@ -95,7 +97,7 @@ def call_tool(tag):
         "role": "user",
         "content": [{"tool_use_id": call["id"], "type": "tool_result", "content": output, "is_error": False}],
     }
-    meta = [{"id": call["id"], "permission_decision": {"decision": "accept", "source": "config"}}]
+    meta = [{"id": call["id"], "permission_decision": {"decision": "accept", "source": "hook"}}]
     id_ = message("user", body, tool_use_result=details, tool_result_meta=meta)
     write({"promptId": prompt_id, "type": "user", "message": body, "uuid": id_, "toolUseResult": details})
     write({"type": "api-request-blob", "hash": "0" * 64, "message": body})
@@ -112,15 +114,16 @@ def turn(prompt):
             "cwd": cwd,
             "session_id": session,
             "model": MODEL,
+            "tools": ["Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Write"],
+            "permissionMode": "default",
             "written_at": now(),
         }
     )
     for _ in range(int(calls)):
         call_tool(tag)
     reply({"type": "text", "text": "Done."}, "end_turn")
-    transcript.flush()
     usage = {name: count * (int(calls) + 1) for name, count in USAGE.items()}
-    billed = dict(zip(TURN_USAGE, usage.values(), strict=True)) | {"costUSD": 0.003 * (int(calls) + 1)}
+    billed = dict(zip(TURN_USAGE, usage.values(), strict=True)) | {"costUSD": COST * (int(calls) + 1)}
     totals.update({name: totals[name] + amount for name, amount in billed.items()})
     result = {"type": "result", "subtype": "success", "is_error": False, "duration_ms": 1, "duration_api_ms": 1}
     result |= {"num_turns": int(calls) + 1, "result": "Done.", "session_id": session, "uuid": str(uuid.uuid4())}

@@ -17,7 +17,7 @@ from opentelemetry.trace import StatusCode
 from typer.testing import CliRunner
 
 import hookspan
-from hookspan.cli import app
+from hookspan.cli import app_with
 from hookspan.testing import ToolCall
 
 SDK = version("claude-agent-sdk")
@@ -33,7 +33,7 @@ def run_python(code, *arguments, **env):
 
 
 def cli(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+    return CliRunner().invoke(app_with(), [str(argument) for argument in arguments])
 
 
 def since_0_2(reason):

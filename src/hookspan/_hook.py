@@ -4,6 +4,7 @@ Users' settings name this file and its arguments, so neither may change. It is r
 import from the agent's working directory.
 """
 
+import gc
 import os
 import sys
 import time
@@ -11,6 +12,7 @@ import time
 if __name__ == "__main__":
     try:
         at = time.time_ns()
+        gc.disable()  # It would find nothing in so short a life.
         sys.path.append(os.path.dirname(sys.path.pop(0)))
         from hookspan.hooks.receive import run
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
+
+from ._compiled import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ SECOND = 1_000_000_000
 def parse(line: bytes | str) -> Json:
     """The object on this line, or an empty one."""
     try:
-        return mapping(json.loads(line))
+        return mapping(loads(line))
     except (ValueError, RecursionError):
         return {}
 

@@ -1,8 +1,8 @@
 """What a command hook was told, in the same words for every agent."""
 
+import binascii
 import json
 import re
-import zlib
 
 from .._fields import Fields
 from .._json import Json, mappings, nanoseconds, string
@@ -99,7 +99,7 @@ def from_claudes_shape(payload: Json, event: str) -> HookEvent:
 def digest_of(value: object) -> str:
     """Short, so that it pairs the events of a turn and gives no content away."""
     text = json.dumps(value, sort_keys=True)
-    return f"{zlib.crc32(text.encode()) >> 8:06x}"
+    return f"{binascii.crc32(text.encode()) >> 8:06x}"
 
 
 def origin_of(prompt: str) -> tuple[str, str | None]:

@@ -1,41 +1,52 @@
-"""The `hookspan` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
+"""The `hookspan` command. Only the subcommand that is named gets loaded, so that each starts quickly."""
 
 from __future__ import annotations
 
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any
 
 import typer
 
 from .. import __version__
-from . import allowlist, demo, doctor, guards, importing, lines, make_test, sessions, setup, show, traces, usage
 
-app = typer.Typer(
-    help="OpenTelemetry traces of coding agents. Start with `hookspan demo` or `hookspan import`.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "import": importing.import_logs,
-    "usage": usage.usage,
-    "traces": traces.traces,
-    "show": show.show,
-    "guards": guards.guards,
-    "make-test": make_test.make_test,
-    "allowlist": allowlist.allowlist,
-    "setup-hooks": setup.setup_hooks,
-    "doctor": doctor.doctor,
-    "sessions": sessions.sessions,
-    "flush": sessions.flush,
-    "blame": lines.blame,
-    "attribution": lines.attribution,
+# Each one's module and function, in the order of `--help`.
+_COMMANDS = {
+    "demo": "demo.demo",
+    "import": "importing.import_logs",
+    "usage": "usage.usage",
+    "traces": "traces.traces",
+    "show": "show.show",
+    "guards": "guards.guards",
+    "make-test": "make_test.make_test",
+    "allowlist": "allowlist.allowlist",
+    "setup-hooks": "setup.setup_hooks",
+    "doctor": "doctor.doctor",
+    "sessions": "sessions.sessions",
+    "flush": "sessions.flush",
+    "blame": "lines.blame",
+    "attribution": "lines.attribution",
 }
+
+
+def app_with(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        help="OpenTelemetry traces of coding agents. Start with `hookspan demo` or `hookspan import`.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback(invoke_without_command=True)(_options)
+    for name in names:
+        module, function = _COMMANDS[name].split(".")
+        command = getattr(import_module(f".{module}", __name__), function)
+        first_sentence = (command.__doc__ or "").partition(". ")[0].removesuffix(".") + "."
+        app.command(name, short_help=first_sentence)(_ending_quietly(command))
+    return app
 
 
 def _ending_quietly(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,13 +63,6 @@ def _ending_quietly(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for name, command in _COMMANDS.items():
-    app.command(name, short_help=(command.__doc__ or "").partition(". ")[0].removesuffix(".") + ".")(
-        _ending_quietly(command)
-    )
-
-
-@app.callback(invoke_without_command=True)
 def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     if version:
         print(f"hookspan {__version__}")
@@ -66,4 +70,5 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
-    app(prog_name="hookspan")
+    named = [word for word in sys.argv[1:2] if word in _COMMANDS]
+    app_with(named or _COMMANDS)(prog_name="hookspan")

@@ -28,14 +28,12 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Show the bill: the tokens and cost of every turn that was ever in the local store."""
-    from ..hooks.prices import estimate_turn
-
     if by not in bills.GROUPS:
         fail(f"--by takes one of {', '.join(bills.GROUPS)}, not {by!r}.")
     with explained():
         store = SpanStore()
         period = moment_of(since) or 0, moment_of(until, end_of_day=True) if until else 2**63 - 1
-        bills.price_old_turns(store.database, estimate_turn)
+        bills.price_old_turns(store.database, _estimate)
         rows = bills.usage_by(store.database, by, period[0], period[1] or 0)
         if as_json:
             print_json(rows)
@@ -43,6 +41,13 @@ def usage(
             _draw(by, rows)
         else:
             print("No turn in that time." if since or until else why_empty(store))
+
+
+def _estimate(model: str, counts: list[Any], at: int) -> float | None:
+    from ..events import Usage
+    from ..hooks.prices import estimate_turn
+
+    return estimate_turn(model, Usage(*counts), at)
 
 
 def _draw(by: str, rows: list[dict[str, Any]]) -> None:

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from .. import _running
 from .._process import this_process
 from ..store.spans import StoredSpan
+from .scrubbing import as_dict
 
 
 def show_running(queue: SpanProcessor, provider: object, span: ReadableSpan, more: Mapping[str, Any]) -> None:
@@ -47,7 +48,7 @@ def stored(span: ReadableSpan) -> StoredSpan:
         failed=not span.status.is_ok,
         description=span.status.description,
         service=str(span.resource.attributes.get("service.name", "")),
-        attributes=dict(span.attributes or {}),
+        attributes=as_dict(span.attributes),
         events=[{"name": e.name, "time": e.timestamp, "attributes": dict(e.attributes or {})} for e in span.events],
         links=[
             {"trace_id": f"{link.context.trace_id:032x}", "span_id": f"{link.context.span_id:016x}"}

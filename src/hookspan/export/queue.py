@@ -82,7 +82,7 @@ class SpanQueue(SpanProcessor):
         if not (span.context and span.context.trace_flags.sampled):
             return
         attributes = as_dict(span.attributes)
-        size = _SPAN_BYTES + sum(map(sys.getsizeof, attributes.values())) + sys.getsizeof(span.status.description)
+        size = _SPAN_BYTES + sum([value.__sizeof__() for value in (*attributes.values(), span.status.description)])
         with self._adding:
             if self._is_new_process:
                 self._is_new_process = False

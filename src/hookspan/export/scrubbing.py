@@ -173,7 +173,8 @@ class _Resource(Resource):
 
 def as_dict(attributes: Any) -> dict[str, Any]:
     # The SDK's mapping copies itself many times faster than it can be read key by key.
-    return dict(attributes.copy() if hasattr(attributes, "copy") else attributes or {})
+    copy = attributes.copy() if hasattr(attributes, "copy") else attributes or {}
+    return copy if type(copy) is dict else dict(copy)
 
 
 def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0) -> Any:

@@ -47,12 +47,11 @@ def metric_exporter(destination: Destination, kind: str) -> MetricExporter:
 
 
 def _to_endpoint(destination: Destination) -> Send:
-    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-
+    from .encoding import encoded
     from .otlp import client_for
 
     client = client_for(destination, "traces")
-    return lambda spans: client.send(encode_spans(spans).SerializeToString())
+    return lambda spans: client.send(encoded(spans))
 
 
 def _to_console(spans: Sequence[ReadableSpan]) -> Reply:

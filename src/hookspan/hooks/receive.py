@@ -6,10 +6,12 @@ little, and no fault of ours may reach the agent: it goes to `hooks.log`.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
 
+from .._compiled import Libraries
 from .._faults import Log
 from .._json import Json, mappings, parse, string
 from ..agents import hook_format
@@ -27,6 +29,7 @@ _MAY_BE_LONG = (*CONTENT, "cwd", "log")
 
 def run(at: int, home: str, agent: str, event_name: str = "") -> None:
     Log.is_silent = True
+    Libraries.are_wanted = False
     flushes: dict[str, bool] = {}  # The sessions that are due one, and whether something of theirs has ended.
     payloads = []
     with _Logged(home, agent):
@@ -145,6 +148,7 @@ def _detach_flush(home: str, agent: str, session: str, has_ended: bool) -> None:
                 os.dup2(nothing, descriptor)
             os.closerange(3, 1024)
             os.chdir("/")
+            gc.enable()
             from .follow import flush_and_follow
 
             flush_and_follow(home, agent, session, has_ended)

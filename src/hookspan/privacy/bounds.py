@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
+
+from .._compiled import dumps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,9 +13,6 @@ if TYPE_CHECKING:
 _NOTE = r"…\[(\d+) more (?:characters|items) cut\]\Z"
 _ROOM_FOR_NOTE = 48
 _USEFUL_SHARE = 200  # Better a few items that can be read than many stubs.
-
-
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def note(count: int, unit: str = "characters") -> str:

@@ -16,7 +16,6 @@ import itertools
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 
 from .. import tools
 from .._faults import contained, warn_once
@@ -110,8 +109,10 @@ class Gate:
         if not isinstance(value, str):
             return None if value is None else self.json(value)
         if self.max_bytes < len(value) < _LONGEST_JSON and value.startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):  # Text that is JSON stays so when it is cut.
+            try:  # Text that is JSON stays so when it is cut.
                 return self.json(json.loads(value))
+            except (ValueError, RecursionError):
+                pass
         clean = self.clean(value)
         return None if clean is None else fit_text(clean, self.max_bytes)
 
@@ -161,13 +162,13 @@ class Gate:
             return REDACTED if hides(name, value) else self.labels(list(value))
         if isinstance(value, str):
             return REDACTED if hides(name, value) else fit_text(self.scrubber.plain(value), self.max_bytes)
-        return value
+        return tuple(value) if isinstance(value, list) else value
 
-    def file_names(self, paths: list[str]) -> list[str]:
+    def file_names(self, paths: list[str]) -> tuple[str, ...]:
         """These are content."""
         return self.labels([path for path in self.clean(paths[:_MOST_FIELDS]) if path] if self._mask else paths)
 
-    def labels(self, values: list[str]) -> list[str]:
+    def labels(self, values: list[str]) -> tuple[str, ...]:
         """As many of `values` as fit in one attribute."""
         kept, room = [], self.max_bytes
         for value in values:
@@ -176,7 +177,7 @@ class Gate:
             if room < 0:
                 break
             kept.append(label)
-        return kept
+        return tuple(kept)
 
     @contained
     def _new_label(self, value: str) -> str:

@@ -48,7 +48,6 @@ def policy_of(attributes: Mapping[str, object]) -> Policy | None:
 
 def _fingerprint(attributes: Mapping[str, object]) -> int:
     try:
-        # A span turns lists into tuples.
-        return hash(frozenset([(k, tuple(v) if type(v) is list else v) for k, v in attributes.items()]))
+        return hash(frozenset(attributes.items()))
     except TypeError:  # The tracker sets nothing that cannot be hashed.
         return 0

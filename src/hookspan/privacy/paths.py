@@ -16,8 +16,6 @@ PROJECT, HOME, CONFIG, TEMP, OTHER = ".", "~", "<config>", "<tmp>", "<dir>"
 _DASHED_LABELS = {PROJECT: "<project>", HOME: "<home>"}
 _DASHED_LENGTH = 200  # The CLI cuts longer folder names and appends a hash.
 _SHARED = {"/tmp", "/var/tmp", "/private/tmp", "/home", "/Users", "/usr", "/etc", "/var", "/opt", "/dev"}
-_HOME_OF = re.compile(r"(?:/home/|/Users/|[A-Za-z]:/Users/)[^/]+")
-_DRIVE = re.compile(r"[A-Za-z]:/")
 # What ends in a letter or digit and yet may stand before a path: an escape, a colour code, a flag, a diff's side.
 _LEAD_IN = r"(?:\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2}|\[[0-9;]*[mK]|(?:^|[\s\"'=])(?:-[A-Za-z]+|[ab]))\Z"
 
@@ -43,7 +41,7 @@ class Paths:
         if len(self._offered) > 1000:
             self._offered.clear()
         self._offered.add(label + path)
-        windows = bool(_DRIVE.match(path.replace("\\", "/"))) or path.startswith("\\\\")
+        windows = _has_drive(path.replace("\\", "/")) or path.startswith("\\\\")
         forms = {path} if windows and os.name != "nt" else {os.path.abspath(path), os.path.realpath(path)}
         forms = {(form.replace("\\", "/") if windows else form).rstrip("/") for form in forms}
         projects = [root for root, known in self._labels.items() if known == PROJECT]
@@ -53,9 +51,9 @@ class Paths:
             inside = label == OTHER and any(form.startswith(root + "/") for root in projects)
             if not inside:
                 self._add_root(form, label)
-            if home := _HOME_OF.match(form):
-                self._add_root(home[0], HOME)
-                self.logins.add(home[0].rpartition("/")[2])
+            if home := _home_of(form):
+                self._add_root(home, HOME)
+                self.logins.add(home.rpartition("/")[2])
 
     def add_process(self, env: Mapping[str, str] = os.environ) -> None:
         """Adds the folders and login names that `env` and this process give away."""
@@ -80,11 +78,12 @@ class Paths:
             self.add(payload["new_cwd"])
         if isinstance(transcript, str) and transcript not in self._offered:
             self._offered.add(transcript)
-            parts = re.split(r"[/\\]projects[/\\](?=[^/\\]+[/\\][^/\\]+\Z)", transcript)
-            self.add(parts[0] if len(parts) > 1 else os.path.dirname(transcript), CONFIG)
+            config, *below = transcript.replace("\\", "/").rsplit("/", 3)  # CONFIG/projects/FOLDER/SESSION.jsonl
+            is_usual = len(below) == 3 and below[0] == "projects"
+            self.add(transcript[: len(config)] if is_usual else os.path.dirname(transcript), CONFIG)
 
     def is_home(self, folder: str) -> bool:
-        return bool(_HOME_OF.fullmatch(folder)) or folder == os.path.expanduser("~")
+        return folder in (_home_of(folder), os.path.expanduser("~"))
 
     def scrub(self, text: str) -> str:
         present = tuple([needle for needle in self._needles if needle in text])
@@ -112,9 +111,20 @@ class Paths:
         self._changed()
 
 
+def _has_drive(path: str) -> bool:
+    return path[1:3] == ":/" and path[0].isascii() and path[0].isalpha()
+
+
+def _home_of(path: str) -> str | None:
+    """The user's folder that `path` is in."""
+    parts = path.split("/", 3)[:3]
+    is_in_homes = path.startswith(("/home/", "/Users/")) or (_has_drive(path) and path.startswith("/Users/", 2))
+    return "/".join(parts) if is_in_homes and parts[2] else None
+
+
 def _needles_of(root: str) -> set[str]:
     """The longest run of plain letters is the same in every spelling. Where accents vary, it is not."""
-    needle = max(re.findall("[A-Za-z0-9]+", root[2:] if _DRIVE.match(root) else root), key=len, default="")
+    needle = max(re.findall("[A-Za-z0-9]+", root[2:] if _has_drive(root) else root), key=len, default="")
     return {needle, needle.lower()} if root.isascii() else {""}
 
 
@@ -132,8 +142,8 @@ def _spell(root: str, label: str) -> list[tuple[str, str, int]]:
         import unicodedata
 
         forms |= {unicodedata.normalize("NFC", root), unicodedata.normalize("NFD", root)}
-    if drive := _DRIVE.match(root):
-        letter, rest = drive[0][0], root[2:]
+    if drive := _has_drive(root):
+        letter, rest = root[0], root[2:]
         forms |= {letter.upper() + ":" + rest, letter.lower() + ":" + rest, root.lower()}
         forms |= {f"/{letter.lower()}{rest}", f"/mnt/{letter.lower()}{rest}", f"/{letter.lower()}%3A{rest}"}
     dashed = {re.sub("[^A-Za-z0-9]", "-", form)[:_DASHED_LENGTH] for form in forms}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 from .._media import describe
@@ -68,11 +67,12 @@ class Scrubber:
     def _string(self, text: str) -> str:
         if len(text) > self._limit:
             return self._head(text)
-        cache, room = (self.seen.short, 512) if len(text) <= _SHORT else (self.seen.long, 32)
+        cache, room = (self.seen.short, 512) if len(text) <= _SHORT else (self.seen.long, 64)
         clean = cache.get(text)
         if clean is None:
-            if len(cache) >= room:
-                cache.clear()
+            if len(cache) >= room:  # The older half goes. A call's output is needed again for the next chat.
+                for old in list(cache)[: room // 2]:
+                    cache.pop(old, None)
             clean = self.scrub(text)
             clean = cache[text] = clean if len(text) <= _SHORT else replace_blobs(clean)[0]
         return clean
@@ -168,7 +168,7 @@ def _scalar(value: object) -> object:
     if isinstance(value, int):
         return int(value) if value.bit_length() < _MOST_BITS else f"[integer, {value.bit_length()} bits]"
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(float(value))
+        return float(value) if abs(value) < float("inf") else str(float(value))
     if isinstance(value, (bytes, bytearray, memoryview)):
         return f"[binary, {len(value)} bytes]"
     return f"[{type(value).__name__}]"  # Its repr could raise, take forever, or show anything.

@@ -69,7 +69,8 @@ class _Call:
     name: str
     input: object
     answers: dict[str, str] = field(default_factory=dict)  # The decision of a callback, as a "hook" or for the "user".
-    ending: ev.ToolEnded | None = None
+    ending: ev.ToolEnded | None = None  # While it is held back.
+    has_ended: bool = False
 
 
 class GuardedTracker(Tracker):
@@ -109,7 +110,8 @@ class GuardedTracker(Tracker):
     def _holds_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.ToolStarted):
             remember(self._calls, event.id, _Call(event.owner, event.name, event.input), 256)
-        elif isinstance(event, ev.ToolEnded) and (call := self._calls.get(event.id)) and call.ending is None:
+        elif isinstance(event, ev.ToolEnded) and (call := self._calls.get(event.id)) and not call.has_ended:
+            call.has_ended = True
             call.ending = replace(event, allowed_by=self._allowed_by(call, event))
             self._held[event.id] = call
             if not (self.guarding.hooks and event.result is not None):
@@ -128,7 +130,7 @@ class GuardedTracker(Tracker):
             del self._held[call.ending.id]
             super().handle(call.ending)
             call.input = None
-            call.ending = replace(call.ending, result=None, failure=None)
+            call.ending = None
 
     def _tell_runs(self, give_up: bool) -> None:
         waiting = []

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import _names as names
-from ..events import Usage
 from .database import Database
 
 GROUPS = {
@@ -90,12 +89,12 @@ def usage_by(database: Database, group: str, since: int, until: int) -> list[dic
     ]
 
 
-def price_old_turns(database: Database, estimate: Callable[[str, Usage, int], float | None]) -> None:
-    """Those that command hooks stored in format 1 have no cost."""
+def price_old_turns(database: Database, estimate: Callable[[str, list[Any], int], float | None]) -> None:
+    """Those that command hooks stored in format 1 have no cost. `estimate` takes a model, its `COUNTS` and a time."""
     query = "SELECT rowid, model, start, input, output, cache_read, cache_write FROM bills WHERE is_estimate IS NULL"
     with database.reading() as db:
         rows = db.execute(query).fetchall() if db else []
-    costs = [(estimate(model, Usage(*counts), at) if model else None, row) for row, model, at, *counts in rows]
+    costs = [(estimate(model, counts, at) if model else None, row) for row, model, at, *counts in rows]
     if costs:
         with database.writing() as db:
             db.executemany("UPDATE bills SET cost = ?, is_estimate = 1 WHERE rowid = ?", costs)

@@ -29,7 +29,6 @@ _OLDEST = """
     )
 """
 _DEFAULT_MEGABYTES = 500
-_dumps = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 class Outline(NamedTuple):
@@ -166,7 +165,16 @@ class SpanStore:
 def row_of(span: StoredSpan) -> tuple[object, ...]:
     *plain, attributes, events, links, process, project, branch = vars(span).values()
     session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
-    return *plain, *map(_dumps, (attributes, events, links, process)), project, branch, span.is_turn, *session
+    return *plain, *map(_as_json, (attributes, events, links, process)), project, branch, span.is_turn, *session
+
+
+def _as_json(value: object) -> str:
+    import orjson  # Commands that only read start sooner without it.
+
+    try:
+        return orjson.dumps(value, default=str).decode()
+    except TypeError:  # Half a surrogate pair, or a huge number.
+        return json.dumps(value, default=str)
 
 
 def span_of(row: Sequence[Any]) -> StoredSpan:

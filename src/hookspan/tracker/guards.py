@@ -106,7 +106,7 @@ class Guards:
         if isinstance(call := node.parent, ToolNode) and event.decision == "allow":
             call.allowed_by.setdefault("user", node.callback or "user")
         elif isinstance(call, ToolNode) and node.callback and event.decision == "deny":
-            call.denied_by.append(node.callback)
+            call.denied_by += (node.callback,)
         if event.stops_turn and node.callback:
             self._stop(node.owner, node.callback)
         reason = content.reason(self._gate, event.reason, node.tool) if node.recording else None
@@ -116,13 +116,13 @@ class Guards:
     def call_ended(self, call: ToolNode, event: ev.ToolEnded, outcome: str) -> Attributes:
         """Who refused the call or let it run. Its guards' answers are checked here against what happened."""
         # The agent has given up on these, though their callbacks may not have been cancelled yet.
-        call.failed_guards += call.waiting_on.values()
+        call.failed_guards += tuple(call.waiting_on.values())
         for guard in call.denied_by if outcome == "ok" else ():
-            call.failed_guards.append(guard)
+            call.failed_guards += (guard,)
             self._metrics.failed_guards.add(1, {names.HOOK_CALLBACK: guard, names.ERROR_TYPE: "overruled"})
             warn_once(f"The guard {guard} refused a call that ran all the same: something else had allowed it first.")
         if outcome == "denied":
-            blamed = call.denied_by or ([event.denied_by] if event.denied_by else call.failed_guards)
+            blamed = call.denied_by or ((event.denied_by,) if event.denied_by else call.failed_guards)
             return {names.TOOL_DENIED_BY: self._gate.label(", ".join(blamed))}
         return {names.TOOL_ALLOWED_BY: self._gate.label(call.allowed_by.get(event.allowed_by or "", event.allowed_by))}
 
@@ -130,9 +130,9 @@ class Guards:
         call.waiting_on.pop(hook.id, None)
         decides = hook.guard and not hook.event.startswith("Post")
         if has_failed:
-            call.failed_guards.append(hook.callback)
+            call.failed_guards += (hook.callback,)
         elif decides and decision in _STOPS_A_CALL:
-            call.denied_by.append(hook.callback)
+            call.denied_by += (hook.callback,)
         elif decides and decision in ("allow", "approve"):
             call.allowed_by.setdefault("hook", hook.callback)
 

@@ -80,8 +80,8 @@ class AgentNode(Node):
 class ToolNode(Node):
     input: object = None
     allowed_by: dict[str, str] = field(default_factory=dict)  # The callback that did, as a "hook" or for the "user".
-    denied_by: list[str] = field(default_factory=list)
-    failed_guards: list[str] = field(default_factory=list)
+    denied_by: tuple[str, ...] = ()
+    failed_guards: tuple[str, ...] = ()
     waiting_on: dict[str, str] = field(default_factory=dict)  # Callbacks, by their hook's id.
 
 

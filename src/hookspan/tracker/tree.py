@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from opentelemetry.trace import SpanKind, Tracer
 
@@ -18,18 +18,14 @@ N = TypeVar("N", bound=Node)
 _REMEMBERED = 256
 
 
-class _Ended(NamedTuple):
-    node: Node | None  # None for a kind that gets no late children.
-    parent_id: str | None
-    at: int
-
-
 class Tree:
     def __init__(self, tracer: Tracer, gate: Gate) -> None:
         self.open: dict[str, Node] = {}
         self._tracer = tracer
         self._gate = gate
-        self._ended: OrderedDict[str, _Ended] = OrderedDict()
+        # Each one's parent and end. The garbage collector passes over plain tuples, and a server has very many.
+        self._ended: OrderedDict[str, tuple[str | None, int]] = OrderedDict()
+        self._ended_calls: OrderedDict[str, Node] = OrderedDict()
         self._ended_agents: OrderedDict[str, Node] = OrderedDict()  # Apart, so that a long turn cannot push them out.
 
     def find(self, id_: str | None) -> Node | None:
@@ -37,16 +33,16 @@ class Tree:
             return None
         if id_ in self.open:
             return self.open[id_]
-        return self._ended[id_].node if id_ in self._ended else self._ended_agents.get(id_)
+        return self._ended_calls.get(id_) or self._ended_agents.get(id_)
 
     def has_seen(self, id_: str) -> bool:
         return id_ in self.open or id_ in self._ended or id_ in self._ended_agents
 
     def is_repeat(self, id_: str, owner: str, started: int) -> bool:
         """Some models number their calls anew in each turn. Such a call has another owner, and starts later."""
-        earlier = self._ended.get(id_)
-        if earlier and id_ not in self.open:
-            return earlier.parent_id == owner or started < earlier.at
+        if id_ in self._ended and id_ not in self.open:
+            earlier_owner, ended = self._ended[id_]
+            return earlier_owner == owner or started < ended
         return self.has_seen(id_)
 
     def running(self, id_: str, kind: type[N]) -> N | None:
@@ -69,8 +65,9 @@ class Tree:
         if isinstance(node, AgentNode):
             remember(self._ended_agents, node.id, node, _REMEMBERED)
         else:
-            ended = _Ended(node if isinstance(node, ToolNode) else None, node.parent.id if node.parent else None, at)
-            remember(self._ended, node.id, ended, _REMEMBERED)
+            remember(self._ended, node.id, (node.parent.id if node.parent else None, at), _REMEMBERED)
+        if isinstance(node, ToolNode):
+            remember(self._ended_calls, node.id, node, _REMEMBERED // 2)
         if node.parent:
             node.parent.latest = max(node.parent.latest, at)
             node.parent = None
@@ -85,6 +82,7 @@ class Tree:
 
     def clear(self) -> None:
         self._ended.clear()
+        self._ended_calls.clear()
         self._ended_agents.clear()
 
     @contained

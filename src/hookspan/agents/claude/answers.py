@@ -11,6 +11,7 @@ these rules to each pinned binary.
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -81,6 +82,8 @@ _FORMS = {
     ),
 }
 
+_encode = json.JSONEncoder(allow_nan=False).encode
+
 
 @dataclass(slots=True)
 class Verdict:
@@ -106,9 +109,21 @@ def verdict_of(event: str, answer: object, payload: Json) -> Verdict:
     given: Any = answer
     sent = {{"continue_": "continue", "async_": "async"}.get(name, name): value for name, value in given.items()}
     try:
-        sent = json.loads(json.dumps(sent, allow_nan=False))
+        text = _encode(sent)
     except (TypeError, ValueError, RecursionError) as error:
         return Verdict(mistake=f"The answer cannot be sent: {error}. It must be plain JSON data.")
+    if event != "PostToolUse" and len(text) < 256:  # Only that event's verdict depends on the payload.
+        return _usual_verdict(event, text)
+    return _verdict(event, json.loads(text), payload)
+
+
+@functools.lru_cache(maxsize=128)
+def _usual_verdict(event: str, text: str) -> Verdict:
+    """A guard gives the same few answers over and over."""
+    return _verdict(event, json.loads(text), {})
+
+
+def _verdict(event: str, sent: Json, payload: Json) -> Verdict:
     fault = _schema_fault(sent)
     verdict = Verdict() if fault else _effect(event, sent, payload)
     intent = _intent(sent)

@@ -35,7 +35,7 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
     said.server = server_of(env)
     response = mapping(payload.get("tool_response"))
     said.launched = string(response.get("agentId") or response.get("backgroundTaskId"))
-    if code := re.match(r"Exit code (\d{1,4})", said.error or ""):
+    if said.error and (code := re.match(r"Exit code (\d{1,4})", said.error)):
         said.exit_code = int(code[1])
     if "stdout" in response:
         streams = [string(response["stdout"]), string(response.get("stderr"))]

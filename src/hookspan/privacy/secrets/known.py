@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import json
 import re
-import zlib
 
+from ..._compiled import finder_of
 from . import pairs, places, tokens
+from .names import STEMS
 from .values import compiled, is_random
 from .verdicts import holds_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Mapping
 
 REDACTED = "[redacted]"
 _SHORTEST = 8  # Shorter values, such as "true" or "admin", would blot out ordinary words.
@@ -73,7 +75,7 @@ class Secrets:
     @property
     def digest(self) -> int:
         """Tells whether two of these know the same values. It is too short to give one away."""
-        return zlib.crc32("\0".join(sorted(self._values)).encode(errors="replace")) & 0xFFFF
+        return binascii.crc32("\0".join(sorted(self._values)).encode(errors="replace")) & 0xFFFF
 
     def scrub(self, text: str) -> str:
         if len(text) < _SHORTEST:
@@ -95,12 +97,21 @@ class Secrets:
         return text
 
 
-def _find(text: str) -> Iterator[tuple[int, int]]:
+def _find(text: str) -> list[tuple[int, int]]:
+    if text.startswith(("toolu_01", "msg_01")) and len(text) <= 32 and text.replace("_", "", 1).isalnum():
+        return []  # The API's id of a call or a response. There are two for each call, and they look random.
     ascii_ = text.encode("ascii", "replace")  # Unlike `text.lower()`, this keeps every character in its place.
     lowered = ascii_.lower().decode()
-    yield from tokens.find(text, ascii_)
-    yield from places.find(text, lowered)
-    yield from pairs.find(text, lowered)
+    found = list(tokens.find(text, ascii_))
+    if present := _literal_finder()(lowered):
+        found += places.find(text, present)
+        found += pairs.find(text, lowered, present)
+    return found
+
+
+@functools.cache
+def _literal_finder() -> Callable[[str], set[str]]:
+    return finder_of(tuple({*places.TRIGGERS, *STEMS}))
 
 
 def _looks_like_key(value: str) -> bool:

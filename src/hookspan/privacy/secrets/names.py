@@ -69,7 +69,7 @@ _ABOUT = word_set("""
 @functools.lru_cache(maxsize=2048)
 def kind_of(name: str) -> str | None:
     """PASSWORD, SECRET, MAYBE or None."""
-    if not any(stem in name.lower() for stem in STEMS) or name in ("PWD", "OLDPWD"):
+    if not any(map(name.lower().__contains__, STEMS)) or name in ("PWD", "OLDPWD"):
         return None
     words = [word.lower() for word in compiled(PIECE).findall(name)]
     while len(words) > 1 and (words[-1] in _WHICH or words[-1].isdecimal()):

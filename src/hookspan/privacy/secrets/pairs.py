@@ -56,19 +56,20 @@ _TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
 _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,2000}?)(?:\]\]>)?\s{0,32}</"""
 
 
-def find(text: str, lowered: str) -> Iterator[Stretch]:
+def find(text: str, lowered: str, present: set[str]) -> Iterator[Stretch]:
+    """`present` has the `STEMS` that are in the text."""
     done = 0
-    for start, end in _names(text, lowered):
+    for start, end in _names(text, lowered, present.intersection(STEMS)):
         if start >= done and (kind := _kind_at(text, start, end)):
             for stretch in _Name(text, start, end, kind).values():
                 done = max(done, stretch[1])
                 yield stretch
 
 
-def _names(text: str, lowered: str) -> list[Stretch]:
+def _names(text: str, lowered: str, stems: set[str]) -> list[Stretch]:
     """Each name that has one of the stems in it."""
     found = set()
-    for stem in STEMS:
+    for stem in stems:
         at = lowered.find(stem)
         while at >= 0:
             before = text[max(0, at - _LONGEST_NAME) : at]

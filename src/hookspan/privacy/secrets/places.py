@@ -39,10 +39,10 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("\ttrue\t", "\tfalse\t"), r"\t(?:TRUE|FALSE)\t\d{1,12}\t[^\t\n]{1,64}\t(\S{12,})"),  # A cookie jar.
     # In a URL. Digits and a slash after the colon are a port.
     (
-        ("@",),
+        ("://",),
         r"""://[^\s/:"'\\]{0,128}:(?!\d{1,5}[/?#"'])(\S{1,256})@(?=[\w\[$-][\w.:$\[\]{},-]{0,128}(?![^\s/?"'\\)>;]))""",
     ),
-    (("@",), r"://([A-Za-z0-9_-]{20,256})(?::x-oauth-basic|:)?@"),
+    (("://",), r"://([A-Za-z0-9_-]{20,256})(?::x-oauth-basic|:)?@"),
     (("@tcp(", "@unix("), r"\w:(\S{1,128})@(?:tcp|unix)\("),
     (
         ("sqlplus", "oracle:thin", "expdp", "impdp"),
@@ -99,14 +99,15 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("kind: secret",), r"(?m)^ {0,8}(?:data|stringData):\n((?: {1,12}[\w.-]{1,128}: .*\n?)+)"),
     (('"kind": "secret"',), r'"(?:data|stringData)": \{([^{}]+)\}'),
 )
-_TRIGGERS: dict[str, list[str]] = {}
+TRIGGERS: dict[str, list[str]] = {}
 for _literals, _pattern in _PLACES:
     for _literal in _literals:
-        _TRIGGERS.setdefault(_literal, []).append(_pattern)
+        TRIGGERS.setdefault(_literal, []).append(_pattern)
 
 
-def find(text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    patterns = {pattern for literal in _TRIGGERS if literal in lowered for pattern in _TRIGGERS[literal]}
+def find(text: str, present: set[str]) -> Iterator[tuple[int, int]]:
+    """`present` has the `TRIGGERS` that are in the text."""
+    patterns = {pattern for literal in present for pattern in TRIGGERS.get(literal, ())}
     for pattern in patterns:
         for match in compiled(pattern).finditer(text):
             group = match.lastindex or 0
