@@ -121,6 +121,19 @@ def test_code_and_prose_stay(text):
     assert scrubbed(text) == text
 
 
+@pytest.mark.parametrize("name", ["input_tokens", "password", "token", "auth", "session", "api_key"])
+@pytest.mark.parametrize("value", [120, 0.5, None, False, {}, [], {"region": "eu-west-1"}], ids=str)
+def test_compact_json_keeps_what_follows_a_value_without_quotes(name, value):
+    text = json.dumps([{name: value, "requestId": "a1B2c3D4", "n": {name: value}}], separators=(",", ":"))
+    assert Policy().filter({"prompt": text}) == {"prompt": text}
+
+
+def test_compact_json_still_loses_its_secrets():
+    text = '{"password":12345678,"auth":{"user":"ann","token":"x7Kp2Lm9Qz4Rt8Vw"},"n":1}'
+    clean = '{"password":[redacted],"auth":{"user":"ann","token":"[redacted]"},"n":1}'
+    assert Policy().filter({"prompt": text}) == {"prompt": clean}
+
+
 def test_secrets_in_the_environment_go_wherever_they_stand(monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", "plain words only")
     monkeypatch.setenv("SHOP_TOKEN", "true")

@@ -32,6 +32,7 @@ _CONTENT_PREFIXES = (
     "llm.input_messages",
     "llm.output_messages",
 )
+_COUNTS = frozenset([names.TURN_CHARGES, names.LANGFUSE_USAGE])  # JSON that is no content.
 _DEEPEST = 16
 
 
@@ -136,20 +137,21 @@ class SpanScrubber:
         scope = span.instrumentation_scope
         attributes = span.attributes or {}
         gate = self._gate
-        if not (scope and scope.name == names.SCOPE and (gate.content or names.HOOK_EVENT in attributes)):
+        if not (scope and scope.name == names.SCOPE):
             return {}
         found = {}
-        for name in names.CONTENT.intersection(attributes):
+        has_content = gate.content or names.HOOK_EVENT in attributes
+        for name in (_COUNTS | names.CONTENT if has_content else _COUNTS).intersection(attributes):
             with suppress(ValueError, TypeError, RecursionError):
                 value = clean = json.loads(attributes[name])  # type: ignore[arg-type]
                 if not gate.content and isinstance(value, dict) and name in (names.INPUT_VALUE, names.OUTPUT_VALUE):
                     # A hook keeps its metadata.
                     clean = gate.hook_input(value) if name == names.INPUT_VALUE else gate.hook_output(value, None)
-                elif not (gate.content and isinstance(value, (dict, list))):
+                elif not ((gate.content or name in _COUNTS) and isinstance(value, (dict, list))):
                     continue
                 for scrubber in scrubbers:
                     clean = scrubber.plain(clean)
-                clean = mask(clean) if mask else clean
+                clean = mask(clean) if mask and name not in _COUNTS else clean
                 found[name] = attributes[name] if clean == value else gate.bounded(clean) or "null"
         return found
 

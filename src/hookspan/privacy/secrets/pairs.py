@@ -50,6 +50,10 @@ _VALUE_FIELD = (
     r"""(?i)(?<![a-z])(?:parameter|option|secret)?(?:value|default)\\?["']?\s{0,16}[:=>][ \t]{0,4}|--value """
 )
 _NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>]"""
+# Compact JSON has no space to end a word. An object's own fields are judged in their turn.
+_JSON_WITHOUT_QUOTES = (
+    r"""(-?\d[\d.]{0,40}|true|false|null)(?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))|\[?\{\\?"|(?:\{\}|\[\])[,}]"""
+)
 _BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
 _DIRECTIVES = ("requirepass", "masterauth", "rootpw")  # Of Redis and OpenLDAP.
 _TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
@@ -140,6 +144,9 @@ class _Name:
             return [item.span(1) for item in items if are_keys or is_random(item[1])]
         if ":" in sign["sign"] and (block := compiled(_BLOCK).match(text, at, at + _LONGEST_VALUE)):
             return self._block(block[1], block.span(2), is_marked=text[at] in "|>")
+        if sign["closed"] and (plain := compiled(_JSON_WITHOUT_QUOTES).match(text, at)):
+            is_secret = plain[1] and verdicts.as_bare(self.kind, self.name, plain[1], False, False)
+            return [plain.span(1)] if is_secret else []
         return self._bare(at, sign["sign"])
 
     def _after_scheme(self, at: int) -> list[Stretch]:
