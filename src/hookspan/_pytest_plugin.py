@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .testing._cassette import Cassette
 
 _AGENT = pytest.StashKey["TracedAgent"]()
+_IGNORED = pytest.StashKey[list[str | None]]()  # The hosts that vcrpy does not record.
 _API = "https://api.anthropic.com"
 
 
@@ -34,7 +35,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if "traced_agent" in getattr(item, "fixturenames", ()) and item.get_closest_marker("vcr"):
         is_recording = item.config.getoption("--record-mode", None) not in (None, "none")
         if is_recording or any("record_mode" in mark.kwargs for mark in item.iter_markers("vcr")):
-            item.add_marker(pytest.mark.vcr(ignore_hosts=[urlsplit(_upstream()).hostname]), append=False)
+            hosts = [host for mark in item.iter_markers("vcr") for host in mark.kwargs.get("ignore_hosts", ())]
+            item.stash[_IGNORED] = hosts = [*hosts, urlsplit(_upstream()).hostname]
+            item.add_marker(pytest.mark.vcr(ignore_hosts=hosts), append=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,6 +66,8 @@ def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
         pytest.fail('Cassettes need the test extra: pip install "hookspan[test]"', pytrace=False)
     marked = next((mark.kwargs["record_mode"] for mark in marks if "record_mode" in mark.kwargs), "none")
     mode = request.config.getoption("--record-mode") or marked
+    if mode != "none" and urlsplit(_upstream()).hostname not in request.node.stash.get(_IGNORED, ()):
+        pytest.fail("Set HOOKSPAN_RECORD_URL before pytest starts, or vcrpy would record your key.", pytrace=False)
     key = os.environ.get("HOOKSPAN_RECORD_API_KEY", "").strip()
     upstream = Upstream(_upstream(), key, needs_key=_upstream() == _API)
     test = str(request.config.cwd_relative_nodeid(request.node.nodeid))

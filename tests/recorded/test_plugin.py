@@ -37,7 +37,7 @@ def project(tmp_path):
 
 
 def run(project, *arguments, **env):
-    command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
     done = subprocess.run(command, cwd=project, env=os.environ | env, capture_output=True, text=True)
     return done.returncode, done.stdout
 
@@ -99,6 +99,18 @@ def test_with_no_cassette_nothing_is_called_and_a_failed_recording_writes_none(p
     assert (code, "pytest test_it.py::test_it --record-mode=rewrite" in output, collector.requests) == (1, True, [])
     code, output = run(project, "--record-mode=rewrite", HOOKSPAN_RECORD_URL=collector.url)
     assert (code, "it answered 401" in output, list(project.glob("cassettes/*/*"))) == (1, True, [])
+
+
+def test_an_upstream_that_is_named_too_late_to_keep_vcrpy_off_it_is_refused(project, collector):
+    (project / "conftest.py").write_text(f"""
+import pytest
+
+@pytest.fixture(autouse=True)
+def late(monkeypatch):
+    monkeypatch.setenv("HOOKSPAN_RECORD_URL", "{collector.url}")
+""")
+    code, output = run(project, "--record-mode=once", HOOKSPAN_RECORD_API_KEY=KEY)
+    assert (code, "before pytest starts" in output, list(project.glob("cassettes/*/*"))) == (1, True, [])
 
 
 def test_a_test_that_does_not_use_the_plugin_loads_nothing_for_it(project):

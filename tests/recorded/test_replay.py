@@ -17,7 +17,11 @@ REAL_API = {name: os.environ[name] for name in ("HOOKSPAN_RECORD_URL", "HOOKSPAN
 DROPPED = {"background_tasks", "session_crons", "content"}
 PATH_FIELD = re.compile(r"(.*_)?(path|cwd)")
 
-pytestmark = [pytest.mark.anyio, pytest.mark.vcr, pytest.mark.parametrize("name", SCENARIOS)]
+pytestmark = [
+    pytest.mark.anyio,
+    pytest.mark.vcr(ignore_hosts=["127.0.0.1"]),
+    pytest.mark.parametrize("name", SCENARIOS),
+]
 
 
 @pytest.fixture
