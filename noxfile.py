@@ -15,6 +15,9 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.error_on_missing_interpreters = False
 nox.options.sessions = ["lint", "tests", "oldest", "newest_python", "install"]
 
+# uv compiles nothing, and without a cache each of the tests' many processes would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 PINS = json.loads((ROOT / "pins.json").read_text())
@@ -22,9 +25,15 @@ SDKS = PINS["claude-agent-sdk"]
 NEWEST_SDK = list(SDKS)[-1]
 PYTHONS = nox.project.python_versions(PROJECT)
 # Other tests do not depend on the SDK's version, so they run on the newest pin only.
-PER_SDK = ["tests/sdk", "tests/recorded"]
-# These are about the binary and the docs, whatever the Python.
-SKIP_SLOW = ["--ignore=tests/recorded", "--ignore=tests/test_docs.py", "--ignore=tests/agents/test_real.py"]
+PER_SDK = ["tests/sdk", "tests/recorded/test_replay.py"]
+# These are about what the binaries do, and the docs, whatever the Python.
+ABOUT_BINARIES = [
+    "test_docs.py",
+    *(f"agents/test_{name}.py" for name in ("parity", "real", "terminal")),
+    *(f"recorded/test_{name}.py" for name in ("plugin", "replay")),
+    *(f"sdk/test_{name}.py" for name in ("guards", "outcomes", "parents", "story", "time", "tokens_and_cost")),
+]
+SKIP_SLOW = [f"--ignore=tests/{path}" for path in ABOUT_BINARIES]
 
 
 def install(session, sdk, *more, group="test"):
@@ -167,7 +176,8 @@ def agents(session):
     for name, package in PINS["agents"].items():
         options = "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(folder / name)
         session.run("npm", "install", *options, package, external=True, silent=True)
-    pytest(session, "tests/agents/test_real.py", *session.posargs, env={"HOOKSPAN_AGENTS_FOLDER": str(folder)})
+    chosen = session.posargs or ["-k", "not claude"]  # `tests` has run Claude Code, which comes with the SDK.
+    pytest(session, "tests/agents/test_real.py", *chosen, env={"HOOKSPAN_AGENTS_FOLDER": str(folder)})
 
 
 @nox.session

@@ -164,7 +164,8 @@ def test_what_is_delivered_twice_is_exported_once(collector):
     hook(*TURN)
     flush()
     assert sorted(span.name for span in collector.spans) == ["execute_tool Bash", "invoke_agent claude"]
-    assert [(r.headers["x-team"], "x-agent" in r.headers) for r in collector.requests] == [("blue", False)]
+    sent = [(request.path, request.headers["x-team"], "x-agent" in request.headers) for request in collector.requests]
+    assert sent == [("/v1/traces", "blue", False), ("/v1/metrics", "blue", False)]
 
 
 @pytest.mark.parametrize("env", [{"COPILOT_CLI": "1"}, {"HOOKSPAN_TRACED": "1"}])
@@ -248,7 +249,7 @@ def test_a_flush_that_is_killed_loses_nothing_and_sends_the_same_ids_again(colle
     killed.set()
     collector.answer = lambda request: 200
     assert flush()[0] == 0
-    assert ([request.body for request in collector.requests], len(collector.spans)) == (bodies, 2)
+    assert ([r.body for r in collector.requests if r.path == "/v1/traces"], len(collector.spans)) == (bodies, 2)
 
 
 def test_a_flush_waits_for_the_one_that_is_running_and_sends_nothing_twice(collector):

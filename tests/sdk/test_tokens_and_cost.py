@@ -187,7 +187,7 @@ async def test_a_count_that_comes_after_a_subagents_block_was_written_is_exact_o
 
 @pytest.mark.skipif(not LOSES_SUBAGENT_COUNTS, reason="newer CLIs write a response's blocks together")
 async def test_a_subagent_whose_last_block_is_written_late_keeps_its_whole_answer(stage, monkeypatch):
-    records, held = Transcript._entries, []
+    records, held = Transcript.entries_of, []
 
     def lagging(transcript, line):
         if line.get("type") == "assistant" and '"second"' in json.dumps(line["message"]):
@@ -195,7 +195,7 @@ async def test_a_subagent_whose_last_block_is_written_late_keeps_its_whole_answe
             return []
         return records(transcript, line)
 
-    monkeypatch.setattr(Transcript, "_entries", lagging)
+    monkeypatch.setattr(Transcript, "entries_of", lagging)
     monkeypatch.setattr("hookspan.sdk.conversation._PATIENCE", 10**11)
     stage.model.script |= {"go!": [agent("count")], "count": [Reply("first", Text("second", delay=0.5))]}
     async with stage.client() as client:
