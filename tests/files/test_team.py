@@ -87,7 +87,7 @@ def shared(repo, agent, monkeypatch):
     agent.run("printf 'total(a, b)\\nmore()\\n' > 'my é.py'")
     repo.sh(f"sed -i '1a mine()' my*; {COMMIT}")
     assert (cli("attribution", "HEAD~..HEAD").exit_code, repo.sh("git for-each-ref refs/notes")) == (0, b"")
-    assert "Wrote 1 notes" in cli("attribution", "HEAD~..HEAD", "--write-notes").stderr
+    assert "Wrote 1 note." in cli("attribution", "HEAD~..HEAD", "--write-notes").stderr
     return repo
 
 

@@ -55,10 +55,10 @@ def test_a_fork_is_charged_only_for_its_own_turns(logs, cores, monkeypatch):
 
 def test_a_second_run_adds_only_what_is_new_even_to_a_turn_that_was_running(logs):
     log = write(logs / "s1.jsonl", prompt(1), reply(2, 1), prompt(10), *call(11, "make", output=20))
-    assert "Imported 2 turns from 1 sessions" in imported(logs)
+    assert "Imported 2 turns from 1 session." in imported(logs)
     assert "Nothing is new" in imported(logs)
     write(log, reply(13, 300), mode="a")
-    assert ("Imported 1 turns" in imported(logs), bill()) == (True, {"s1": 321})
+    assert ("Imported 1 turn " in imported(logs), bill()) == (True, {"s1": 321})
     assert [turn["state"] for turn in json.loads(cli("traces", "--json").stdout)] == ["finished"] * 2
 
 

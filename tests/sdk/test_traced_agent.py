@@ -4,11 +4,11 @@ import json
 import os
 
 import pytest
-from claude_agent_sdk import ClaudeAgentOptions, PermissionResultDeny
+from claude_agent_sdk import ClaudeAgentOptions, PermissionResultDeny, query
 
 from hookspan.export.local import stored
 from hookspan.store.spans import SpanStore
-from hookspan.testing import ToolCall
+from hookspan.testing import Sandbox, ScriptedModel, ToolCall
 from support import OLD, agent, bash, cli, hooks, verdict
 
 
@@ -58,7 +58,8 @@ def test_with_run_tools_off_each_guard_has_its_say_and_nothing_runs(traced_agent
         return PermissionResultDeny()
 
     (traced_agent.workspace / ".claude").mkdir()
-    blocks = {"hooks": [{"type": "command", "command": "grep -q scripted || exit 0; exit 2"}]}
+    # Of several refusals the CLI reports only the last, so this one takes its time.
+    blocks = {"hooks": [{"type": "command", "command": "grep -q scripted || exit 0; sleep 1; exit 2"}]}
     (traced_agent.workspace / ".claude" / "settings.json").write_text(json.dumps({"hooks": {"PreToolUse": [blocks]}}))
     edit = ToolCall("Edit", {"file_path": "<workspace>/gone", "old_string": "rm x", "new_string": ""})
     steps = [bash("touch a"), bash("mkdir b", id="eager"), bash("touch c", id="flat"), bash("rm -rf .claude")]
@@ -88,3 +89,10 @@ def test_make_test_writes_a_test_that_passes_and_fails_without_the_guard(traced_
     scope["OPTIONS"] = OPTIONS
     test(traced_agent)
     assert "from app.agent import MINE as OPTIONS" in cli("make-test", "--options", "app.agent:MINE").stdout
+
+
+@pytest.mark.anyio
+async def test_a_list_scripts_a_model_outside_pytest_too():
+    with ScriptedModel([bash("echo hi"), "Said."]) as model, Sandbox(model) as box:
+        messages = [message async for message in query(prompt="Hello", options=box.options(allowed_tools=["Bash"]))]
+    assert (messages[-1].result, len(model.served)) == ("Said.", 2)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ..store.database import home
-from ..views.text import plain
+from ..views.text import counted, plain
 from .output import explained, fail
 from .times import Since, moment_of
 
@@ -46,7 +46,8 @@ def import_logs(
         job = Job(str(home()), settings, moment_of(since) or 0, send or bool(endpoint))
         found = sessions_in([path.absolute()] if path else importing.own_folders(), report)
         if not found:
-            print(f"No log of Claude Code or Codex was found in {plain(path or 'their own folders')}.")
+            place = path.absolute() if path else "their own folders"
+            print(f"No log of Claude Code or Codex was found in {plain(place)}.")
             return
         due = importing.due(job, found)
         sessions = turns = 0
@@ -60,9 +61,9 @@ def import_logs(
                 for problem in outcome.problems:
                     report(problem)
     print(
-        f"Imported {turns:,} turns from {sessions:,} sessions."
+        f"Imported {counted(turns, 'turn')} from {counted(sessions, 'session')}."
         if turns
-        else f"Nothing is new in {len(found):,} sessions."
+        else f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}."
     )
     print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
 

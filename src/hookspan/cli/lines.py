@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..store.database import home
-from ..views.text import plain
+from ..views.text import counted, plain
 from .output import AsJson, explained, print_json, print_table
 
 if TYPE_CHECKING:
@@ -74,8 +74,10 @@ def attribution(
             else "No lines beyond the main branch (or, if none was found, HEAD). Name a range, such as HEAD~3..HEAD."
         )
         _warn(reports.gaps)
-    if written is not None:
-        _warn([f"Wrote {written} notes. To share them, run: git push origin refs/notes/ai"])
+    if written:
+        _warn([f"Wrote {counted(written, 'note')}. To share, run: git push origin refs/notes/ai"])
+    elif write_notes:
+        _warn(["Wrote 0 notes: each commit in the range has its note already, or no line that an agent wrote."])
 
 
 def _print_markdown(rows: list[dict[str, Any]]) -> None:

@@ -21,7 +21,8 @@ TRUST = "Codex skips hooks until you trust them: start codex, run /hooks, and tr
 
 def setup_hooks(
     agents: Annotated[
-        list[str] | None, typer.Option("--agent", help=f"{', '.join(NAMES)}. By default, those that are found.")
+        list[str] | None,
+        typer.Option("--agent", metavar="NAME", help=f"{', '.join(NAMES)}. Repeat it for more. By default, all found."),
     ] = None,
     endpoint: Annotated[str | None, typer.Option(help='An OTLP endpoint, or "" for the local store.')] = None,
     track_files: Annotated[bool | None, typer.Option(help="Record which lines each call changes.")] = None,

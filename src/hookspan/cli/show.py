@@ -36,6 +36,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Draw a trace from the local store as a waterfall."""
+    if as_html and as_json:
+        fail("Give either --html or --json.")
     with explained():
         store = SpanStore()
         ids = traces_for(store, trace)

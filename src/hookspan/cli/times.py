@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-_HELP = "a date (2026-03-01), a time, or an age (7d, 12h, 30m)."
+_HELP = "a date (2026-03-01), a time (2026-03-01T12:00), or an age (7d, 12h, 30m)."
 _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 Since = Annotated[str | None, typer.Option("--since", metavar="WHEN", help=f"From {_HELP}")]

@@ -86,7 +86,7 @@ def _row(turn: StoredSpan, errors: int) -> list[object]:
     prompt = " ".join(str(about["prompt"] or "").split())
     return [
         turn.trace_id[:12],
-        f"{datetime.fromtimestamp(turn.start / 1e9):%m-%d %H:%M:%S}",
+        f"{datetime.fromtimestamp(turn.start / 1e9):%Y-%m-%d %H:%M}",
         about["agent"],
         turn.project,
         turn.branch,

@@ -11,6 +11,8 @@ from ..agents.entries import advice_in
 from .billing import Bills
 from .runs import Call, Response, Run
 
+_UNCLEAR = replace(ev.NO_RESULT, message="The agent gave this call's result, but not whether it had succeeded.")
+
 
 def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     run = call.run
@@ -23,7 +25,7 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
         return replace(result.as_event(id_, at), allowed_by=run.permission_mode if allowed_by == "mode" else allowed_by)
     if call.ended is None and run.failure and run.failure.type == "interrupted":
         return ev.ToolEnded(id_, at, "interrupted", failure=run.failure)
-    return ev.ToolEnded(id_, at, "unknown", result.content if result else None, ev.NO_RESULT)
+    return ev.ToolEnded(id_, at, "unknown", result.content if result else None, _UNCLEAR if result else ev.NO_RESULT)
 
 
 def model_calls(run: Run, bills: Bills, is_history: bool) -> Iterator[tuple[Response, ev.ModelAnswered]]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _wire as wire
-from ._script import HttpError, Reply, Script, Thinking
+from ._script import HttpError, Reply, Script, Step, Thinking
 from ._server import LoopbackServer, Request, Response
 
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
@@ -36,11 +36,11 @@ class ScriptedModel:
 
     A script maps a marker to the replies that follow a prompt holding that marker. The reply is chosen by how many
     the conversation has had since, so subagents may call in any order. Where the script is silent, the model says
-    "Done.".
+    "Done.". A list is the replies of a whole conversation.
     """
 
-    def __init__(self, script: Script | None = None) -> None:
-        self.script = dict(script or {})
+    def __init__(self, script: Script | list[Step] | None = None) -> None:
+        self.script = {"": script} if isinstance(script, list) else dict(script or {})
         self.requests: list[dict[str, Any]] = []
         self.served: list[Served] = []
         self._attempts: Counter[tuple[str, int]] = Counter()
@@ -104,7 +104,7 @@ class ScriptedModel:
             replies += message["role"] == "assistant"
             if message["role"] == "user":
                 text = prompt_text(message)
-                if found := [marker for marker in self.script if marker in text]:
+                if found := [marker for marker in self.script if marker and marker in text]:
                     return max(found, key=lambda marker: (text.rfind(marker) + len(marker), len(marker))), replies
         return "", replies
 

@@ -15,6 +15,7 @@ from ..store.spans import StoredSpan
 _REMOVED = re.compile(
     r"\[redacted\]|<(?:config|tmp|dir|user|project|home)>|more (?:characters|items) cut\]|(?<![\w.])~/|, \d+ bytes\]"
 )
+_IN_EVERY_SESSION = ("Agent", "Bash", "Edit", "Read", "Write")
 _FILE = '''\
 """Made by `hookspan make-test` from the trace {trace_id}. The guards run, and no tool does."""
 
@@ -85,6 +86,8 @@ class _Writer:
             if isinstance(path := arguments.get(field), str) and re.match(r"\.(/|\Z)", path):
                 arguments[field] = "<workspace>" + path[1:]
         self.outcomes.append(_outcome(call, name))
+        if name not in _IN_EVERY_SESSION:
+            self.notes.append(f"If your options do not give the agent {_word(name)}, its calls end as errors.")
         for subagent in self._children[call.span_id] if tools.is_subagent(name) else ():
             if subagent.attributes.get(names.OPERATION) == "invoke_agent":
                 arguments |= {"prompt": self.add_agent(subagent, arguments.get("prompt")), "run_in_background": False}

@@ -18,6 +18,10 @@ def lines_of(value: object) -> list[str]:
     return [plain(line.expandtabs(4)) for line in str(value).replace("\r\n", "\n").rstrip().split("\n")]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def duration(nanoseconds: int) -> str:
     seconds = nanoseconds / 1e9
     if seconds < 1:
