@@ -220,7 +220,7 @@ class ModelAnswered:
 
 @_fact
 class Compacted:
-    """`charges` is what the summary cost, by model."""
+    """`charges` is what the summary cost, by model. `agent_id` is the CLI's id of the subagent, if it is one's."""
 
     id: str
     at: int
@@ -230,6 +230,7 @@ class Compacted:
     tokens_before: int | None = None
     tokens_after: int | None = None
     charges: Mapping[str, Charge] | None = None
+    agent_id: str | None = None
 
 
 @_fact

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -9,7 +10,11 @@ import pytest
 import hookspan
 from agents.runners import Claude
 from agents.support import configure, named
+from hookspan._json import SECOND
+from hookspan.agents.claude import log
+from hookspan.agents.claude.lookups import charges_of
 from hookspan.agents.claude.prices import PRICES
+from hookspan.events import Compacted
 from hookspan.export.local import stored
 from hookspan.testing import HttpError, Reply, ServerToolCall, ToolCall
 from support import (
@@ -126,6 +131,30 @@ def test_a_compaction_has_a_span_with_its_tokens_and_cost(stage, play, trigger):
     for side in turns(spans), [compact, *named(spans, "chat")]:
         assert total(side, "gen_ai.usage.input_tokens") == served
     assert total(spans, *PARTS) == pytest.approx(total(spans, "hookspan.cost.usd"))
+
+
+@newest_only
+def test_each_compaction_finds_its_own_summary_however_late_the_record_is_dated(stage):
+    full = Reply(bash("true"), usage={"input_tokens": 990_000})
+    stage.model.script["go!"] = [Reply(agent("look left"), agent("look right"))]
+    stage.model.script |= {"look left": [bash("true"), full], "look right": [bash("true"), bash("true"), full]}
+    stage.model.script["Respond with TEXT ONLY"] = [Reply("<summary>Ran.</summary>", usage={"output_tokens": 777})]
+
+    async def run():
+        async with stage.client() as client:
+            for prompt in "go!", "/compact", "more", "/compact":
+                await ask(client, prompt)
+
+    anyio.run(run)
+    summaries = sorted(counts(each)[:2] for each in stage.model.served if counts(each)[1] == 777)
+    (transcript,) = stage.box.home.glob(".claude/projects/*/*.jsonl")
+    compactions = [entry for _, entry in log.read(str(transcript), 0, {}) if isinstance(entry, Compacted)]
+    assert len(compactions) == len(summaries) == 4
+    for shift in -SECOND // 2, 0, SECOND // 2:
+        shifted = [replace(each, at=each.at + shift, started=each.started + shift) for each in compactions]
+        found = [pair for each in shifted for pair in charges_of(each, transcript).items()]
+        assert sorted((charge.usage.input_tokens, charge.usage.output_tokens) for _, charge in found) == summaries
+        assert {model for model, _ in found} == {stage.turns[0].attributes["gen_ai.request.model"]}
 
 
 def test_a_refused_call_is_a_failed_chat_with_its_status(stage, play):
