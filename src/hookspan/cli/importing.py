@@ -52,12 +52,16 @@ def import_logs(
         due = importing.due(job, found)
         sessions = turns = 0
         columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
-        with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        is_hidden = not sys.stderr.isatty()
+        # The bar gets no thread of its own: a worker that is forked while that thread draws would inherit its lock.
+        with Progress(
+            *columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=is_hidden
+        ) as bar:
             task = bar.add_task("", total=sum(session.size for session in due))
             for size, outcome in importing.run(job, due):
                 sessions += outcome.sessions
                 turns += outcome.turns
-                bar.advance(task, size)
+                bar.update(task, advance=size, refresh=True)
                 for problem in outcome.problems:
                     report(problem)
     print(
