@@ -8,10 +8,10 @@ import time
 
 import httpx
 import pytest
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import hookspan
 from hookspan.export.destination import Destination
+from hookspan.export.senders import span_sender
 from support import agent, audit, bash, counts, hooks, verdict
 
 pytestmark = pytest.mark.anyio
@@ -53,10 +53,10 @@ async def test_phoenix_reads_kinds_tokens_session_user_and_hook_input(phoenix, s
     async def guard(payload, call_id, context):
         return verdict("allow")
 
-    exporter = Destination(str(phoenix.base_url)).otlp_exporter("traces")
-    stage.provider.add_span_processor(SimpleSpanProcessor(hookspan.ScrubbingSpanExporter(exporter)))
     with hookspan.context(user_id="ann", session_id="chat-1"):
         await stage.play(bash("exit 7"), agent("look"), hooks=hooks(PreToolUse=guard, PostToolUseFailure=audit))
+    send = span_sender(Destination(str(phoenix.base_url)), "otlp")
+    assert send(stage.spans).verdict == "taken"
 
     def read():
         spans = phoenix.get("/v1/projects/default/spans").json().get("data", [])
