@@ -13,7 +13,7 @@ import nox
 nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.error_on_missing_interpreters = False
-nox.options.sessions = ["lint", "tests", "oldest", "newest_python", "install"]
+nox.options.sessions = ["lint", "tests", "oldest", "install"]
 
 # uv compiles nothing, and without a cache each of the tests' many processes would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -43,7 +43,7 @@ def install(session, sdk, *more, group="test"):
 
 def pytest(session, *arguments, **options):
     # Most tests wait for the binary, so there are more workers than cores.
-    session.run("pytest", "-q", "-n", str(min(8, (os.cpu_count() or 1) + 1)), *arguments, **options)
+    session.run("pytest", "-q", "-n", str(min(8, (os.cpu_count() or 1) + 2)), *arguments, **options)
 
 
 def side_environment(session, *packages):
@@ -72,11 +72,6 @@ def interpreter(version):
     return False
 
 
-def needs(session, version):
-    if not session.python:
-        session.skip(f"Python {version} is not installed")
-
-
 @nox.session
 def lint(session):
     """ruff on all code, strict mypy on the source, and the layers of its imports."""
@@ -87,8 +82,13 @@ def lint(session):
     session.run("lint-imports")
 
 
+def python_for(sdk):
+    """The newest SDK runs on the newest Python, where that is installed. None is the Python that runs nox."""
+    return (interpreter(PYTHONS[-1]) or None) if sdk == NEWEST_SDK else None
+
+
 @nox.session
-@nox.parametrize("sdk", list(SDKS), ids=list(SDKS))
+@nox.parametrize("python,sdk", [(python_for(sdk), sdk) for sdk in SDKS], ids=list(SDKS))
 def tests(session, sdk):
     """The tests, on a pinned SDK with its own binary."""
     install(session, sdk, *(["playwright"] if sdk == NEWEST_SDK else []))
@@ -100,17 +100,10 @@ def tests(session, sdk):
 @nox.session(python=interpreter(PYTHONS[0]))
 def oldest(session):
     """The tests, on the oldest Python, the lowest OpenTelemetry and mcp 1.x."""
-    needs(session, PYTHONS[0])
+    if not session.python:
+        session.skip(f"Python {PYTHONS[0]} is not installed")
     lowest = [need.replace(">=", "==") for need in PROJECT["project"]["dependencies"] if "opentelemetry" in need]
     install(session, NEWEST_SDK, "mcp<2", "setuptools<81", *lowest)
-    pytest(session, *(session.posargs or SKIP_SLOW))
-
-
-@nox.session(python=interpreter(PYTHONS[-1]))
-def newest_python(session):
-    """The tests, on the newest Python."""
-    needs(session, PYTHONS[-1])
-    install(session, NEWEST_SDK)
     pytest(session, *(session.posargs or SKIP_SLOW))
 
 
