@@ -1,4 +1,4 @@
-"""Spans as the body of an OTLP request: the bytes that OpenTelemetry's encoder gives, in a third of the time.
+"""Spans as the body of an OTLP request: the bytes that OpenTelemetry's encoder gives, in under half the time.
 
 Most attributes repeat from span to span. Two protobuf messages in a row read as one that has the fields of both, so
 each short attribute is encoded once, as a span with nothing else, and merged into every span that has it.
