@@ -1,3 +1,4 @@
+import dataclasses
 import time
 import uuid
 
@@ -133,7 +134,18 @@ async def test_prompts_sent_back_to_back_are_each_accounted_for_once(stage, monk
 
 
 @since_0_2("merges a queued slash command like any other prompt")
-async def test_prompts_queued_behind_a_slash_command_merge_and_do_not_take_its_id(stage):
+@pytest.mark.parametrize("is_loaded", [False, True], ids=["idle machine", "loaded machine"])
+async def test_prompts_queued_behind_a_slash_command_merge_and_do_not_take_its_id(stage, monkeypatch, is_loaded):
+    saw = Tap.saw
+
+    def saw_late(tap, frame):
+        # Under load a result is read late, and the time that the CLI states is a small part of the turn's.
+        if isinstance(frame, TurnResult):
+            time.sleep(0.1)
+            frame = dataclasses.replace(frame, duration=0)
+        saw(tap, frame)
+
+    monkeypatch.setattr(Tap, "saw", saw_late if is_loaded else saw)
     stage.model.script["one"] = [Reply("Done.", delay=1)]
     async with stage.client() as client:
         for prompt in "one", "/compact", "two", "three":

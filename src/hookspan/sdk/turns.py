@@ -186,7 +186,7 @@ class Turn:
             conversation.calls.end(deferred, CallResult(deferred.id, ended, outcome="deferred"), ended)
         conversation.calls.abandon()
         conversation.report()
-        estimate = max(conversation.latest, started + result.duration)
+        estimate = max(conversation.latest, started + result.duration, self._after_own_prompt())
         waited_for_reader = now - estimate >= _ON_TIME
         at = min(now, result.at or (estimate if waited_for_reader else now))
         logged = [entry for entry in self._logged_until(at) if last_response is None or entry.after != last_response]
@@ -225,6 +225,12 @@ class Turn:
         if self._configured:
             skill = command if command in self._skills else None
             self._tracker.handle(replace(self._configured, skill=skill, branch=self._branch))
+
+    def _after_own_prompt(self) -> int:
+        """A turn that seemed to end before this would leave its prompt to the next, which would misjudge its own."""
+        logged = self._read_prompts()
+        is_own = self._first is not None and bool(logged) and logged[0].text.startswith(self._first.text)
+        return logged[0].at + 2 * MILLISECOND if is_own else 0
 
     def _logged_until(self, until: int) -> list[PromptEntry]:
         return [entry for entry in self._read_prompts() if entry.at <= until + MILLISECOND]
