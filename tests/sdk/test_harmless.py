@@ -30,7 +30,8 @@ def steady(value):
     )
 
 
-async def test_traced_and_untraced_runs_give_the_same_messages_and_model_requests(stage):
+async def test_traced_and_untraced_runs_give_the_same_messages_and_model_requests(stage, monkeypatch):
+    monkeypatch.setattr("hookspan.sdk.pace._SHARE", -1)  # Every frame waits, as on a busy loop.
     script = {"go!": [Reply(Thinking("Hm."), bash("echo hi")), bash("rm x"), agent("look"), "Done."], "look": ["Seen."]}
     runs = []
     for make in ClaudeSDKClient, lambda options: hookspan.TracedClient(options, tracer_provider=stage.provider):
@@ -110,7 +111,8 @@ async def test_a_custom_transport_is_traced_and_left_as_it_was(stage):
     assert list(vars(transport)) == ["inner"]
 
 
-def test_trio_works(stage):
+def test_trio_works(stage, monkeypatch):
+    monkeypatch.setattr("hookspan.sdk.pace._SHARE", -1)
     anyio.run(lambda: stage.play(bash("echo hi"), hooks=hooks(PreToolUse=audit)), backend="trio")
     assert stage.tree() == ONE_CALL
     stage.assert_chats_match_what_was_served()

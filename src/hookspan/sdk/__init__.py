@@ -2,6 +2,7 @@
 
     client, settings    the public entry points and their keywords
     patch, tap          attach to the SDK's private `Query`, and hear all that passes through it
+    pace                gives tracing a share of each pass of the event loop
     connection          sends each frame to the turn or subagent that it belongs to
     requests            the same for the CLI's requests: a hook, a permission, an MCP call
     callbacks           runs the application's own callbacks, each inside its span

@@ -1,7 +1,7 @@
 """The tap on one `Query`. With `patch` and the MCP relay in `callbacks`, it is all that touches the SDK's privates.
 
-It wraps that instance's callbacks and its transport's two directions. Unless files are tracked, it adds no `await` of
-its own to either, so the application and the CLI see the same messages in the same order.
+It wraps that instance's callbacks and its transport's two directions. The application and the CLI see the same messages
+in the same order. A frame waits only for the loop's `pace`, and for a snapshot if files are tracked.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from ..agents.claude.messages import message_text
 from ..events import Failure, Outcome
 from . import callbacks, requests
 from .connection import Connection
+from .pace import Pace
 from .prompts import QueuedPrompt
 from .settings import Settings
 
@@ -40,6 +41,7 @@ class Tap:
     def __init__(self, query: Any, settings: Settings, options: object) -> None:
         self._connection = connection = settings.open_connection(options)
         self._spawn = query.spawn_task
+        self.pace = Pace.of_this_loop()
         self._closing_at: int | None = None
         self._retrying = False
         self._watching = False
@@ -166,7 +168,7 @@ class Tap:
         try:
             while self._connection.is_waiting and not self._connection.closed:
                 await anyio.sleep(_RETRY_SECONDS)
-                if not self._catch_up():
+                if not await self.pace.run(self._catch_up):
                     break
         finally:
             self._retrying = False
@@ -175,15 +177,17 @@ class Tap:
         """No frame comes while a tool or the model hangs, which is just when someone wants to see the turn."""
         try:
             await anyio.sleep(_WATCH_SECONDS)
-            while self._connection.is_running and self._look():
+            while await self.pace.run(self._look):
                 await anyio.sleep(_WATCH_SECONDS)
         finally:
             self._watching = False
 
     @contained
     def _look(self) -> bool:
-        self._connection.look(time.time_ns())
-        return True
+        """Returns whether to look again."""
+        if self._connection.is_running:
+            self._connection.look(time.time_ns())
+        return self._connection.is_running
 
     @contained
     def _catch_up(self) -> bool:
@@ -204,13 +208,13 @@ class _Frames:
     async def __anext__(self) -> Any:
         try:
             raw = await anext(self._source)
+            if frame := _read(raw):
+                if self._tap.tracking:
+                    await self._tap.tracking.ahead_of(frame)
+                await self._tap.pace.run(self._tap.saw, frame)
         except BaseException as error:
             self._tap.stream_ended(error)
             raise
-        if frame := _read(raw):
-            if self._tap.tracking:
-                await self._tap.tracking.ahead_of(frame)
-            self._tap.saw(frame)
         return raw
 
 
