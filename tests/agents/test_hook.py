@@ -157,7 +157,9 @@ def test_events_of_the_same_time_keep_their_order():
     assert [record.event.exit_code for _, record in spool.waiting(str(home()))] == list(range(20))
 
 
-def test_what_is_delivered_twice_is_exported_once(collector):
+def test_what_is_delivered_twice_is_exported_once_whatever_the_agents_own_telemetry_is_set_to(collector, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    monkeypatch.setenv("OTEL_METRICS_EXEMPLAR_FILTER", "the agent's own")
     configure(f'endpoint = "{collector.url}"\n[headers]\nx-team = "blue"\n')
     hook(*(payload for payload in TURN for _ in range(2)), OTEL_EXPORTER_OTLP_HEADERS="x-agent=own")
     flush()

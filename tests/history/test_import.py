@@ -53,6 +53,14 @@ def test_a_fork_is_charged_only_for_its_own_turns(logs, cores, monkeypatch):
     assert bill() == {"z-parent": 214, "a-copy": 57, "b-fork": 3}
 
 
+@pytest.mark.parametrize("variable", ["OTEL_SDK_DISABLED=true", "OTEL_ATTRIBUTE_COUNT_LIMIT=1"])
+def test_an_applications_telemetry_settings_do_not_change_an_import(logs, variable, monkeypatch):
+    monkeypatch.setenv(*variable.split("="))
+    write(logs / "s1.jsonl", prompt(1), reply(2, 214))
+    imported(logs)
+    assert bill() == {"s1": 214}
+
+
 def test_a_second_run_adds_only_what_is_new_even_to_a_turn_that_was_running(logs):
     log = write(logs / "s1.jsonl", prompt(1), reply(2, 1), prompt(10), *call(11, "make", output=20))
     assert "Imported 2 turns from 1 session." in imported(logs)

@@ -17,10 +17,10 @@ from .scrubbing import as_dict
 def show_running(queue: SpanProcessor, provider: object, span: ReadableSpan, more: Mapping[str, Any]) -> None:
     """Queues a copy of an open span, if it is one of `provider`'s. The real one replaces it when it ends."""
     if getattr(span, "resource", None) is getattr(provider, "resource", provider):
-        queue.on_end(so_far(span, more))
+        queue.on_end(_so_far(span, more))
 
 
-def so_far(span: ReadableSpan, more: Mapping[str, Any]) -> ReadableSpan:
+def _so_far(span: ReadableSpan, more: Mapping[str, Any]) -> ReadableSpan:
     return ReadableSpan(
         span.name,
         span.context,

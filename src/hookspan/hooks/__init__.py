@@ -12,6 +12,7 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
     billing, prices     work out what each response and turn cost
     spans, telling      tell it all to the tracker
+    recorder            is the tracer that it then uses
     deliver             hands the spans to the endpoint or the local store
     measure             and their metrics
 

@@ -7,6 +7,7 @@ flush is a new process, so each batch is a delta.
 from __future__ import annotations
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +29,8 @@ _OF_MODEL = names.AGENT_NAME, names.OPERATION, names.PROVIDER, names.REQUEST_MOD
 
 def metrics_of(delivered: list[Outgoing]) -> Iterator[bytes]:
     """An OTLP request for each resource."""
+    for variable in "OTEL_SDK_DISABLED", "OTEL_METRICS_EXEMPLAR_FILTER":  # These are the agent's, for its own metrics.
+        os.environ.pop(variable, None)
     by_resource = defaultdict(list)
     for each in delivered:
         by_resource[Resource({**each.resource, "service.name": each.span.service})].append(each.span)

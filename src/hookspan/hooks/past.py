@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -76,11 +76,13 @@ class Job:
         _keep_what_is_new(timeline, session, imports, since)
         bills = Bills(timeline)
         gate = self._gate(session, folders)
-        setting = Setting(session.agent, session.id, (), str(session.main), session.folder, is_history=True)
+        service = self.settings.get("service_name")
+        setting = Setting(
+            session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
+        )
         maker = SpanMaker(setting, timeline, bills, gate, {})
         now = Imported(stamp_of(session), since)
         spans: list[StoredSpan] = []
-        service = self.settings.get("service_name") or session.agent
         for turn in timeline.turns:
             digest = _digest(turn, bills)
             now.turns[turn.id] = known = before.turns.get(turn.id, [""])
@@ -88,7 +90,7 @@ class Job:
                 maker.spans = []
                 maker.add_turn(turn)
             if known[0] != digest:
-                spans += [replace(span, service=service) for span in maker.spans]
+                spans += maker.spans
                 now.turns[turn.id] = next([digest, span.trace_id, span.span_id] for span in maker.spans if span.is_turn)
         if sender:
             self._send(sender, spans, gate)

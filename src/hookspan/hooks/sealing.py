@@ -55,7 +55,7 @@ def seal_session(
 
     bills = Bills(timeline, session.progress.billed)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
-    setting = Setting(session.agent, session.id, hooks, log, session.folder)
+    setting = Setting(session.agent, session.id, hooks, log, session.folder, service=settings.get("service_name"))
     maker = SpanMaker(setting, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.
@@ -72,11 +72,10 @@ def seal_session(
         progress = Progress(max([log_start(session, records) - 1, *ends]), [], launches)
     elif records:
         track_files.spool_files_of(home, records[-1], changed)
-    service = settings.get("service_name") or session.agent
     resource = _resource(settings, records, gate)
-    spans = [Outgoing(replace(span, service=service), resource) for span in maker.spans]
+    spans = [Outgoing(span, resource) for span in maker.spans]
     if not settings.get("endpoint") and (is_follower or not is_running):
-        _show_running(home, session, maker, service)
+        _show_running(home, session, maker)
     backlog.seal(session, spans, list(named) if is_quiet else [], progress)
     return is_running
 
@@ -104,10 +103,10 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
     return 0 < count <= len(records)
 
 
-def _show_running(home: str, session: Session, maker: SpanMaker, service: str) -> None:
+def _show_running(home: str, session: Session, maker: SpanMaker) -> None:
     maker.show_running(time.time_ns())
     process = this_process()  # The follower's, which outlives the agent for long enough to finish the turn.
-    spans = [replace(span, service=service, process=[*process, span.process is None]) for span in maker.so_far]
+    spans = [replace(span, process=[*process, span.process is None]) for span in maker.so_far]
     with suppress(StoreError):  # Delivery will say what is wrong with the store.
         SpanStore(Path(home)).show_running(session.id, spans, {span.span_id for span in maker.spans})
 

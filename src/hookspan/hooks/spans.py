@@ -11,7 +11,6 @@ subagent in the background reach a span:
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +18,6 @@ from pathlib import Path
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import NoOpMeter
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -34,11 +29,11 @@ from ..agents.claude.lookups import instructions_in
 from ..agents.claude.matchers import Tools
 from ..agents.claude.settings import fingerprint_of
 from ..agents.entries import HookRun
-from ..export.local import so_far, stored
 from ..privacy import Gate
 from ..store.spans import StoredSpan
 from ..tracker import Tracker
 from .billing import Bills
+from .recorder import Recorder
 from .runs import Call, Run
 from .telling import model_calls, tool_ended
 from .timeline import Timeline
@@ -60,9 +55,10 @@ class Setting:
     log: str | None = None
     folder: str | None = None
     is_history: bool = False
+    service: str | None = None
 
 
-class SpanMaker(IdGenerator, SpanProcessor):
+class SpanMaker:
     """`launches` has, for each piece of background work, the `traceparent` of the turn that began it. It grows.
 
     `spans` are made for good, and `so_far` shows the rest of what is running. `traces` has each call's trace id.
@@ -86,29 +82,13 @@ class SpanMaker(IdGenerator, SpanProcessor):
                 if Tools().why_dead(hook.event, hook.matcher)
             }
         )
-        self._key = ""
         self._is_for_good = True  # The span that is being told.
         self._traceparent = ""  # Of the turn that is being told.
-        limits = SpanLimits(max_attribute_length=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET)
-        spans = TracerProvider(ALWAYS_ON, Resource({}), False, id_generator=self, span_limits=limits)
-        spans.add_span_processor(self)
-        tracer = spans.get_tracer(names.SCOPE)
+        self._recorder = Recorder(setting.service or setting.agent, self._keep)
         self._tracker = Tracker(
-            tracer, NoOpMeter(names.SCOPE), gate, setting.agent, timeline.provider, server=timeline.server
+            self._recorder, NoOpMeter(names.SCOPE), gate, setting.agent, timeline.provider, server=timeline.server
         )
-        self._tracker.watchers = [lambda span, more: self.so_far.append(stored(so_far(span, more)))]
-
-    def generate_span_id(self) -> int:
-        span_id = self.generate_trace_id() >> 64
-        self._key += "+"  # One event may begin several spans.
-        return span_id
-
-    def generate_trace_id(self) -> int:
-        name = f"{self._setting.agent} {self._setting.session} {self._key}"
-        return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:16], "big")
-
-    def on_end(self, span: ReadableSpan) -> None:
-        (self.spans if self._is_for_good else self.so_far).append(stored(span))
+        self._tracker.watchers = [lambda span, more: self.so_far.append(span.stored(more))]
 
     def add_turn(self, turn: Run) -> None:
         first, *joined = [prompt.text for prompt in turn.prompts] or [""]
@@ -131,8 +111,12 @@ class SpanMaker(IdGenerator, SpanProcessor):
         self._tell(ev.StillRunning(since))
 
     def _tell(self, event: ev.Event) -> None:
-        self._key = f"{event.owner} {event.id}" if isinstance(event, ev.ModelAnswered) else getattr(event, "id", "")
+        key = f"{event.owner} {event.id}" if isinstance(event, ev.ModelAnswered) else getattr(event, "id", "")
+        self._recorder.key = f"{self._setting.agent} {self._setting.session} {key}"
         self._tracker.handle(event)
+
+    def _keep(self, span: StoredSpan) -> None:
+        (self.spans if self._is_for_good else self.so_far).append(span)
 
     def _configuration_of(self, turn: Run) -> ev.TurnConfigured:
         first = next(iter(turn.responses.values()), None)
