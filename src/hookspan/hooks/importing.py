@@ -20,6 +20,7 @@ from ..store.spans import SpanStore
 from .past import Job, Outcome, stamp_of
 
 _WORTH_A_PROCESS = 8_000_000  # Bytes of log.
+_MOST_WORKERS = 32  # The store takes one writer at a time, and Windows no more than 61 workers.
 
 
 def own_folders() -> list[Path]:
@@ -41,7 +42,10 @@ def due(job: Job, sessions: list[PastSession]) -> list[PastSession]:
 
 def run(job: Job, sessions: list[PastSession]) -> Iterator[tuple[int, Outcome]]:
     """Gives each outcome with the bytes that it stands for."""
-    workers = min(os.cpu_count() or 1, sum(session.size for session in sessions) // _WORTH_A_PROCESS)
+    # One more than there are cores, since one is mostly waiting for the store.
+    workers = min(
+        (os.cpu_count() or 1) + 1, _MOST_WORKERS, sum(session.size for session in sessions) // _WORTH_A_PROCESS
+    )
     # A parent must claim its responses before its forks do.
     for is_fork in False, True:
         families = _families([session for session in sessions if session.is_fork == is_fork])

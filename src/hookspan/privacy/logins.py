@@ -66,6 +66,8 @@ def _without(name: str, text: str) -> str:
         pattern += rf"|{name[:7]}\+" if name[:7].isalnum() else ""
     if len(name) > 3 and name.lower() not in _ALSO_WORDS:
         return compiled(rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\dm))(?:{pattern})(?![^\W_])").sub(USER, text)
+    if not compiled(rf"(?:{pattern})(?!\w)").search(text):  # As for `root_dir`. The patterns below are slower.
+        return text
     if name not in _ALSO_WORDS or name in _NEVER_A_VALUE_OF_OURS:
         text = compiled(rf"(?m)^(?:{pattern})$").sub(USER, text)
     for place in _PLACES:

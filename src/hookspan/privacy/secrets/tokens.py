@@ -7,8 +7,10 @@ to mark an id or a digest.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
+from ..._compiled import finder_of
 from .values import compiled, is_natural, is_random, word_set
 
 # Each is followed by a random body of at least 16 characters.
@@ -61,6 +63,8 @@ _HINTS = word_set("""
 
 # A token starts where a word does, or after an escape such as the `\n` of JSON text or a colour code.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[0-9\[]m))"
+_ANY_SHAPE = rf"{_START}(?:{'|'.join(_SHAPES)})"
+_PART = rf"{_START}(?=[A-Za-z1].{{15}})"
 _BODY = r"[\w+/=-]{16,}(?:\.[\w+/=-]{6,})*|[\w-]{2,15}(?:\.[\w-]{6,})+"
 _UNLISTED = (
     r"(?:(?<![\w/.\\-])|(?<=\\n))((?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)([A-Za-z0-9]{20,}[\w-]*)(?!\.\w|[/\w=+-])"
@@ -72,6 +76,7 @@ _MASK = bytes(
     for byte in range(256)
 )
 _WORDS = bytes(ord(" " if byte == ord(" ") else "w") for byte in range(256))
+_RUNS = bytes(ord("w" if bytes([byte]).isalnum() else " ") for byte in range(256))
 _SHORTEST = 15
 _BY_START: dict[str, list[str]] = {}
 for _prefix in " ".join(_PREFIXES.values()).split():
@@ -81,10 +86,12 @@ for _prefix in " ".join(_PREFIXES.values()).split():
 def find(text: str, ascii_: bytes) -> Iterator[tuple[int, int]]:
     """`ascii_` is `text` with one byte for each character."""
     for start, end in _candidates(ascii_):
-        yield from _listed(text, start, end)
-        for shape in compiled(rf"{_START}(?:{'|'.join(_SHAPES)})").finditer(text, start, end):
+        if _prefix_finder()(text[start:end]):
+            yield from _listed(text, start, end)
+        for shape in compiled(_ANY_SHAPE).finditer(text, start, end):
             yield shape.span()
-        for token in compiled(_UNLISTED).finditer(text, start, end):
+        has_long_run = b"w" * 20 in ascii_[start:end].translate(_RUNS)
+        for token in compiled(_UNLISTED).finditer(text, start, end) if has_long_run else ():
             if _is_token(token[1].lower().replace("-", "_").split("_")[:-1], token[2]):
                 yield token.span()
         if end - start == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
@@ -103,9 +110,14 @@ def _candidates(ascii_: bytes) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
+@functools.cache
+def _prefix_finder() -> Callable[[str], set[str]]:
+    return finder_of(tuple(" ".join(_PREFIXES.values()).split()))
+
+
 def _listed(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     done = start
-    for part in compiled(rf"{_START}(?=[A-Za-z1].{{15}})").finditer(text, start, end):
+    for part in compiled(_PART).finditer(text, start, end):
         at = part.start()
         for prefix in _BY_START.get(text[at : at + 3], ()) if at >= done else ():
             # A glance decides, and only a token is read to its end. That keeps `sk-sk-sk-...` linear.
