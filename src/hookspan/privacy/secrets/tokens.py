@@ -32,7 +32,8 @@ _PREFIXES = {
     "monitoring": "sntrys_ sntryu_ glsa_ glc_ eyJrIjoi NRAK- NRII- NRAA- NRIQ- dt0c01. dt0s16. phx_ hcaik_ hcxik_",
     "office": "ntn_ secret_ lin_api_ lin_oauth_ figd_ PMAK- CFPAT- pat-na1- pat-eu1- sl. p8e- fio-u- rdme_ s-s4t2ud-",
 }
-# These have no prefix that would do, or one that ordinary words have too.
+# These have no prefix that would do, or one that ordinary words have too. `find` looks for them only in a word that has
+# a digit, a capital or 20 letters in a row.
 _SHAPES = (
     r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])",
     r"xox[a-z]-(?![a-z-]{10})[A-Za-z0-9-]{10,}",
@@ -77,6 +78,7 @@ _MASK = bytes(
 )
 _WORDS = bytes(ord(" " if byte == ord(" ") else "w") for byte in range(256))
 _RUNS = bytes(ord("w" if bytes([byte]).isalnum() else " ") for byte in range(256))
+_LOWER_CASE_NAME = b"abcdefghijklmnopqrstuvwxyz" + _WORD_BYTES
 _SHORTEST = 15
 _BY_START: dict[str, list[str]] = {}
 for _prefix in " ".join(_PREFIXES.values()).split():
@@ -86,15 +88,15 @@ for _prefix in " ".join(_PREFIXES.values()).split():
 def find(text: str, ascii_: bytes) -> Iterator[tuple[int, int]]:
     """`ascii_` is `text` with one byte for each character."""
     for start, end in _candidates(ascii_):
+        word = ascii_[start:end]
+        has_long_run = b"w" * 20 in word.translate(_RUNS)
         if _prefix_finder()(text[start:end]):
             yield from _listed(text, start, end)
-        for shape in compiled(_ANY_SHAPE).finditer(text, start, end):
-            yield shape.span()
-        has_long_run = b"w" * 20 in ascii_[start:end].translate(_RUNS)
-        for token in compiled(_UNLISTED).finditer(text, start, end) if has_long_run else ():
-            if _is_token(token[1].lower().replace("-", "_").split("_")[:-1], token[2]):
-                yield token.span()
-        if end - start == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
+        if has_long_run or word.translate(None, _LOWER_CASE_NAME):
+            yield from (shape.span() for shape in compiled(_ANY_SHAPE).finditer(text, start, end))
+        if has_long_run:
+            yield from _unlisted(text, start, end)
+        if len(word) == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
             yield start, end
 
 
@@ -126,6 +128,12 @@ def _listed(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
                 done = (compiled(_BODY).match(text, at + len(prefix), end) or glance).end()
                 yield at, done
                 break
+
+
+def _unlisted(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    for token in compiled(_UNLISTED).finditer(text, start, end):
+        if _is_token(token[1].lower().replace("-", "_").split("_")[:-1], token[2]):
+            yield token.span()
 
 
 def _is_body(body: str, prefix: str) -> bool:
