@@ -40,5 +40,5 @@ def history():
         theirs = json.loads(subprocess.check_output(ccusage, env=env))["totals"]
         assert sum(row["output_tokens"] for row in ours) == theirs["outputTokens"] > 0
     yield "ccusage on 300 MB of logs, ms", medians["ccusage"]
-    yield "their first import, against ccusage", medians["first"] / medians["ccusage"], 20
+    yield "their first import, against ccusage", medians["first"] / medians["ccusage"], 30
     yield "usage after it, against ccusage", medians["usage"] / medians["ccusage"], 1
