@@ -24,16 +24,30 @@ PINS = json.loads((ROOT / "pins.json").read_text())
 SDKS = PINS["claude-agent-sdk"]
 NEWEST_SDK = list(SDKS)[-1]
 PYTHONS = nox.project.python_versions(PROJECT)
-# Other tests do not depend on the SDK's version, so they run on the newest pin only.
-PER_SDK = ["tests/sdk", "tests/recorded/test_replay.py"]
-# These are about what the binaries do, and the docs, whatever the Python.
-ABOUT_BINARIES = [
-    "test_docs.py",
-    *(f"agents/test_{name}.py" for name in ("parity", "real", "terminal")),
-    *(f"recorded/test_{name}.py" for name in ("plugin", "replay")),
-    *(f"sdk/test_{name}.py" for name in ("guards", "outcomes", "parents", "story", "time", "tokens_and_cost")),
+
+
+def leave_out(*prefixes):
+    return [f"--deselect=tests/{prefix}" for prefix in prefixes]
+
+
+# Every test runs on the newest pin. The older pins run those that depend on the SDK's version.
+PER_SDK = [
+    "tests/sdk",
+    "tests/recorded/test_replay.py",
+    *leave_out("sdk/test_demo.py", "sdk/test_files.py", "sdk/test_metrics.py", "sdk/test_service_example.py"),
+    *leave_out("sdk/test_privacy.py::test_a_switch_reaches", "sdk/test_story.py::test_the_fingerprint"),
+    *leave_out("sdk/test_traced_agent.py::test_make_test"),
 ]
-SKIP_SLOW = [f"--ignore=tests/{path}" for path in ABOUT_BINARIES]
+# The oldest Python and OpenTelemetry leave out the slow tests, most of which are about what the binaries do.
+SKIP_SLOW = leave_out(
+    "test_docs.py",
+    "export/test_running.py",
+    *(f"agents/test_{name}.py" for name in ("parity", "real", "terminal")),
+    *(f"agents/test_hook.py::test_{name}" for name in ("no_input", "one_bad_event")),
+    *(f"recorded/test_{name}.py" for name in ("frames", "plugin", "replay")),
+    *(f"sdk/test_{name}.py" for name in ("endings", "files", "guards", "outcomes", "parents", "privacy", "story")),
+    *(f"sdk/test_{name}.py" for name in ("time", "tokens_and_cost")),
+)
 
 
 def install(session, sdk, *more, group="test"):
