@@ -200,7 +200,11 @@ class Stage(Traces):
         files = self.workspace.parent.rglob("subagents/*.jsonl")
         lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
         messages = [line["message"] for line in lines if line["type"] == "assistant"]
-        return {m["id"] for m in messages} - {m["id"] for m in messages if m["stop_reason"]}
+        lost = {m["id"] for m in messages} - {m["id"] for m in messages if m["stop_reason"]}
+        written = self.transcripts()
+        if OLD and written:  # Closed just after a turn, it may exit before it has written the last response.
+            lost |= {last.id for last in self.model.served[-1:] if last.id not in written}
+        return lost
 
     def assert_turns_add_up_to_what_was_served(self):
         for index, name in enumerate(["input_tokens", "output_tokens"]):

@@ -243,6 +243,7 @@ def test_a_workflows_subagents_are_in_the_trace_of_its_call(stage, play):
     assert {span.trace_id for span in spans} == {call.trace_id}
 
 
+@since_0_2("leaves its transcript where it was")
 def test_counts_are_found_after_the_transcript_moves_to_a_worktree(stage, play):
     git = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
     subprocess.run(git, shell=True, cwd=stage.workspace, check=True)
