@@ -28,6 +28,7 @@ def span(name="work", **attributes):
     trace.get_tracer("app").start_span(name, attributes=attributes).end()
 """
 CONFIGURED = START + "telemetry = hookspan.configure()\n"
+START_METHODS = ["fork", "spawn", "forkserver"]
 
 
 def run(collector, code, start=CONFIGURED, **env):
@@ -61,10 +62,17 @@ def test_the_applications_choice_about_sigterm_stands(collector, code):
     assert done.stdout == "True\n", done.stderr
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def run_file(collector, folder, code):
+    """A worker that is not forked imports the main module, which so has to be a file."""
+    (script := folder / "app.py").write_text(CONFIGURED + code)
+    env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
+    return subprocess.run([sys.executable, script], env=env, check=True, stdout=subprocess.PIPE, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("method", START_METHODS)
 @pytest.mark.parametrize("pool", ["context.Pool(2)", "ProcessPoolExecutor(2, context)"])
 def test_a_workers_spans_arrive_and_its_parents_only_once(collector, tmp_path, method, pool):
-    (script := tmp_path / "app.py").write_text(f"""{CONFIGURED}
+    code = f"""
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 if __name__ == "__main__":
@@ -72,11 +80,63 @@ if __name__ == "__main__":
     context = multiprocessing.get_context("{method}")
     with {pool} as pool:
         list(pool.map(span, "abc"))
-""")
-    subprocess.run(
-        [sys.executable, script], env=os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}, check=True
-    )
+"""
+    run_file(collector, tmp_path, code)
     assert names(collector) == ["a", "b", "c", "parent"]
+
+
+@pytest.mark.parametrize(
+    "method,thread,status",
+    [("fork", "main_thread", -signal.SIGTERM), *((method, "current_thread", 143) for method in START_METHODS)],
+)
+def test_a_blocked_worker_ends_whether_or_not_sigterm_wakes_it(collector, tmp_path, method, thread, status):
+    code = f"""
+import multiprocessing, threading
+
+def terminate():
+    time.sleep(0.5)
+    span()
+    signal.pthread_kill(threading.{thread}().ident, signal.SIGTERM)
+
+def work():
+    threading.Thread(target=terminate).start()
+    threading.Event().wait()
+
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("{method}").Process(target=work)
+    worker.start()
+    worker.join(30)
+    print(worker.exitcode)
+    worker.kill()
+"""
+    done = run_file(collector, tmp_path, code)
+    assert (done.stdout, names(collector)) == (f"{status}\n", ["work"])
+
+
+def test_sigterm_during_a_fork_ends_the_child_and_only_the_child(collector):
+    code = """
+def fork(work):
+    if not (child := os.fork()):
+        work()
+        os._exit(0)
+    return child
+
+def status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+def start_and_stop():
+    child = fork(lambda: time.sleep(5))
+    os.kill(child, signal.SIGTERM)
+    return status(child)
+
+def parent():
+    print(all(start_and_stop() in (-15, 143) for _ in range(5)), flush=True)
+    time.sleep(1.5)
+
+print(status(fork(parent)), signal.pthread_sigmask(signal.SIG_BLOCK, []))
+"""
+    done = run(collector, code)
+    assert done.stdout == "True\n0 set()\n", done.stderr
 
 
 APP = """
