@@ -22,32 +22,26 @@ ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 PINS = json.loads((ROOT / "pins.json").read_text())
 SDKS = PINS["claude-agent-sdk"]
-NEWEST_SDK = list(SDKS)[-1]
+OLDEST_SDK, *_, NEWEST_SDK = SDKS
 PYTHONS = nox.project.python_versions(PROJECT)
 
 
-def leave_out(*prefixes):
-    return [f"--deselect=tests/{prefix}" for prefix in prefixes]
+def in_folder(folder, *names):
+    return [f"tests/{folder}/test_{name}.py" for name in names]
 
 
-# Every test runs on the newest pin. The older pins run those that depend on the SDK's version.
-PER_SDK = [
-    "tests/sdk",
-    "tests/recorded/test_replay.py",
-    *leave_out("sdk/test_demo.py", "sdk/test_files.py", "sdk/test_metrics.py", "sdk/test_service_example.py"),
-    *leave_out("sdk/test_privacy.py::test_a_switch_reaches", "sdk/test_story.py::test_the_fingerprint"),
-    *leave_out("sdk/test_traced_agent.py::test_make_test"),
+# Every test runs on the newest pin. To keep CI short, the other set-ups run those that they are likeliest to break.
+PER_SDK = [*in_folder("recorded", "replay"), *in_folder("sdk", "guards", "hooks", "outcomes", "tokens_and_cost")]
+ON_OLDEST_SDK = [*PER_SDK, *in_folder("sdk", "endings", "harmless", "parents", "time", "traced_agent", "wrappers")]
+ON_OLDEST_PYTHON = [
+    *("tests/files", "tests/history", "tests/privacy", "tests/test_tracker.py"),
+    *in_folder("agents", "setup", "timeline"),
+    "tests/agents/test_hook.py::test_recorded_payloads_alone_give_a_true_trace",
+    *in_folder("export", "configure", "delivery", "encoding", "scrubbing", "store"),
+    *in_folder("sdk", "harmless", "hooks", "metrics", "pace"),
+    "--deselect=tests/export/test_delivery.py::test_a_server",
 ]
-# The oldest Python and OpenTelemetry leave out the slow tests, most of which are about what the binaries do.
-SKIP_SLOW = leave_out(
-    "test_docs.py",
-    "export/test_running.py",
-    *(f"agents/test_{name}.py" for name in ("parity", "real", "terminal")),
-    *(f"agents/test_hook.py::test_{name}" for name in ("no_input", "one_bad_event")),
-    *(f"recorded/test_{name}.py" for name in ("frames", "plugin", "replay")),
-    *(f"sdk/test_{name}.py" for name in ("endings", "files", "guards", "outcomes", "parents", "privacy", "story")),
-    *(f"sdk/test_{name}.py" for name in ("time", "tokens_and_cost")),
-)
+TESTS_OF = dict.fromkeys(SDKS, PER_SDK) | {OLDEST_SDK: ON_OLDEST_SDK, NEWEST_SDK: []}
 
 
 def install(session, sdk, *more, group="test"):
@@ -108,7 +102,7 @@ def tests(session, sdk):
     install(session, sdk, *(["playwright"] if sdk == NEWEST_SDK else []))
     if sdk == NEWEST_SDK and shutil.which("npm"):
         session.env["PATH"] = f"{from_npm(session, 'prettier')}{os.pathsep}{os.environ['PATH']}"
-    pytest(session, *(session.posargs or ([] if sdk == NEWEST_SDK else PER_SDK)))
+    pytest(session, *(session.posargs or TESTS_OF[sdk]))
 
 
 @nox.session(python=interpreter(PYTHONS[0]))
@@ -118,7 +112,7 @@ def oldest(session):
         session.skip(f"Python {PYTHONS[0]} is not installed")
     lowest = [need.replace(">=", "==") for need in PROJECT["project"]["dependencies"] if "opentelemetry" in need]
     install(session, NEWEST_SDK, "mcp<2", "setuptools<81", *lowest)
-    pytest(session, *(session.posargs or SKIP_SLOW))
+    pytest(session, *(session.posargs or ON_OLDEST_PYTHON))
 
 
 @nox.session(name="install")

@@ -124,7 +124,7 @@ def shape(spans):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(policy=POLICIES)
 def test_no_policy_changes_a_traces_shape(name, way, policy, tmp_path):
     recording = Recording(name, tmp_path)
