@@ -84,11 +84,19 @@ def test_chats_and_subagents_add_up_to_the_turns_cost(stage, play, model):
     own = [span for span in named(spans, "chat") if span.parent_id == turn.span_id]
     cost = turn.attributes["hookspan.cost.usd"]
     assert total(spans, "hookspan.cost.usd") == cost > 0
-    assert total(own, PARTS[0]) + total(spans, "hookspan.agent.cost.usd") == pytest.approx(cost)
+    assert total(spans, *PARTS) == pytest.approx(cost)
+    if model.startswith("claude"):  # The other's calls have a price only if the bill comes before they are exported.
+        assert total(own, PARTS[0]) + total(spans, "hookspan.agent.cost.usd") == pytest.approx(cost)
     assert (turn.attributes["gen_ai.request.model"], "hookspan.cost.estimated" in turn.attributes) == (model, False)
     assert named(spans, "invoke_agent general")[0].attributes["gen_ai.agent.description"] == "help"
     langfuse = [json.loads(span.attributes.get("langfuse.observation.usage_details", "{}")) for span in spans]
     assert sum(sum(each.values()) for each in langfuse) == sum(sum(counts(each)[:2]) for each in stage.model.served)
+
+
+def test_a_call_that_was_exported_before_its_price_was_known_is_in_the_other_cost(stage, play):
+    stage.model.script["go!"] = [bash("sleep 5")]
+    spans = play("go!", model="a-gateways-own-name")
+    assert total(spans, *PARTS) == pytest.approx(turns(spans)[0].attributes["hookspan.cost.usd"])
 
 
 @newest_only

@@ -6,12 +6,13 @@ closing one as the session ends. So the turns always add up to all that the mode
 
 Cost is an estimate unless the agent states it. Claude Code does as it exits, for the whole process. Its responses are
 then priced at that rate, and what it was billed beyond them (side calls, and counts that never became final) goes to
-the last turn of that process.
+the last turn of that process. A response whose span went out before that keeps its estimate, so the turn's other cost
+makes up the difference.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ..agents.claude.prices import key_of, rate_in
@@ -34,10 +35,16 @@ class _Item:
 
 
 class Bills:
-    """`billed` names the turns that earlier flushes have exported, and the subagents' items in their bills."""
+    """`billed` names the turns that earlier flushes have exported, and the subagents' items in their bills.
 
-    def __init__(self, timeline: Timeline, billed: Iterable[str] = ()) -> None:
+    `exported` has the cost with which each item's span went out, which is 0 if it had none.
+    """
+
+    def __init__(
+        self, timeline: Timeline, billed: Iterable[str] = (), exported: Mapping[str, float] | None = None
+    ) -> None:
         self.billed = set(billed)
+        self.exported = dict(exported or {})
         self.has_unbilled = False
         self._exits = timeline.exits
         self._costs: dict[Response, float | None] = {}
@@ -65,6 +72,10 @@ class Bills:
     def cost_of(self, response: Response) -> float | None:
         return self._costs.get(response)
 
+    def note_exported(self, run: Run, response: Response) -> None:
+        for number, (_, charge) in enumerate(self._charges_of(response)):
+            self.exported.setdefault(_key(run, response, number), charge.cost_usd or 0)
+
     def summary_of(self, compaction: Compacted) -> Charges | None:
         counted = compaction.charges or {}
         priced = {model: self.charge_for(model, each.usage, compaction.at) for model, each in counted.items()}
@@ -83,15 +94,19 @@ class Bills:
         usage = replace(whole.usage, output_tokens=None) if whole.is_lower_bound and turn.is_hooked else whole.usage
         cost = None if any(charge.cost_usd is None for charge in charges.values()) else whole.cost_usd
         unshown = [item.charge for item in items if item.charge.is_lower_bound and turn.is_hooked]
-        other = total([*rest.values(), *unshown]).cost_usd
+        repriced = sum(self._repriced_by(item) for item in items)
+        other = (total([*rest.values(), *unshown]).cost_usd or 0) + repriced
         return TurnEnded(turn.id, turn.ended or 0, turn.answer, usage, cost, turn.failure, charges, other or None)
+
+    def _repriced_by(self, item: _Item) -> float:
+        cost = item.charge.cost_usd or 0
+        return cost - self.exported.get(item.key, cost)
 
     def _items_of(self, run: Run) -> Iterator[_Item]:
         for response in run.responses.values():
             is_whole = response.is_final or run.is_over or response is not run.last_response
             for number, (model, charge) in enumerate(self._charges_of(response)):
-                key = f"{run.id} {response.id}" + (f" {number}" if number else "")
-                yield _Item(key, response.ended, model or "unknown", charge, is_whole)
+                yield _Item(_key(run, response, number), response.ended, model or "unknown", charge, is_whole)
         for compaction in run.compactions:
             for model, charge in (self.summary_of(compaction) or {}).items():
                 yield _Item(f"{compaction.id} {model}", compaction.at, model, charge)
@@ -127,3 +142,7 @@ class Bills:
         if len(uncounted) == 1 and (model := names.get(key_of(items[0].model)) if items else None) in rest:
             self._summaries[uncounted[0].id] = {str(model): rest.pop(str(model))}
         self._rest[turns[-1]] = rest
+
+
+def _key(run: Run, response: Response, number: int) -> str:
+    return f"{run.id} {response.id}" + (f" {number}" if number else "")

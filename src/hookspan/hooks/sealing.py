@@ -53,7 +53,7 @@ def seal_session(
         _hold_back_unsettled(timeline.runs)
     changed = track_files.end_leftovers(home, session, timeline, gate)
 
-    bills = Bills(timeline, session.progress.billed)
+    bills = Bills(timeline, session.progress.billed, session.progress.exported)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
     setting = Setting(session.agent, session.id, hooks, log, session.folder, service=settings.get("service_name"))
     maker = SpanMaker(setting, timeline, bills, gate, dict(session.progress.launches))
@@ -64,7 +64,7 @@ def seal_session(
     track_files.name_calls(home, session, maker.traces)
 
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
-    progress = Progress(session.progress.since, sorted(bills.billed), launches)
+    progress = Progress(session.progress.since, sorted(bills.billed), launches, bills.exported)
     is_running = timeline.is_running and not is_over
     is_quiet = is_over or not (is_running or bills.has_unbilled)
     if is_quiet:
