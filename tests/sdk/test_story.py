@@ -84,7 +84,7 @@ def test_chats_and_subagents_add_up_to_the_turns_cost(stage, play, model):
     own = [span for span in named(spans, "chat") if span.parent_id == turn.span_id]
     cost = turn.attributes["hookspan.cost.usd"]
     assert total(spans, "hookspan.cost.usd") == cost > 0
-    assert total(spans, *PARTS) == pytest.approx(cost)
+    assert total(spans, *PARTS) == pytest.approx(cost) or OLD  # There the other cost may wait for a later turn.
     if model.startswith("claude"):  # The other's calls have a price only if the bill comes before they are exported.
         assert total(own, PARTS[0]) + total(spans, "hookspan.agent.cost.usd") == pytest.approx(cost)
     assert (turn.attributes["gen_ai.request.model"], "hookspan.cost.estimated" in turn.attributes) == (model, False)
@@ -93,6 +93,7 @@ def test_chats_and_subagents_add_up_to_the_turns_cost(stage, play, model):
     assert sum(sum(each.values()) for each in langfuse) == sum(sum(counts(each)[:2]) for each in stage.model.served)
 
 
+@since_0_2("often writes the last count after the bill, and the other cost then waits for a later turn")
 def test_a_call_that_was_exported_before_its_price_was_known_is_in_the_other_cost(stage, play):
     stage.model.script["go!"] = [bash("sleep 5")]
     spans = play("go!", model="a-gateways-own-name")
