@@ -48,6 +48,7 @@ class Bills:
         self.has_unbilled = False
         self._exits = timeline.exits
         self._costs: dict[Response, float | None] = {}
+        self._parts: dict[Response, list[_Item]] = {}
         self._rest: dict[Run, Charges] = {}
         self._summaries: dict[str, Charges] = {}  # Of the compactions whose log does not have them.
         turns = [turn for turn in timeline.turns if turn.is_over and turn.id not in self.billed]
@@ -72,9 +73,9 @@ class Bills:
     def cost_of(self, response: Response) -> float | None:
         return self._costs.get(response)
 
-    def note_exported(self, run: Run, response: Response) -> None:
-        for number, (_, charge) in enumerate(self._charges_of(response)):
-            self.exported.setdefault(_key(run, response, number), charge.cost_usd or 0)
+    def note_exported(self, response: Response) -> None:
+        for item in self._parts.get(response, []):
+            self.exported.setdefault(item.key, item.charge.cost_usd or 0)
 
     def summary_of(self, compaction: Compacted) -> Charges | None:
         counted = compaction.charges or {}
@@ -106,7 +107,10 @@ class Bills:
         for response in run.responses.values():
             is_whole = response.is_final or run.is_over or response is not run.last_response
             for number, (model, charge) in enumerate(self._charges_of(response)):
-                yield _Item(_key(run, response, number), response.ended, model or "unknown", charge, is_whole)
+                key = f"{run.id} {response.id}" + (f" {number}" if number else "")
+                item = _Item(key, response.ended, model or "unknown", charge, is_whole)
+                self._parts.setdefault(response, []).append(item)
+                yield item
         for compaction in run.compactions:
             for model, charge in (self.summary_of(compaction) or {}).items():
                 yield _Item(f"{compaction.id} {model}", compaction.at, model, charge)
@@ -142,7 +146,3 @@ class Bills:
         if len(uncounted) == 1 and (model := names.get(key_of(items[0].model)) if items else None) in rest:
             self._summaries[uncounted[0].id] = {str(model): rest.pop(str(model))}
         self._rest[turns[-1]] = rest
-
-
-def _key(run: Run, response: Response, number: int) -> str:
-    return f"{run.id} {response.id}" + (f" {number}" if number else "")

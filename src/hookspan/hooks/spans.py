@@ -149,8 +149,8 @@ class SpanMaker:
             has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
             self._tell(event)
-            if self._is_for_good and response.is_final and not self._setting.is_history:
-                self._bills.note_exported(run, response)
+            if self._is_for_good and response.is_final:
+                self._bills.note_exported(response)
         self._is_for_good = is_for_good
         for compaction in run.compactions:
             self._tell(replace(compaction, owner=run.id, charges=self._bills.summary_of(compaction)))
