@@ -85,7 +85,8 @@ def test_chats_and_subagents_add_up_to_the_turns_cost(stage, play, model):
     cost = turn.attributes["hookspan.cost.usd"]
     assert total(spans, "hookspan.cost.usd") == cost > 0
     assert total(spans, *PARTS) == pytest.approx(cost) or OLD  # There the other cost may wait for a later turn.
-    if model.startswith("claude"):  # The other's calls have a price only if the bill comes before they are exported.
+    # A gateway's calls have a price only if the bill comes before they are exported.
+    if model.startswith("claude") or all(PARTS[0] in chat.attributes for chat in named(spans, "chat")):
         assert total(own, PARTS[0]) + total(spans, "hookspan.agent.cost.usd") == pytest.approx(cost)
     assert (turn.attributes["gen_ai.request.model"], "hookspan.cost.estimated" in turn.attributes) == (model, False)
     assert named(spans, "invoke_agent general")[0].attributes["gen_ai.agent.description"] == "help"
