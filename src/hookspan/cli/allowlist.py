@@ -12,7 +12,8 @@ from .output import AsJson, explained, print_json, print_table
 
 
 def allowlist(
-    version: Annotated[int, typer.Option(help="The allowlist version.")] = DEFAULT_VERSION, as_json: AsJson = False
+    version: Annotated[int, typer.Option(metavar="N", help="The allowlist version.")] = DEFAULT_VERSION,
+    as_json: AsJson = False,
 ) -> None:
     """Print each hook field, whether it is kept or dropped, and why."""
     with explained():

@@ -18,7 +18,7 @@ from .times import Since, moment_of
 def import_logs(
     path: Annotated[
         Path | None,
-        typer.Argument(metavar="[PATH]", help="A log or a folder. By default Claude Code's and Codex's own folders."),
+        typer.Argument(metavar="PATH", help="A log or a folder. By default Claude Code's and Codex's own folders."),
     ] = None,
     since: Since = None,
     send: Annotated[bool, typer.Option("--send", help="Also send the traces to the endpoint that is set up.")] = False,

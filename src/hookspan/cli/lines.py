@@ -46,9 +46,7 @@ def blame(
 def attribution(
     span: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[RANGE]", help="Such as main..HEAD. By default, all that is not yet on the main branch."
-        ),
+        typer.Argument(metavar="RANGE", help="Such as main..HEAD. By default, all that is not yet on the main branch."),
     ] = None,
     write_notes: Annotated[
         bool, typer.Option("--write-notes", help="Also write each commit's authors to refs/notes/ai.")

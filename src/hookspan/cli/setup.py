@@ -24,7 +24,9 @@ def setup_hooks(
         list[str] | None,
         typer.Option("--agent", metavar="NAME", help=f"{', '.join(NAMES)}. Repeat it for more. By default, all found."),
     ] = None,
-    endpoint: Annotated[str | None, typer.Option(help='An OTLP endpoint, or "" for the local store.')] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help='An OTLP endpoint, or "" for the local store.')
+    ] = None,
     track_files: Annotated[bool | None, typer.Option(help="Record which lines each call changes.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the diff, and change nothing.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take hookspan's hooks out again.")] = False,

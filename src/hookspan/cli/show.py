@@ -21,7 +21,7 @@ from .output import AsJson, console, explained, fail
 Trace = Annotated[
     str | None,
     typer.Argument(
-        metavar="[ID]", help="A trace's or a session's id, or its start, or a call's id. By default the latest trace."
+        metavar="ID", help="A trace's or a session's id, or its start, or a call's id. By default the latest trace."
     ),
 ]
 _MOST_DRAWN = 2000
