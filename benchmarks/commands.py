@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from hookspan.files.watch import Watch
 from hookspan.hooks import config, install
 from hookspan.store.spans import SpanStore, StoredSpan
@@ -68,3 +70,26 @@ def store():
         runs = {name: command(sys.executable, "-m", "hookspan", name, env=env) for name in ("traces", "show")}
         for name, figure in interleaved(7, **runs).items():
             yield f"hookspan {name} with 100,000 spans stored, ms", figure, 1000
+
+
+def long_trace():
+    origin = {"hookspan.turn.origin": "user"}
+    turn = StoredSpan("1" * 32, "0", None, "invoke_agent", 0, 100_000, attributes=origin)
+    calls = (
+        StoredSpan(turn.trace_id, str(n), "0", "execute_tool Bash", n, n + 1, attributes={"a": "x" * 2000})
+        for n in range(1, 100_000)
+    )
+    with tempfile.TemporaryDirectory() as home:
+        SpanStore(Path(home)).add([turn])
+        while batch := list(itertools.islice(calls, 1000)):
+            SpanStore(Path(home)).add(batch)
+        for flag in "--json", "--html", "--all":
+            words = [sys.executable, "-m", "hookspan", "show", flag]
+            with subprocess.Popen(words, env=os.environ | {"HOOKSPAN_HOME": home}, stdout=subprocess.PIPE) as process:
+                peak = shown = 0
+                for line in process.stdout:
+                    shown += b"execute_tool Bash" in line
+                    if shown % 1000 == 1:  # More is still to come, so the process is alive.
+                        peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+            assert (process.returncode, shown) == (0, 99_999)
+            yield f"show {flag} of one trace of 100,000 spans, resident MB", peak / 1e6, 200

@@ -11,7 +11,7 @@ import history
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
     *(gate.size, gate.linear, gate.false_hits, gate.corpus, commands.hook, commands.snapshot, commands.store),
-    history.history,
+    *(commands.long_trace, history.history),
 )
 
 if __name__ == "__main__":
