@@ -41,7 +41,11 @@ ON_OLDEST_PYTHON = [
     *in_folder("sdk", "harmless", "hooks", "metrics", "pace"),
     "--deselect=tests/export/test_delivery.py::test_a_server",
 ]
-TESTS_OF = dict.fromkeys(SDKS, PER_SDK) | {OLDEST_SDK: ON_OLDEST_SDK, NEWEST_SDK: []}
+ON_MIDDLE_SDK = [
+    *PER_SDK,
+    "tests/agents/test_real.py::test_other_command_hooks_get_spans_and_doctor_finds_the_broken_ones[claude]",
+]
+TESTS_OF = dict.fromkeys(SDKS, ON_MIDDLE_SDK) | {OLDEST_SDK: ON_OLDEST_SDK, NEWEST_SDK: []}
 
 
 def install(session, sdk, *more, group="test"):

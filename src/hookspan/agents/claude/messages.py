@@ -13,6 +13,7 @@ from . import outcomes
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
+_NAMES_RULE_SOURCES = (2, 1, 358)  # The oldest version whose transcript was seen to.
 
 
 def usage_of(usage: Json) -> Usage:
@@ -149,6 +150,9 @@ def _notes(line: Json, call_id: str) -> Json:
         if notes.get("id") == call_id:
             return notes
     decision = mapping(line.get("permissionDecision"))
+    if "ruleSource" not in decision and _version_of(line) < _NAMES_RULE_SOURCES:
+        # As in a frame, the reason is then the only sign of a rule.
+        decision = {**decision, "reason_type": decision.get("reasonType")}
     return {
         "permission_decision": decision,
         "refused_by": "rule" if decision.get("decision") == "reject" and "ruleSource" in decision else None,
@@ -156,6 +160,10 @@ def _notes(line: Json, call_id: str) -> Json:
         "call_ended": line.get("toolCallEnded"),
         "by_person": line.get("toolDenialByPerson") and line.get("toolDenialBeforeRun"),
     }
+
+
+def _version_of(line: Json) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]{1,9}", string(line.get("version")) or "")))
 
 
 def _add_launch(result: CallResult, details: Json) -> None:
