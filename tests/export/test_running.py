@@ -55,7 +55,9 @@ def start(stage):
 
 
 def shown():
-    return [(span.name.split()[0], span.state) for span in SpanStore().trace()]
+    """The turn comes first, also where its first model call starts at the same time."""
+    spans = sorted(SpanStore().trace(), key=lambda span: span.parent_id is not None)
+    return [(span.name.split()[0], span.state) for span in spans]
 
 
 def listed():
