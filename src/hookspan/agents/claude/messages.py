@@ -16,6 +16,11 @@ _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
 _NAMES_RULE_SOURCES = (2, 1, 358)  # The oldest version whose transcript was seen to.
 
 
+def version_in(value: object) -> tuple[int, ...]:
+    """The numbers of the CLI's version. Empty where it states none."""
+    return tuple(map(int, re.findall(r"[0-9]{1,9}", string(value) or "")[:3]))
+
+
 def usage_of(usage: Json) -> Usage:
     fresh = count(usage.get("input_tokens"))
     read = count(usage.get("cache_read_input_tokens"))
@@ -150,7 +155,7 @@ def _notes(line: Json, call_id: str) -> Json:
         if notes.get("id") == call_id:
             return notes
     decision = mapping(line.get("permissionDecision"))
-    if "ruleSource" not in decision and _version_of(line) < _NAMES_RULE_SOURCES:
+    if decision and "ruleSource" not in decision and version_in(line.get("version")) < _NAMES_RULE_SOURCES:
         # As in a frame, the reason is then the only sign of a rule.
         decision = {**decision, "reason_type": decision.get("reasonType")}
     return {
@@ -160,10 +165,6 @@ def _notes(line: Json, call_id: str) -> Json:
         "call_ended": line.get("toolCallEnded"),
         "by_person": line.get("toolDenialByPerson") and line.get("toolDenialBeforeRun"),
     }
-
-
-def _version_of(line: Json) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"[0-9]{1,9}", string(line.get("version")) or "")))
 
 
 def _add_launch(result: CallResult, details: Json) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, number, string
@@ -30,7 +29,16 @@ from .frames import (
     User,
     WorkflowAgent,
 )
-from .messages import block_of, compaction_of, fallback_of, message_text, reported_result, results_of, usage_of
+from .messages import (
+    block_of,
+    compaction_of,
+    fallback_of,
+    message_text,
+    reported_result,
+    results_of,
+    usage_of,
+    version_in,
+)
 from .totals import totals_of
 
 
@@ -68,7 +76,7 @@ def _init(frame: Json) -> Init:
         tools,
         pending,
         plugins=[path for each in mappings(frame.get("plugins")) if (path := string(each.get("path")))],
-        version=tuple(map(int, re.findall(r"\d+", str(frame.get("claude_code_version")))[:3])) or None,
+        version=version_in(frame.get("claude_code_version")) or None,
         permission_mode=string(frame.get("permissionMode")),
         model=string(frame.get("model")),
         skills=list(frame.get("skills") or ()),
