@@ -1,4 +1,5 @@
 import json
+import signal
 
 import anyio
 import pytest
@@ -9,7 +10,7 @@ from history.logs import at, bill, call, imported, prompt, reply, write
 from hookspan.export.local import stored
 from hookspan.hooks import importing
 from hookspan.store.spans import SpanStore
-from support import agent, ask, bash, cli, counts
+from support import agent, ask, bash, cli, counts, run_python
 
 
 @pytest.fixture
@@ -68,6 +69,39 @@ def test_a_second_run_adds_only_what_is_new_even_to_a_turn_that_was_running(logs
     write(log, reply(13, 300), mode="a")
     assert ("Imported 1 turn " in imported(logs), bill()) == (True, {"s1": 321})
     assert [turn["state"] for turn in json.loads(cli("traces", "--json").stdout)] == ["finished"] * 2
+
+
+STOPPED_IMPORT = """
+    import os, sys
+    from hookspan.cli import app_with
+    from hookspan.store.imports import Imports
+
+    def save_one_and_stop(*arguments):
+        save(*arguments)
+        Imports.save = lambda *arguments: os.kill(os.getpid(), int(sys.argv[2]))
+
+    save, Imports.save = Imports.save, save_one_and_stop
+    app_with()(["import", sys.argv[1]])
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
+def test_an_import_that_is_stopped_goes_on_where_it_was(logs, stop):
+    """It is stopped at the worst time: the fork has claimed its responses, and has stored none."""
+    parent = [prompt(1), reply(2, 214)]
+    write(logs / "parent.jsonl", *parent)
+    write(logs / "fork.jsonl", *parent, prompt(10), reply(11, 57))
+    stopped = run_python(STOPPED_IMPORT, logs, int(stop))
+    assert (stopped.returncode in (130, -signal.SIGKILL), stopped.stderr, bill()) == (True, "", {"parent": 214})
+    assert "Imported 1 turn from 1 session." in imported(logs)
+    assert bill() == {"parent": 214, "fork": 57}
+
+
+def test_a_named_file_that_is_no_log_is_an_error_and_an_empty_folder_is_none(logs):
+    notes = write(logs / "notes.jsonl", {"title": "Not a conversation"})
+    refused = cli("import", notes)
+    assert (refused.exit_code, f"{notes} is no log of Claude Code or Codex" in refused.stderr) == (1, True)
+    assert "No log of Claude Code or Codex was found" in imported(logs)
 
 
 def test_since_and_until_and_every_grouping_agree(logs):

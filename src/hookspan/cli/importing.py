@@ -45,6 +45,8 @@ def import_logs(
             settings = _with_endpoint(settings, endpoint)
         job = Job(str(home()), settings, moment_of(since) or 0, send or bool(endpoint))
         found = sessions_in([path.absolute()] if path else importing.own_folders(), report)
+        if not found and path and path.is_file():
+            fail(f"{path} is no log of Claude Code or Codex: it holds no conversation.")
         if not found:
             place = path.absolute() if path else "their own folders"
             print(f"No log of Claude Code or Codex was found in {plain(place)}.")
