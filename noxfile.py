@@ -32,7 +32,11 @@ def in_folder(folder, *names):
 
 # Every test runs on the newest pin. To keep CI short, the other set-ups run those that they are likeliest to break.
 PER_SDK = [*in_folder("recorded", "replay"), *in_folder("sdk", "guards", "hooks", "outcomes", "tokens_and_cost")]
-ON_OLDEST_SDK = [*PER_SDK, *in_folder("sdk", "endings", "harmless", "parents", "time", "traced_agent", "wrappers")]
+ON_OLDEST_SDK = [
+    *PER_SDK,
+    *in_folder("sdk", "endings", "harmless", "parents", "time", "traced_agent", "wrappers"),
+    *in_folder("agents", "terminal"),
+]
 ON_OLDEST_PYTHON = [
     *("tests/files", "tests/history", "tests/privacy", "tests/test_tracker.py"),
     *in_folder("agents", "setup", "timeline"),

@@ -22,7 +22,7 @@ from hookspan.testing import ToolCall
 
 SDK = version("claude-agent-sdk")
 OLD = SDK.startswith("0.1.")
-LOSES_SUBAGENT_COUNTS = tuple(map(int, SDK.split(".")[:3])) < (0, 2, 205)
+BEFORE_0_2_205 = tuple(map(int, SDK.split(".")[:3])) < (0, 2, 205)
 TOOLS = ["Bash", "Read", "Write", "Edit", "Agent"]
 
 
@@ -38,6 +38,10 @@ def cli(*arguments):
 
 def since_0_2(reason):
     return pytest.mark.skipif(OLD, reason=f"0.1.x {reason}")
+
+
+def since_0_2_205(reason):
+    return pytest.mark.skipif(BEFORE_0_2_205, reason=f"an older CLI {reason}")
 
 
 def bash(command, id=None, **more):
@@ -195,7 +199,7 @@ class Stage(Traces):
 
     def left_provisional(self):
         """The responses whose final count the CLI never wrote down. Newer CLIs always do."""
-        if not LOSES_SUBAGENT_COUNTS:
+        if not BEFORE_0_2_205:
             return set()
         files = self.workspace.parent.rglob("subagents/*.jsonl")
         lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]

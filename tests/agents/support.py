@@ -97,9 +97,10 @@ def sessions(*flags):
 
 def wait_for(condition, every=0.05):
     deadline = time.monotonic() + 60
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(every)
+    return found
 
 
 def tokens(span):

@@ -1,6 +1,7 @@
 """What only a person at Claude Code's terminal can do: type ahead, refuse, press Esc, run a `!` command."""
 
 import json
+import re
 import threading
 import time
 
@@ -10,10 +11,11 @@ import pytest
 from agents.runners import only
 from agents.support import named, sessions, stored_spans, tokens, tree, wait_for
 from hookspan.testing import Reply
-from support import counts
+from support import BEFORE_0_2_205, counts, since_0_2, since_0_2_205
 
 pytestmark = only("claude")
 ESC = "\x1b"
+CONTROLS = re.compile(rb"\x1b\[[\d;?]*[a-zA-Z]")
 
 
 class Terminal:
@@ -26,6 +28,7 @@ class Terminal:
         arguments = ["--permission-mode", "default"]
         self.process = pexpect.spawn(str(agent.binary()), arguments, cwd=agent.workspace, env=env, dimensions=(50, 160))
         self.shown = b""
+        self._status = agent.box.home / ".claude" / "sessions" / f"{self.process.pid}.json"
         threading.Thread(target=self._read, daemon=True).start()
         self.wait_until("idle")
         self.wait_to_see(b"shortcuts")
@@ -49,9 +52,17 @@ class Terminal:
         self.process.send("\r")
 
     def choose(self, key):
-        """A dialog ignores keys for a moment after it opens."""
+        """A dialog ignores keys for a moment after it opens. Any key too many would land in the prompt."""
         self.wait_to_see(b"proceed")
-        wait_for(lambda: self.process.send(key) and sessions()[0]["state"] != "waiting", every=1)
+        wait_for(self._is_asking)
+        wait_for(lambda: not self._is_asking() or not self.process.send(key), every=1)
+
+    def refuse(self):
+        """Versions differ in how many ways to say yes come before the no."""
+        self.choose(wait_for(lambda: re.search(rb"(\d)\. ?No", CONTROLS.sub(b"", self.shown)))[1])
+
+    def _is_asking(self):
+        return b'"status":"waiting"' in self._status.read_bytes()
 
 
 @pytest.fixture
@@ -81,12 +92,13 @@ def test_a_prompt_that_is_typed_during_the_last_answer_is_a_turn_of_its_own(agen
     assert list(map(tokens, turns)) == [counts(served)[:3] for served in agent.model.served if served.marker]
 
 
-@pytest.mark.parametrize("key", ["4", ESC], ids=["No", "Esc"])
-def test_a_refusal_at_a_permission_prompt_is_a_denial_by_the_user(agent, terminal, key):
+@since_0_2_205("does not write down the answer to a permission prompt")
+@pytest.mark.parametrize("refuse", [Terminal.refuse, lambda terminal: terminal.choose(ESC)], ids=["No", "Esc"])
+def test_a_refusal_at_a_permission_prompt_is_a_denial_by_the_user(agent, terminal, refuse):
     agent.model.script["go!"] = [agent.shell("touch a")]
     terminal.say("go!")
     terminal.wait_until("waiting")
-    terminal.choose(key)
+    refuse(terminal)
     spans = delivered(1)
     assert tree(spans) == [
         "invoke_agent claude !interrupted",
@@ -98,7 +110,7 @@ def test_a_refusal_at_a_permission_prompt_is_a_denial_by_the_user(agent, termina
     assert named(spans, "permission")[0].attributes["hookspan.permission.decision"] == "deny"
 
 
-def test_a_call_that_is_approved_and_then_stopped_keeps_its_permission(agent, terminal):
+def test_a_call_that_is_approved_and_then_stopped_is_interrupted(agent, terminal):
     agent.model.script["go!"] = [agent.shell("touch running; sleep 30")]
     terminal.say("go!")
     terminal.wait_until("waiting")
@@ -106,8 +118,10 @@ def test_a_call_that_is_approved_and_then_stopped_keeps_its_permission(agent, te
     wait_for((agent.workspace / "running").exists)
     terminal.process.send(ESC)
     spans = delivered(1)
-    assert tree(spans)[2:] == ["  execute_tool Bash !interrupted", "    permission Bash"]
-    assert named(spans, "permission")[0].attributes["hookspan.permission.decision"] == "allow"
+    assert tree(spans)[2] == "  execute_tool Bash !interrupted"
+    (permission,) = named(spans, "permission")
+    decision = permission.attributes.get("hookspan.permission.decision")
+    assert (permission.failed, decision) == ((True, None) if BEFORE_0_2_205 else (False, "allow"))
 
 
 def test_esc_while_the_model_thinks_ends_the_turn_then_and_there(agent, terminal):
@@ -122,6 +136,7 @@ def test_esc_while_the_model_thinks_ends_the_turn_then_and_there(agent, terminal
     assert sessions()[0]["state"] == "idle"
 
 
+@since_0_2("calls no model after a shell command")
 def test_the_model_call_after_a_shell_command_has_its_span(agent, terminal):
     terminal.say("!echo typed")
     spans = delivered(1)

@@ -18,7 +18,7 @@ from hookspan.events import Compacted
 from hookspan.export.local import stored
 from hookspan.testing import HttpError, Reply, ServerToolCall, ToolCall
 from support import (
-    LOSES_SUBAGENT_COUNTS,
+    BEFORE_0_2_205,
     OLD,
     TOOLS,
     agent,
@@ -29,10 +29,11 @@ from support import (
     hooks,
     results,
     since_0_2,
+    since_0_2_205,
     verdict,
 )
 
-newest_only = pytest.mark.skipif(LOSES_SUBAGENT_COUNTS, reason="only the newest CLI leaves this record")
+newest_only = since_0_2_205("leaves no such record")
 ALLOWED = [*TOOLS, "Workflow", "EnterWorktree", "Skill"]
 PARTS = "hookspan.chat.cost.usd", "hookspan.compact.cost.usd", "hookspan.turn.other_cost.usd"
 
@@ -281,7 +282,7 @@ def test_instructions_take_an_option_and_pass_the_gate(stage, play, is_on):
     assert ("Work in ./src." in turn.get("gen_ai.system_instructions", "")) == is_on
     assert ("Bash" in [tool["name"] for tool in json.loads(turn.get("gen_ai.tool.definitions", "[]"))]) == is_on
     described = "gen_ai.tool.description" in named(spans, "execute_tool")[0].attributes
-    assert described == is_on or LOSES_SUBAGENT_COUNTS
+    assert described == is_on or BEFORE_0_2_205
 
 
 @pytest.mark.anyio

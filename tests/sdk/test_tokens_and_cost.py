@@ -7,7 +7,7 @@ import hookspan
 from hookspan.agents.claude.transcript import Transcript
 from hookspan.testing import HttpError, Reply, Text, Thinking, ToolCall
 from support import (
-    LOSES_SUBAGENT_COUNTS,
+    BEFORE_0_2_205,
     OLD,
     agent,
     ask,
@@ -185,7 +185,7 @@ async def test_a_count_that_comes_after_a_subagents_block_was_written_is_exact_o
     stage.assert_turns_add_up_to_what_was_served()
 
 
-@pytest.mark.skipif(not LOSES_SUBAGENT_COUNTS, reason="newer CLIs write a response's blocks together")
+@pytest.mark.skipif(not BEFORE_0_2_205, reason="newer CLIs write a response's blocks together")
 async def test_a_subagent_whose_last_block_is_written_late_keeps_its_whole_answer(stage, monkeypatch):
     records, held = Transcript.entries_of, []
 

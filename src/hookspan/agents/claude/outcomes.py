@@ -23,6 +23,8 @@ _INTERRUPTS = (
     "Cancelled: parallel tool call",
     "Sibling tool call errored",
 )
+# Older versions report the signal by which they ended the command.
+_KILLED_BY_INTERRUPT = re.compile(r"Exit code \d+\n\[Request interrupted by user")
 _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     ("Error: No such tool available", "error", "unknown_tool"),
     ("InputValidationError", "error", "invalid_input"),
@@ -73,7 +75,9 @@ def _classify(text: str, details: Json, notes: Json) -> tuple[Outcome, str, bool
     for pattern, outcome, error_type in _NEVER_RAN:
         if decision != "accept" and re.match(pattern, text):
             return outcome, error_type, True
-    if text.startswith(_INTERRUPTS) or details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped"):
+    if text.startswith(_INTERRUPTS) or _KILLED_BY_INTERRUPT.match(text):
+        return "interrupted", "interrupted", False
+    if details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped"):
         return "interrupted", "interrupted", False
     if details.get("timedOutAfterMs") or "Command timed out" in text[:200]:
         return "error", "timeout", False

@@ -84,7 +84,9 @@ def settings_env(config: str, project: str | None) -> dict[str, object]:
 def idle_since(config: str, pid: int) -> int | None:
     """When the CLI of this process last came to rest, if it is at rest. "shell" is that, with a background command."""
     status = read_json(os.path.join(config, "sessions", f"{pid}.json"))
-    return nanoseconds(status.get("statusUpdatedAt")) if status.get("status") in ("idle", "shell") else None
+    if status.get("status") not in ("idle", "shell"):
+        return None
+    return nanoseconds(status.get("statusUpdatedAt") or status.get("updatedAt"))  # 2.1.139 has only the second.
 
 
 def managed_settings() -> str:
