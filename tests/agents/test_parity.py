@@ -11,7 +11,7 @@ from agents.runners import only
 from agents.support import configure, named, tokens
 from hookspan.export.local import stored
 from hookspan.testing import Reply, Thinking, ToolCall
-from support import Traces, bash, counts, results
+from support import OLD, Traces, bash, counts, results
 from support import agent as subagent
 
 pytestmark = only("claude")
@@ -53,12 +53,14 @@ def described(spans):
         "server.",
         "hookspan.chat.cost",
     )
+    # 0.1.x bills a one-hour cache write as a short one. Hooks see no bill there, and estimate from the list.
+    left_out = ("gen_ai.usage.cost", "hookspan.chat.cost.usd") if OLD else ()
     text = json.dumps(
         [
             {
                 k: round(v, 9) if isinstance(v, float) else v
                 for k, v in sorted(span.attributes.items())
-                if k.startswith(kept)
+                if k.startswith(kept) and k not in left_out
             }
             for span in spans
         ]
@@ -71,6 +73,8 @@ def described(spans):
 @pytest.mark.parametrize("content", [True, False], ids=["content on", "content off"])
 @pytest.mark.parametrize("scenario", SCRIPTS)
 def test_both_ways_in_give_the_same_tree_and_attributes(agent, scenario, content):
+    if OLD and "background" in scenario:
+        pytest.skip("0.1.x holds back the client's first result")
     agent.model.script |= {"go!": SCRIPTS[scenario], **SUBAGENTS}
     by_client = through_the_client(agent, content, turns=2 if "background" in scenario else 1)
     agent.model._attempts.clear()  # So that the model gives the same ids and counts again.

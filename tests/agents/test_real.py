@@ -16,7 +16,7 @@ from command_hooks import add_command_hooks, check_command_hooks
 from files.repo import blame, by
 from hookspan.testing import HttpError, Reply, ToolCall
 from recorded import payloads
-from support import counts
+from support import OLD, counts
 
 SECRET = "canary in the environment"
 
@@ -105,7 +105,10 @@ def test_a_live_session_shows_and_what_is_cut_short_is_no_success(agent, how):
     spans = agent.spans()
     assert [turn.failed for turn in named(spans, "invoke_agent")] == [True]
     says_so = how == signal.SIGINT and agent.name != "opencode1"  # That one dies without a word.
-    assert outcomes(spans) == ["interrupted" if says_so else "unknown"]
+    if says_so and OLD and agent.name == "claude":  # It logs only the command's exit code, if it has the time.
+        assert outcomes(spans) in (["error"], ["unknown"])
+    else:
+        assert outcomes(spans) == ["interrupted" if says_so else "unknown"]
 
 
 def test_identical_parallel_calls_each_get_a_span(agent):
@@ -234,7 +237,7 @@ def test_a_failure_after_a_stop_that_another_hook_refused_is_not_lost(agent):
 @pytest.mark.parametrize(
     ("event", "command", "kind"),
     [
-        ("UserPromptSubmit", "sleep 1; echo No. >&2; exit 2", "prompt_blocked"),
+        ("UserPromptSubmit", "sleep 1; echo No. >&2; exit 2", "unknown" if OLD else "prompt_blocked"),
         ("PostToolUse", """echo '{"continue": false}'""", "stopped_by_hook"),
         ("Stop", "true", "error_max_turns"),
     ],
@@ -309,4 +312,4 @@ def test_other_command_hooks_get_spans_and_doctor_finds_the_broken_ones(agent):
     agent.run("go!")
     spans = agent.spans()
     check_command_hooks(spans)
-    assert named(spans, "execute_tool")[0].attributes["hookspan.tool.allowed_by"] == "rule"
+    assert named(spans, "execute_tool")[0].attributes.get("hookspan.tool.allowed_by") == (None if OLD else "rule")

@@ -10,7 +10,7 @@ from history.logs import at, bill, call, imported, prompt, reply, write
 from hookspan.export.local import stored
 from hookspan.hooks import importing
 from hookspan.store.spans import SpanStore
-from support import agent, ask, bash, cli, counts, run_python
+from support import agent, ask, bash, cli, counts, run_python, since_0_2
 
 
 @pytest.fixture
@@ -200,7 +200,9 @@ def test_an_import_passes_the_gate_and_is_sent_only_when_asked(logs, collector, 
     ]
 
 
-@pytest.mark.parametrize("order", ["import first", "import last"])
+@pytest.mark.parametrize(
+    "order", [pytest.param("import first", marks=since_0_2("does not log the tokens of a compaction")), "import last"]
+)
 def test_a_real_clients_turns_compaction_and_fork_count_once(stage, order):
     stage.model.script |= {
         "go!": [agent("look"), "Seen."],
@@ -230,6 +232,7 @@ def test_a_real_clients_turns_compaction_and_fork_count_once(stage, order):
     assert (len(list(SpanStore().spans("1"))), bill(of="estimated")[parent]) == (len(stage.spans), False)
 
 
+@since_0_2("writes no totals at exit")
 def test_hooks_give_cost_and_metrics_and_an_import_adds_nothing_to_them(stage, collector):
     runner = Claude(stage.model, stage.box)
     runner.hookspan("setup-hooks", "--agent", "claude")
