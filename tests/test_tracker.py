@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.metrics import NoOpMeter
@@ -52,10 +53,10 @@ class Counting(SpanProcessor):
         self.ended[span.context.span_id] += 1
 
 
-def track(events):
+def track(events, policy=None):
     traces, counting = Traces(), Counting()
     traces.provider.add_span_processor(counting)
-    tracker = Tracker(traces.app, NoOpMeter("none"), Gate(Policy()), "bot")
+    tracker = Tracker(traces.app, NoOpMeter("none"), Gate(policy or Policy()), "bot")
     for event in events:
         tracker.handle(event)
     return tracker, traces, counting
@@ -96,3 +97,27 @@ def test_the_run_in_order_gives_its_tree():
         "    invoke_agent subagent",
         "      execute_tool Bash !tool_error",
     ]
+
+
+@pytest.mark.parametrize(
+    ("tool", "outcome", "failure", "description"),
+    [
+        ("Bash", "error", ev.Failure("exit_code", "Exit code 1\nPRINTED", 1), "Exit code 1"),
+        ("bash", "error", ev.Failure("exit_code", "Exit code -1\nPRINTED", -1), "Exit code -1"),
+        ("Bash", "error", ev.Failure("timeout", "PRINTED\nCommand timed out"), None),
+        ("Bash", "interrupted", ev.Failure("interrupted", "PRINTED"), None),
+        ("exec_command", "error", ev.Failure("tool_error", "PRINTED"), None),
+        ("Bash", "denied", ev.Failure("denied", "Not here."), "Not here."),
+        ("Read", "error", ev.Failure("tool_error", "No such file."), "No such file."),
+    ],
+)
+def test_what_a_command_printed_goes_with_tool_response_however_it_failed(tool, outcome, failure, description):
+    events = [
+        ev.TurnStarted("turn", 1, "session", "go"),
+        ev.ToolStarted("call", 2, "turn", tool, {}),
+        ev.ToolEnded("call", 3, outcome, failure.message, failure),
+    ]
+    _, traces, _ = track(events, Policy(deny_fields=["tool_response"]))
+    (span,) = traces.spans
+    assert span.status.description == description
+    assert "PRINTED" not in span.to_json()

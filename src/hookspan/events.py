@@ -58,6 +58,11 @@ class Failure:
     exit_code: int | None = None
     stack: str | None = None
 
+    @property
+    def came_before_running(self) -> bool:
+        """Of a call: it was refused, so its tool did nothing."""
+        return self.type in ("denied", "hook_timeout", "unknown_tool", "invalid_input")
+
 
 INTERRUPTED = Failure("interrupted", "The turn was interrupted.")
 CUT_OFF = Failure("incomplete_response", "The response broke off before its end.")

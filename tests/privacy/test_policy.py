@@ -186,3 +186,17 @@ def test_a_mask_that_cannot_work_is_refused(mask):
 def test_the_login_name_stays_home(monkeypatch, login, text, clean):
     monkeypatch.setenv("LOGNAME", login)
     assert Policy().filter({"error": text}) == {"error": clean}
+
+
+@pytest.mark.parametrize(("error", "kept"), [("Exit code -1\nPRINTED", "Exit code -1"), ("PRINTED", None)])
+def test_a_payloads_error_loses_what_the_command_printed_with_tool_response(error, kept):
+    payload = {"tool_name": "Bash", "error": error}
+    assert Policy(deny_fields=["tool_response"]).filter(payload).get("error") == kept
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_list_of_mixed_types_in_the_applications_attributes_is_scrubbed(kind):
+    gate = Gate(Policy())
+    assert gate.attribute("tags", kind([1, "ghp_" + "Canary12" * 5, True])) == ("1", "[redacted]", "True")
+    assert gate.attribute("password", kind(["hunter2xyz", 1])) == "[redacted]"
+    assert gate.attribute("sizes", kind([1, 2])) == (1, 2)

@@ -13,7 +13,7 @@ from opentelemetry.trace import get_current_span
 import hookspan
 from hookspan import Policy
 from hookspan.testing import Reply, ToolCall, assert_no_leaks
-from support import Traces, agent, ask, audit, bash, hooks, loaded, results, verdict
+from support import Traces, agent, ask, audit, bash, hooks, loaded, results, since_0_2, verdict
 
 pytestmark = pytest.mark.anyio
 
@@ -99,6 +99,15 @@ async def test_a_switch_reaches_every_attribute_that_carries_the_data(stage, pol
     failure = stage.call("fails").attributes
     assert (failure["error.type"], failure["process.exit.code"]) == ("exit_code", 7)
     assert stage.call("denied").attributes["hookspan.tool.denied_by"] == "guard"
+
+
+@since_0_2("sends such a command to the background")
+async def test_denied_output_does_not_come_back_when_a_command_times_out(stage):
+    (stage.workspace / "a").write_text("PRINTED")
+    keywords = {"policy": Policy(deny_fields=["tool_response"])}
+    await stage.play(bash("cat a; sleep 20; touch late", id="call", timeout=500), keywords=keywords, hooks=EVERY_HOOK)
+    assert stage.call("call").attributes["hookspan.tool.outcome"] == "error"
+    assert_no_leaks(stage.spans, ["PRINTED"])
 
 
 async def test_denied_input_does_not_come_back_in_a_result_or_a_refusal(stage):

@@ -19,6 +19,7 @@ from collections.abc import Mapping
 
 from .. import tools
 from .._faults import contained, warn_once
+from .._json import string
 from . import tool_names
 from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
@@ -36,11 +37,12 @@ if TYPE_CHECKING:
 _MOST_FIELDS = 256
 _MOST_NESTING = 3
 _LONGEST_JSON = 1_000_000
-_NESTED = [frozenset(name for name, field in side.items() if field.kind == NESTED) for side in (INPUT, OUTPUT)]
-_FLAT = [frozenset(name for name, field in side.items() if field.kind != NESTED) for side in (INPUT, OUTPUT)]
+_SIDES = {False: INPUT, True: OUTPUT}  # By the `output` argument: a hook's payload, or its answer.
+_NESTED = {output: frozenset(name for name in side if side[name].kind == NESTED) for output, side in _SIDES.items()}
+_FLAT = {output: frozenset(side) - _NESTED[output] for output, side in _SIDES.items()}
 # A subagent's prompt and answer travel as its launching tool's input and result. That result quotes the input.
 _SUBAGENT_REPEATS = {"tool_input": ("prompt",), "tool_response": ("prompt", "tool_input", "last_assistant_message")}
-_EXIT_LINE = r"Exit code \d+"
+_EXIT_LINE = r"Exit code -?\d+"
 # The prompt of a woken turn reports what background work was asked and what it answered.
 _WAKE_REPEATS = ("tool_input", "tool_response", "last_assistant_message")
 
@@ -74,17 +76,25 @@ class Gate:
         kept = self._select(payload, tool, False, 0)
         if "prompt" in kept and not self.allows_prompt(kept["prompt"]):
             del kept["prompt"]
-        if "error" in kept:
-            kept["error"] = self.without_output(kept["error"])
+        if kept.get("error") is not None:
+            kept["error"] = self.without_output(kept["error"], string(payload.get("tool_name")) or tool)
+            if kept["error"] is None:
+                del kept["error"]
         is_handed_back = payload.get("hook_event_name") == "SubagentStop"
         if is_handed_back and (self._is_private("Agent") or not self.allows("tool_response")):
             kept.pop("last_assistant_message", None)
         return kept
 
-    def without_output(self, error: Any) -> Any:
-        """A failed command's error goes on with what it printed, which `tool_response` governs."""
-        cut = isinstance(error, str) and not self.allows("tool_response") and re.match(_EXIT_LINE, error)
-        return cut[0] if cut else error
+    def without_output(self, error: Any, tool: str | None) -> Any:
+        """A command's error holds what it printed, which `tool_response` governs. `tool` is the one that ran, if any.
+
+        Only a leading exit code can be told from the output. One that timed out or was stopped may have none.
+        """
+        if self.allows("tool_response"):
+            return error
+        if isinstance(error, str) and (exit_line := re.match(_EXIT_LINE, error)):
+            return exit_line[0]
+        return None if tools.is_shell(tool) else error
 
     def hook_output(self, output: Mapping[str, Any], tool: str | None) -> dict[str, Any]:
         return self._select(output, tool, True, 0)
@@ -158,8 +168,8 @@ class Gate:
     @contained
     def attribute(self, name: str, value: object) -> object:
         """One of the application's own attributes."""
-        if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
-            return REDACTED if hides(name, value) else self.labels(list(value))
+        if isinstance(value, (list, tuple)) and any(isinstance(item, str) for item in value):
+            return REDACTED if hides(name, value) else self.labels([str(item) for item in value])
         if isinstance(value, str):
             return REDACTED if hides(name, value) else fit_text(self.scrubber.plain(value), self.max_bytes)
         return tuple(value) if isinstance(value, list) else value

@@ -96,7 +96,8 @@ class Tree:
     def _describe(self, node: Node, failure: Failure, at: int) -> str | None:
         gate = self._gate
         allowed = gate.allows("error", node.tool)
-        message = gate.text(gate.without_output(failure.message)) if allowed else None
+        has_run = isinstance(node, ToolNode) and not failure.came_before_running
+        message = gate.text(gate.without_output(failure.message, node.tool if has_run else None)) if allowed else None
         if failure.stack is not None:
             exception = {
                 names.EXCEPTION_TYPE: gate.label(failure.type),
