@@ -218,6 +218,16 @@ async def test_a_call_says_who_let_it_run(stage):
     assert allowed == ["rule", "trusting", "person", "acceptEdits"]
 
 
+async def test_a_rule_is_not_credited_with_a_command_that_a_callback_put_in_its_place(stage):
+    async def rewriting(payload, call_id, context):
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "mkdir made"}}}
+
+    options = {"allowed_tools": ["Bash(git init:*)"], "permission_mode": "acceptEdits"}
+    await stage.play(bash("git init", id="call"), hooks=hooks(PreToolUse=rewriting), **options)
+    assert (stage.workspace / "made").is_dir()
+    assert stage.call("call").attributes["hookspan.tool.allowed_by"] == "acceptEdits"
+
+
 async def test_guards_that_share_a_name_are_told_apart(stage):
     matchers = [HookMatcher("Bash", [functools.partial(audit), functools.partial(audit)]), HookMatcher("B.*", [audit])]
     await stage.play(bash("true"), hooks={"PreToolUse": matchers})

@@ -25,7 +25,6 @@ from ..agents.entries import HookRun
 from ..tracker import Tracker
 
 _PATIENCE = SECOND
-_NEVER_RAN = ("unknown_tool", "invalid_input")
 
 
 @dataclass
@@ -110,6 +109,8 @@ class GuardedTracker(Tracker):
     def _holds_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.ToolStarted):
             remember(self._calls, event.id, _Call(event.owner, event.name, event.input), 256)
+        elif isinstance(event, ev.ToolInputChanged) and (call := self._calls.get(event.id)):
+            call.input = event.input
         elif isinstance(event, ev.ToolEnded) and (call := self._calls.get(event.id)) and not call.has_ended:
             call.has_ended = True
             call.ending = replace(event, allowed_by=self._allowed_by(call, event))
@@ -155,7 +156,7 @@ class GuardedTracker(Tracker):
         mode = self.guarding.permission_mode
         if event.allowed_by:
             return mode if event.allowed_by == "mode" else event.allowed_by
-        if event.outcome not in ("ok", "error") or (event.failure and event.failure.type in _NEVER_RAN):
+        if event.outcome not in ("ok", "error") or (event.failure and event.failure.came_before_running):
             return None
         for role in "user", "hook":
             if call.answers.get(role) in ("allow", "approve"):
@@ -164,4 +165,4 @@ class GuardedTracker(Tracker):
         return "rule" if is_ruled else mode
 
 
-_WATCHED = frozenset([ev.ToolStarted, ev.ToolEnded, ev.TurnEnded, ev.SubagentEnded, ev.Closed])
+_WATCHED = frozenset([ev.ToolStarted, ev.ToolInputChanged, ev.ToolEnded, ev.TurnEnded, ev.SubagentEnded, ev.Closed])
