@@ -1,4 +1,4 @@
-"""Every attribute that hookspan exports. The `gen_ai` names follow the OpenTelemetry GenAI conventions."""
+"""The attributes of hookspan's spans. The `gen_ai` names follow the OpenTelemetry GenAI conventions."""
 
 SCOPE = "hookspan"
 

@@ -13,7 +13,7 @@ from opentelemetry.metrics import NoOpMeter
 from hookspan.agents.claude import frames, hooks, log, wire
 from hookspan.export.local import stored
 from hookspan.hooks import billing, receive
-from hookspan.hooks.spans import Setting, SpanMaker
+from hookspan.hooks.spans import SessionFacts, SpanMaker
 from hookspan.hooks.timeline import Timeline
 from hookspan.privacy import Gate
 from hookspan.sdk import requests, tap
@@ -107,7 +107,7 @@ class Recording:
         (main,) = self._project.glob("*.jsonl")
         timeline = Timeline(log.read(str(main), 0, {}) if with_log else (), events)
         timeline.close()
-        maker = SpanMaker(Setting("claude", main.stem), timeline, billing.Bills(timeline), gate, {})
+        maker = SpanMaker(SessionFacts("claude", main.stem), timeline, billing.Bills(timeline), gate, {})
         for turn in timeline.turns:
             maker.add_turn(turn)
         return sorted(maker.spans, key=lambda span: (span.start, -span.end))

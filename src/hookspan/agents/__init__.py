@@ -51,7 +51,12 @@ def hook_format(agent: str) -> HookFormat:
 
 
 def log_format(agent: str) -> LogFormat | None:
-    module: LogFormat | None = None if agent == "opencode" else _module(agent, "log")
+    """None for an agent whose package has no `log` module."""
+    from importlib.util import find_spec
+
+    if agent in NAMES and find_spec(f"{__name__}.{agent}.log") is None:
+        return None
+    module: LogFormat = _module(agent, "log")
     return module
 
 

@@ -1,6 +1,6 @@
 """Builds the runs of the main agent, or of one subagent, from its log entries and hook events in order of time.
 
-Either source is enough: a log alone gives whole turns, and so do hooks alone, though with no model calls.
+Either source is enough: a log alone gives whole turns, and so do hooks alone. Only opencode's tell of model calls.
 
     a prompt                     begins a run, unless it joins the running one
     a response or a new call     belongs to the running one; with none, the agent began a run by itself

@@ -39,22 +39,24 @@ class Calls:
         """Whether this PreToolUse hook was delivered before."""
         if event.call_id:
             call = self.get(event.call_id)
-            return call is not None and call.is_seen and call.run is run and event.prompt_id in (None, run.prompt_id)
+            return (
+                call is not None and call.has_pre_hook and call.run is run and event.prompt_id in (None, run.prompt_id)
+            )
         return any((call.stamp, call.digest) == (event.stamp, event.digest) for call in run.calls)
 
     def before(self, event: HookEvent, run: Run) -> None:
-        call = self._find(event, run, lambda call: not call.is_seen and call.ended is None)
+        call = self._find(event, run, lambda call: not call.has_pre_hook and call.ended is None)
         if call is None or call.run is not run:
             call = self._add(Call(event.call_id, run, event.at, ""))
-        if not call.is_seen:
-            call.is_seen = True
+        if not call.has_pre_hook:
+            call.has_pre_hook = True
             call.started = event.at
             call.stamp = event.stamp
             call.digest = event.digest
             _describe(call, event)
 
     def after(self, event: HookEvent, run: Run) -> None:
-        call = self._find(event, run, lambda call: call.is_seen and call.reported is None)
+        call = self._find(event, run, lambda call: call.has_pre_hook and call.reported is None)
         if call is None:
             if not event.call_id and any(each.digest == event.digest for each in run.calls):
                 return  # It was delivered twice.
@@ -64,7 +66,7 @@ class Calls:
             return
         if event.duration is not None:
             call.answer(event.at - event.duration, "allow")
-            if not call.is_seen:
+            if not call.has_pre_hook:
                 call.started = event.at - event.duration
         _describe(call, event)
         call.reported = _result_of(event, was_refused=call.decision == "deny")

@@ -44,11 +44,12 @@ def seal(home: str, own: tuple[str, str] | None = None, is_follower: bool = Fals
             # A session is left to its own flush where it will have one, since that knows the secrets in its log.
             is_own = own == (session.agent, session.id)
             is_abandoned = time.time_ns() - session.seen > 10 * SECOND and session.is_over
-            while is_own or own is None or is_abandoned:
+            if not (is_own or own is None or is_abandoned):
+                continue
+            while True:  # Once more after each bad record that is set aside.
                 try:
-                    has_more |= (
-                        seal_session(home, backlog, session, settings, is_own, is_follower and is_own) and is_own
-                    )
+                    is_running = seal_session(home, backlog, session, settings, is_own, is_follower and is_own)
+                    has_more |= is_running and is_own
                     break
                 except UNUSABLE as error:
                     if not set_aside_culprit(home, backlog, session, error):

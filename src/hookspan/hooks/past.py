@@ -27,7 +27,7 @@ from .billing import Bills
 from .deliver import Sender
 from .gates import gate_for
 from .runs import Response, Run
-from .spans import Setting, SpanMaker
+from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
 
 
@@ -77,10 +77,10 @@ class Job:
         bills = Bills(timeline)
         gate = self._gate(session, folders)
         service = self.settings.get("service_name")
-        setting = Setting(
+        facts = SessionFacts(
             session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
         )
-        maker = SpanMaker(setting, timeline, bills, gate, {})
+        maker = SpanMaker(facts, timeline, bills, gate, {})
         now = Imported(stamp_of(session), since)
         spans: list[StoredSpan] = []
         for turn in timeline.turns:

@@ -19,7 +19,7 @@ UNKNOWN = Failure("unknown", "The agent never reported how this ended.")
 
 @dataclass(eq=False)
 class Call:
-    """Until a PreToolUse hook `is_seen`, `started` is only when the model asked for it."""
+    """`started` is the time of its PreToolUse hook, or without one, when the model asked for it."""
 
     id: str | None
     run: Run
@@ -28,7 +28,7 @@ class Call:
     input: object = None
     digest: str | None = None
     stamp: str | None = None
-    is_seen: bool = False
+    has_pre_hook: bool = False
     is_in_response: bool = False
     reported: CallResult | None = None  # By a Post hook.
     logged: CallResult | None = None
@@ -65,7 +65,7 @@ class Call:
             self.decision = decision
 
     def _unreported(self, logged: CallResult) -> CallResult:
-        if logged.outcome == "unknown" and self.is_seen and isinstance(logged.content, str):
+        if logged.outcome == "unknown" and self.has_pre_hook and isinstance(logged.content, str):
             # Codex sends no Post hook for a call that failed, and its log does not say so either.
             return replace(logged, outcome="error", failure=Failure("tool_error", logged.content))
         return logged

@@ -25,7 +25,7 @@ from .gates import gate_for, strictest
 from .record import Record
 from .runs import Run
 from .sources import log_start, timeline_of
-from .spans import SETTLING, Setting, SpanMaker
+from .spans import SETTLING, SessionFacts, SpanMaker
 
 _MOST_LAUNCHES = 256
 
@@ -40,6 +40,7 @@ def seal_session(
     named = backlog.records(session)
     records = list(named.values())
     gate = gate_for(strictest(Policy(**settings.get("policy", {})), records), records, session.folder)
+    # A flush that another session started may lack this one's secrets. It must then leave out the log's own text.
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
     hooks = []
     if session.agent == "claude":
@@ -55,8 +56,8 @@ def seal_session(
 
     bills = Bills(timeline, session.progress.billed, session.progress.exported)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
-    setting = Setting(session.agent, session.id, hooks, log, session.folder, service=settings.get("service_name"))
-    maker = SpanMaker(setting, timeline, bills, gate, dict(session.progress.launches))
+    facts = SessionFacts(session.agent, session.id, hooks, log, session.folder, service=settings.get("service_name"))
+    maker = SpanMaker(facts, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.
     for turn in timeline.turns:
@@ -90,7 +91,7 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
             gate = gate_for(strictest(Policy(), records[:count]), records[:count])
             timeline = timeline_of(home, session, records[:count])
             timeline.close()
-            maker = SpanMaker(Setting(session.agent, session.id), timeline, Bills(timeline), gate, {})
+            maker = SpanMaker(SessionFacts(session.agent, session.id), timeline, Bills(timeline), gate, {})
             for turn in timeline.turns:
                 maker.add_turn(turn)
         except UNUSABLE:

@@ -43,7 +43,7 @@ SETTLING = 600 * MILLISECOND
 
 
 @dataclass(frozen=True)
-class Setting:
+class SessionFacts:
     """What a session ran in. `hooks` are the other command hooks in its settings, and `log` is its main log.
 
     History is a log that no hook saw.
@@ -65,16 +65,16 @@ class SpanMaker:
     """
 
     def __init__(
-        self, setting: Setting, timeline: Timeline, bills: Bills, gate: Gate, launches: dict[str, str]
+        self, facts: SessionFacts, timeline: Timeline, bills: Bills, gate: Gate, launches: dict[str, str]
     ) -> None:
         self.spans: list[StoredSpan] = []
         self.so_far: list[StoredSpan] = []
         self.traces: dict[Call, str] = {}
         self.launches = launches
-        self._setting = setting
+        self._facts = facts
         self._bills = bills
         self._gate = gate
-        self._hooks = list(setting.hooks)
+        self._hooks = list(facts.hooks)
         self._dead = sorted(
             {
                 f"{hook.event} {hook.matcher or '*'}"
@@ -82,11 +82,11 @@ class SpanMaker:
                 if Tools().why_dead(hook.event, hook.matcher)
             }
         )
-        self._is_for_good = True  # The span that is being told.
+        self._is_for_good = True  # `_keep` reads this as the tracker ends a span.
         self._traceparent = ""  # Of the turn that is being told.
-        self._recorder = Recorder(setting.service or setting.agent, self._keep)
+        self._recorder = Recorder(facts.service or facts.agent, self._keep)
         self._tracker = Tracker(
-            self._recorder, NoOpMeter(names.SCOPE), gate, setting.agent, timeline.provider, server=timeline.server
+            self._recorder, NoOpMeter(names.SCOPE), gate, facts.agent, timeline.provider, server=timeline.server
         )
         self._tracker.watchers = [lambda span, more: self.so_far.append(span.stored(more))]
 
@@ -95,7 +95,7 @@ class SpanMaker:
         woken_by = self.launches.get(turn.prompts[0].task_id or "") if turn.prompts else None
         carrier = {"traceparent": woken_by or turn.traceparent or ""}
         caller = TraceContextTextMapPropagator().extract(carrier, Context())
-        self._tell(ev.TurnStarted(turn.id, turn.started, self._setting.session, first, turn.origin, caller))
+        self._tell(ev.TurnStarted(turn.id, turn.started, self._facts.session, first, turn.origin, caller))
         self._tell(ev.TurnIdentified(turn.id, None, turn.prompt_id))
         self._tell(self._configuration_of(turn))
         ids = get_current_span(self._tracker.context_of(turn.id)).get_span_context()
@@ -112,7 +112,7 @@ class SpanMaker:
 
     def _tell(self, event: ev.Event) -> None:
         key = f"{event.owner} {event.id}" if isinstance(event, ev.ModelAnswered) else getattr(event, "id", "")
-        self._recorder.key = f"{self._setting.agent} {self._setting.session} {key}"
+        self._recorder.key = f"{self._facts.agent} {self._facts.session} {key}"
         self._tracker.handle(event)
 
     def _keep(self, span: StoredSpan) -> None:
@@ -122,13 +122,13 @@ class SpanMaker:
         first = next(iter(turn.responses.values()), None)
         shape = first.shape if first else None
         hooks = sorted(str((hook.event, hook.matcher, hook.command)) for hook in self._hooks)
-        log = self._setting.log
+        log = self._facts.log
         return ev.TurnConfigured(
             turn.id,
             self._dead,
             model=first.priced_model if first else None,
             fingerprint=fingerprint_of(shape, hooks, turn.permission_mode) if shape else None,
-            folder=self._setting.folder,
+            folder=self._facts.folder,
             branch=turn.prompts[0].branch if turn.prompts else None,
             skill=turn.prompts[0].skill if turn.prompts else None,
             instructions=instructions_in(Path(log), shape) if self._gate.instructions and log and shape else None,
@@ -145,7 +145,7 @@ class SpanMaker:
     def _add_contents(self, run: Run, is_for_good: bool) -> None:
         """News of a call can come until its run is over. A model call is whole much sooner, and need not wait."""
         is_placed = run.agent_id is None or run.call is not None  # Else its ids may yet change.
-        for response, event in model_calls(run, self._bills, self._setting.is_history):
+        for response, event in model_calls(run, self._bills, self._facts.is_history):
             has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
             self._tell(event)
@@ -166,7 +166,7 @@ class SpanMaker:
     def _add_call(self, call: Call, id_: str) -> None:
         run = call.run
         call_id = call.id or f"input-{call.digest}@{call.stamp}"
-        self._tell(ev.ToolStarted(id_, call.started, run.id, call.name, call.input, not call.is_seen, call_id))
+        self._tell(ev.ToolStarted(id_, call.started, run.id, call.name, call.input, not call.has_pre_hook, call_id))
         ended = tool_ended(call, id_)
         has_ended = run.is_over or call.ended is not None
         never_ran = ended.outcome != "ok" and call.reported is None

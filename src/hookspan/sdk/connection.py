@@ -62,6 +62,7 @@ class Connection:
         self.closed = False
         self._configuration = configuration
         self._compactions = Compactions(tracker.handle, self._billing, self.transcripts)
+        # Set while a billed turn's compactions wait to be reported. It is empty if that turn's model is unknown.
         self._billed_model: str | None = None
         self._resumed = resumed
         self._may_have_deferred = resumed is not None  # Then the next turn may begin with that call.

@@ -90,8 +90,9 @@ def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
 
 
 def of_files(gate: Gate, call: ToolNode, event: FilesChanged) -> Attributes:
+    paths = gate.file_names(list(event.paths)) if gate.allows("tool_input", call.tool) else ()
     return {
-        names.FILES_PATHS: gate.file_names(list(event.paths)) or None if gate.allows("tool_input", call.tool) else None,
+        names.FILES_PATHS: paths or None,
         names.FILES_COUNT: event.count or len(event.paths),
         names.FILES_ADDED: event.added,
         names.FILES_REMOVED: event.removed,
@@ -133,7 +134,7 @@ def _allows_answer(gate: Gate, launcher: str | None) -> bool:
 
 
 def _allows_result(gate: Gate, tool: str | None, failed: bool) -> bool:
-    # A refusal quotes the call.
+    # A refusal quotes the call. A private tool is ruled out by the first test, so the last need not name it.
     return gate.allows("tool_response", tool) and (
         not failed or (gate.allows("error", tool) and gate.allows("tool_input"))
     )

@@ -204,7 +204,7 @@ class Tracker:
         has_failed = outcome not in ("ok", "deferred")
         if has_failed and call.denied_by and not has_run:  # It may be reported as an error, or an interrupt.
             outcome, failure = "denied", ev.Failure("denied", failure.message if failure else None)
-        failure = failure or ev.Failure(outcome) if has_failed else None
+        failure = (failure or ev.Failure(outcome)) if has_failed else None
         if failure and failure.type in _QUOTES_THE_CALL and not (call.denied_by or self._gate.allows("tool_input")):
             failure = ev.Failure(failure.type)
         decided = self._guards.call_ended(call, event, outcome)
