@@ -14,9 +14,10 @@ from agents.support import followers, home, named, outcomes, sessions, stored_sp
 from collector import attributes
 from command_hooks import add_command_hooks, check_command_hooks
 from files.repo import blame, by
+from hookspan.store.spans import SpanStore
 from hookspan.testing import HttpError, Reply, ToolCall
 from recorded import payloads
-from support import OLD, counts
+from support import OLD, counts, since_0_2_205
 
 SECRET = "canary in the environment"
 
@@ -247,6 +248,24 @@ def test_a_turn_that_claude_ends_with_no_stop_says_why(agent, event, command, ki
     agent.model.script["go!"] = [agent.shell("true")] * 2
     agent.run("go!", "--max-turns=1")
     assert [turn.attributes["error.type"] for turn in named(agent.spans(), "invoke_agent")] == [kind]
+
+
+@only("claude")
+@since_0_2_205("does not log its added folders")
+def test_a_folder_that_settings_add_is_scrubbed_by_the_hooks_and_by_an_import(agent, tmp_path):
+    folder = tmp_path / "canary client"
+    folder.mkdir()
+    settings = agent.box.home / ".claude" / "settings.json"
+    added = {"permissions": {"additionalDirectories": [os.path.relpath(folder, agent.workspace)]}}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | added))
+    agent.model.script["go!"] = [agent.shell(f"ls '{folder}/a'")]
+    agent.run("go!")
+    by_hooks = agent.spans()
+    agent.env["HOOKSPAN_HOME"] = str(tmp_path / "imported")
+    agent.hookspan("import")
+    for spans in by_hooks, SpanStore(tmp_path / "imported").trace():
+        assert "ls '<dir>/a'" in named(spans, "execute_tool")[0].attributes["gen_ai.tool.call.arguments"]
+        assert "canary client" not in json.dumps([vars(span) for span in spans])
 
 
 @only("claude", "codex", "copilot")

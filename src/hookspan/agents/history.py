@@ -69,7 +69,7 @@ def sessions_in(places: Iterable[Path], report: Report) -> list[PastSession]:
 
 
 def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tuple[str | None, Entry]]:
-    """Each entry with the id of its subagent. `folders` gains those that the agent worked in."""
+    """Each entry with the id of its subagent. `folders` gains those that the agent worked in, or was given."""
     for agent_id, path in session.logs:
         reader = _ClaudeLog(session, agent_id, path).entries if session.agent == "claude" else _codex_reader(agent_id)
         bad = []
@@ -77,7 +77,7 @@ def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tu
             try:
                 if not line:
                     raise ValueError("It is no JSON object.")
-                folders.add(string(line.get("cwd")) or string(mapping(line.get("payload")).get("cwd")) or "")
+                folders.update(_folders_in(line))
                 yield from reader(line)
             except _DAMAGED:
                 bad.append(number)
@@ -86,6 +86,13 @@ def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tu
             report(f"{path}: skipped line {bad[0]}{more}, which could not be read.")
         if agent_id and session.agent == "claude":
             yield agent_id, note_in(path.with_suffix(".meta.json"))
+
+
+def _folders_in(line: Json) -> Iterator[str]:
+    yield string(line.get("cwd")) or string(mapping(line.get("payload")).get("cwd")) or ""
+    if "attachment" in line:
+        environment = mapping(mapping(line["attachment"]).get("snapshot"))
+        yield from filter(None, map(string, environment.get("additionalWorkingDirectories") or ()))
 
 
 class _ClaudeLog:

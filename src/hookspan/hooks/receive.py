@@ -117,13 +117,20 @@ def _about_session(home: str, agent: str, event: HookEvent) -> Json:
     from .process import added_folders, find_agent
 
     project = string(known.get("project")) or event.cwd
-    about: dict[str, object] = {"project": project, "resource": _resource(agent, project)}
+    added = _added_in_settings(agent, project)
+    about: dict[str, object] = {"project": project, "resource": _resource(agent, project), "added": added}
     if process := find_agent(agent):
         pid, started = process
-        about |= {"pid": pid, "pid_started": started, "added": added_folders(pid)}
+        about |= {"pid": pid, "pid_started": started, "added": added + added_folders(pid)}
     spool.make_folder(os.path.dirname(path))
     spool.write_whole(path, json.dumps(about).encode())
     return about
+
+
+def _added_in_settings(agent: str, project: str | None) -> list[str]:
+    from ..agents.claude.settings import added_in_settings, config_folder
+
+    return added_in_settings(config_folder(os.environ), project) if agent == "claude" else []
 
 
 def _resource(agent: str, project: str | None) -> object:

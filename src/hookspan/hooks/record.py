@@ -16,7 +16,7 @@ class Record(Fields):
     secrets: int = 0  # A digest of those in the hook's environment.
     # These are about the session, and are found out as it starts.
     project: str | None = None
-    added: list[str] = []  # noqa: RUF012 - Folders from `--add-dir`.
+    added: list[str] = []  # noqa: RUF012 - Folders from `--add-dir` and settings.
     pid: int | None = None
     pid_started: float | None = None
     resource: str | None = None  # As in `OTEL_RESOURCE_ATTRIBUTES`.

@@ -125,6 +125,15 @@ def settings_of(config: str, project: str | None, sources: Collection[str] | Non
     return [(path, read_json(path)) for path in dict.fromkeys([*paths, managed_settings()])]
 
 
+def added_in_settings(config: str, project: str | None) -> list[str]:
+    """The folders that the agent may work in besides its project."""
+    folders = []
+    for _, document in settings_of(config, project):
+        listed = mapping(document.get("permissions")).get("additionalDirectories")
+        folders += [folder for folder in listed if isinstance(folder, str)] if isinstance(listed, list) else []
+    return [os.path.normpath(os.path.join(project or "", os.path.expanduser(folder))) for folder in folders]
+
+
 def plugin_hooks(folders: Iterable[str]) -> list[tuple[str, Json]]:
     paths = [os.path.join(folder, *parts) for folder in folders for parts in _PLUGIN_FILES]
     return [(path, read_json(path)) for path in paths]
