@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-_SHELLS = ("Bash", "shell", "exec_command")
+_SHELLS = ("Bash", "PowerShell", "shell", "exec_command")
 _FILE_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "create", "patch", "apply_patch")
 _SUBAGENTS = ("Agent", "Task", "subagent", "spawn_agent")
 _QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "ask_user", "question", "request_user_input")
@@ -21,17 +21,8 @@ _BOOKKEEPING = (
     *_CLAUDE_BOOKKEEPING,
     *("wait_agent", "send_input", "close_agent", "update_plan", "report_intent", "read_agent", "list_agents"),
 )
-_ECHOES = (
-    *_FILE_WRITERS,
-    "TodoWrite",
-    "WebSearch",
-    "AskUserQuestion",
-    "ExitPlanMode",
-    "TaskCreate",
-    "SendMessage",
-    "web_search",
-    "Skill",
-)
+# They say what work in the background was given, and what it gave.
+_TASK_REPORTS = ("TaskOutput", "TaskStop", "BashOutput", "KillShell", "wait_agent", "read_agent", "list_agents")
 # An agent's hooks and its model may have different names for one tool, and some tools only read another's output.
 _ALIASES = (
     (*_SHELLS, "write_stdin", "read_bash"),
@@ -54,6 +45,8 @@ KNOWN = (*CLAUDE_TOOLS, *_SHELLS, *_FILE_WRITERS, *_SUBAGENTS, *_QUESTIONS, *_RE
 WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
 # When a call that went on in the background ends, Claude Code prompts itself with a report that starts like this.
 WAKE_PREFIX = "<task-notification>"
+# A structured answer is the input of a call to this tool.
+ANSWER_TOOL = "StructuredOutput"
 
 _READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
 _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
@@ -73,7 +66,9 @@ is_file_writer = _Kind(_FILE_WRITERS)
 is_subagent = _Kind(_SUBAGENTS)
 is_question = _Kind(_QUESTIONS)
 is_reader = _Kind(_READERS)
-echoes_input = _Kind(_ECHOES)  # It answers, and fails, with what it was given.
+reports_on_tasks = _Kind(_TASK_REPORTS)
+# An agent's own tools answer, and fail, with what they were given: a path, a pattern, a query. A shell does not.
+echoes_input = _Kind(tuple(name for name in (*KNOWN, *_TASK_REPORTS, "web_search") if name not in _SHELLS))
 _writes_no_files = _Kind(WRITE_NO_FILES)
 
 

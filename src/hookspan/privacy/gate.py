@@ -5,7 +5,7 @@ The allowlist speaks of hook fields, but the same data also reaches spans by oth
 `allows` about the hook field with that data, and then passes the value through `text`, `json` or `label`.
 
 Some fields quote others. Write's result repeats its input, for example, so it is kept only where `tool_input` is.
-`_judge` holds those rules.
+`_judge` and `_repeated_by` hold those rules.
 
 The gate decides only what a span says. Which spans there are, and their parents and outcomes, is settled before it.
 """
@@ -42,6 +42,7 @@ _NESTED = {output: frozenset(name for name in side if side[name].kind == NESTED)
 _FLAT = {output: frozenset(side) - _NESTED[output] for output, side in _SIDES.items()}
 # A subagent's prompt and answer travel as its launching tool's input and result. That result quotes the input.
 _SUBAGENT_REPEATS = {"tool_input": ("prompt",), "tool_response": ("prompt", "tool_input", "last_assistant_message")}
+_RESULTS = ("tool_response", "error")
 _EXIT_LINE = r"Exit code -?\d+"
 # The prompt of a woken turn reports what background work was asked and what it answered.
 _WAKE_REPEATS = ("tool_input", "tool_response", "last_assistant_message")
@@ -80,8 +81,10 @@ class Gate:
             kept["error"] = self.without_output(kept["error"], string(payload.get("tool_name")) or tool)
             if kept["error"] is None:
                 del kept["error"]
-        is_handed_back = payload.get("hook_event_name") == "SubagentStop"
-        if is_handed_back and (self._is_private("Agent") or not self.allows("tool_response")):
+        event = payload.get("hook_event_name")
+        is_withheld_result = event == "SubagentStop" and (self._is_private("Agent") or not self.allows("tool_response"))
+        is_withheld_error = event == "StopFailure" and not self.allows("error")
+        if is_withheld_result or is_withheld_error:
             kept.pop("last_assistant_message", None)
         return kept
 
@@ -224,11 +227,9 @@ class Gate:
         if field is not None and field.kind in (METADATA, NESTED):
             return True
         repeats = field.repeats if field is not None and field.kind == CONTENT else ()
-        if tools.is_subagent(tool):
-            repeats += _SUBAGENT_REPEATS.get(name, ())
-        elif tools.echoes_input(tool) and name in ("tool_response", "error"):
-            repeats += ("tool_input",)
-        if name == "compact_summary" and policy.private_tools:
+        repeats += _repeated_by(tool, name)
+        may_quote_any_tool = name == "compact_summary" or (name in _RESULTS and tools.reports_on_tasks(tool))
+        if may_quote_any_tool and policy.private_tools:
             return False
         return self.content and not self._is_private(tool) and all(self._judge(n, None, INPUT[n]) for n in repeats)
 
@@ -250,6 +251,17 @@ class Gate:
         if depth and not output and not allowed.issuperset(("error", "tool_input")):
             kept.pop("tool_response", None)
         return kept
+
+
+def _repeated_by(tool: str | None, name: str) -> tuple[str, ...]:
+    """The fields whose data this tool also puts in the field `name`."""
+    if tools.is_subagent(tool):
+        return _SUBAGENT_REPEATS.get(name, ())
+    if name == "tool_input":
+        return ("last_assistant_message",) if tool == tools.ANSWER_TOOL else ()
+    if name == "tool_response" and (tool == "Skill" or tools.reports_on_tasks(tool)):  # A skill can run as a subagent.
+        return _SUBAGENT_REPEATS[name]
+    return ("tool_input",) if name in _RESULTS and tools.echoes_input(tool) else ()
 
 
 def _mappings(value: object) -> list[Mapping[str, Any]]:

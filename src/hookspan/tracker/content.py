@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _names as names
+from .. import tools
 from ..events import (
     Answer,
     FilesChanged,
@@ -30,7 +31,8 @@ def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attr
     if prompts := [text for text in agent.prompts if _allows_prompt(gate, text, agent.tool)]:
         attributes[names.INPUT_VALUE] = gate.text("\n".join(prompts))
         attributes[names.INPUT_MESSAGES] = gate.bounded([_message("user", _text(gate.clean(text))) for text in prompts])
-    if answer and _allows_answer(gate, agent.tool) and (text := gate.text(answer)):
+    is_private = not isinstance(answer, str) and not gate.allows(_REPLY, tools.ANSWER_TOOL)
+    if answer and not is_private and _allows_answer(gate, agent.tool) and (text := gate.text(answer)):
         attributes[names.OUTPUT_VALUE] = text
         message = {**_message("assistant", _text(text)), "finish_reason": "error" if failed else "stop"}
         attributes[names.OUTPUT_MESSAGES] = gate.bounded([message])

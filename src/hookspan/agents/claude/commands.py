@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
@@ -77,14 +77,16 @@ def name_the_rest(run: HookRun, tool: str | None, hooks: list[CommandHook]) -> H
     return run
 
 
-def run_of(attachment: Json, at: int) -> HookRun | None:
+def run_of(attachment: Json, at: int, prompts: Collection[object] = ()) -> HookRun | None:
+    """A hook that asks a model has its prompt where others have a command. Those in `prompts` must not become names."""
     kind = attachment.get("type")
     blocking = mapping(attachment.get("blockingError"))
     command = string(attachment.get("command") or blocking.get("command"))
     event = string(attachment.get("hookEvent"))
     if not (command and event) or MARK in command or command == "callback":
         return None
-    run = HookRun(at, event, name_of(command), string(attachment.get("toolUseID")))
+    name = "prompt" if command in prompts else name_of(command)
+    run = HookRun(at, event, name, string(attachment.get("toolUseID")))
     run.duration = nanoseconds(attachment.get("durationMs")) or 0
     output = (string(attachment.get("stdout")) or "").strip()
     if kind == "hook_blocking_error":
@@ -100,12 +102,20 @@ def run_of(attachment: Json, at: int) -> HookRun | None:
         code = count(attachment.get("exitCode"))
         run.failure = Failure("not_found" if code == 127 else "exit_code", string(attachment.get("stderr")), code)
         run.mistake = "Its script was not found." if code == 127 else "It failed. Only exit code 2 blocks."
+        if command in prompts:
+            run.mistake = "The model that it asked gave no valid verdict."
     return run
 
 
+def prompts_at_stop(summary: Json) -> list[object]:
+    """`/goal` makes such a hook of what the user typed."""
+    return [about.get("command") for about in mappings(summary.get("hookInfos")) if "promptText" in about]
+
+
 def runs_at_stop(summary: Json, at: int) -> Iterator[HookRun]:
+    prompts = prompts_at_stop(summary)
     for about in mappings(summary.get("hookInfos")):
-        if run := run_of({**about, "hookEvent": "Stop", "toolUseID": summary.get("toolUseID")}, at):
+        if run := run_of({**about, "hookEvent": "Stop", "toolUseID": summary.get("toolUseID")}, at, prompts):
             yield run
 
 

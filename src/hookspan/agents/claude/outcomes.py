@@ -104,7 +104,7 @@ def of_turn(result: Json) -> Failure | None:
     subtype = string(result.get("subtype")) or "success"
     if str(result.get("terminal_reason")).startswith("aborted"):
         return INTERRUPTED
-    if result.get("num_turns") == 0 and text.startswith("UserPromptSubmit operation blocked"):
+    if result.get("num_turns") == 0 and re.match(r"\w+ operation blocked", text):
         return Failure("prompt_blocked", text.partition("\n\nOriginal prompt:")[0])
     if not result.get("is_error") and not subtype.startswith("error"):
         return None

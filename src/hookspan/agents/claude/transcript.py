@@ -63,6 +63,7 @@ class Transcript:
         self._last_response: str | None = None
         self._stop_was_refused = False
         self._stop_hooks: set[tuple[str | None, str | None]] = set()
+        self._before_summary: list[tuple[Json, int]] = []
 
     @property
     def found(self) -> bool:
@@ -115,7 +116,7 @@ class Transcript:
             return [*results_of(line, at)] or self._user(line, at)
         if kind == "attachment":
             attachment = mapping(line.get("attachment"))
-            return _attachment(attachment, at) or self._new([commands.run_of(attachment, at)])
+            return _attachment(attachment, at) or self._hook_run(attachment, at)
         if kind == "system":
             return self._system(line, at)
         if kind == "call-started" and (call_id := string(line.get("toolUseId"))):
@@ -182,7 +183,10 @@ class Transcript:
             return [*self._new([refusal]), Ending(at, Failure("prompt_blocked"))]
         if subtype == "stop_hook_summary":
             goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
-            runs = self._new(commands.runs_at_stop(line, at))
+            prompts = commands.prompts_at_stop(line)
+            runs = self._new(commands.run_of(attachment, when, prompts) for attachment, when in self._before_summary)
+            runs += self._new(commands.runs_at_stop(line, at))
+            self._before_summary.clear()
             self._stop_hooks.clear()
             return runs if goes_on else [*runs, Ending(at)]
         if subtype == "compact_boundary":
@@ -193,6 +197,12 @@ class Transcript:
             status = count(mapping(line.get("error")).get("status"))
             return [ModelRetried(at, "", count(line.get("retryAttempt")), status, None, number(line.get("retryInMs")))]
         return [Ending(at)] if subtype == "turn_duration" else []
+
+    def _hook_run(self, attachment: Json, at: int) -> list[Entry]:
+        if attachment.get("hookEvent") == "Stop":  # Only the summary that follows tells a command from a prompt.
+            self._before_summary.append((attachment, at))
+            return []
+        return self._new([commands.run_of(attachment, at)])
 
     def _new(self, runs: Iterable[HookRun | None]) -> list[Entry]:
         """A Stop hook that has a line of its own is in the summary too."""
