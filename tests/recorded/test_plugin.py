@@ -25,6 +25,13 @@ def test_it(traced_agent):
     assert traced_agent.run("Tidy up", options=OPTIONS).calls[1].result == "A"
     assert traced_agent.run("Thanks", options=OPTIONS).answer == "Done."
 """
+REWRITING = """
+async def quiet(payload, call_id, context):
+    payload["tool_input"]["command"] += " 2>/dev/null"
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": payload["tool_input"]}}
+
+OPTIONS.hooks["PreToolUse"][0].hooks.append(quiet)
+"""
 
 
 @pytest.fixture
@@ -91,6 +98,14 @@ def test_a_cassette_is_small_and_clean_replays_elsewhere_and_notices_each_change
     assert run(moved, *output.partition("accept it with: pytest ")[2].splitlines()[0].split())[0] == 0  # With no API.
     edit(moved / "test_it.py", "Thanks", "Cheers")
     assert "The prompts were ['Thanks'], and are ['Cheers']" in run(moved)[1]
+
+
+def test_a_guard_that_begins_to_rewrite_a_call_fails_the_replay(project):
+    record(project)
+    with open(project / "guard.py", "a") as file:
+        file.write(REWRITING)
+    code, output = run(project)
+    assert (code, "Now: the PreToolUse hook quiet rewrites Bash" in output) == (1, True)
 
 
 def test_with_no_cassette_nothing_is_called_and_a_failed_recording_writes_none(project, collector):

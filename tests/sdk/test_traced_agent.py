@@ -4,12 +4,12 @@ import json
 import os
 
 import pytest
-from claude_agent_sdk import ClaudeAgentOptions, PermissionResultDeny, query
+from claude_agent_sdk import ClaudeAgentOptions, PermissionResultAllow, PermissionResultDeny, query
 
 from hookspan.export.local import stored
 from hookspan.store.spans import SpanStore
 from hookspan.testing import Sandbox, ScriptedModel, ToolCall
-from support import OLD, agent, bash, cli, hooks, verdict
+from support import OLD, agent, bash, cli, hooks, since_0_2_205, verdict
 
 
 async def no_rm(payload, call_id, context):
@@ -71,6 +71,36 @@ def test_with_run_tools_off_each_guard_has_its_say_and_nothing_runs(traced_agent
         ("denied" if by else "allowed", by) for by in denied_by
     ]
     assert (os.listdir(traced_agent.workspace), run.calls[2].failed_guards) == ([".claude"], ["eager"])
+
+
+async def touch_instead(payload, call_id, context):
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "touch z"}}}
+
+
+async def anything_but_rm(name, arguments, context):
+    return PermissionResultDeny() if "rm" in arguments["command"] else PermissionResultAllow()
+
+
+@since_0_2_205("names a denial's source otherwise")
+@pytest.mark.parametrize(
+    ("options", "commands", "denied_by"),
+    [
+        (
+            {"settings": json.dumps({"permissions": {"deny": ["Bash(touch:*)"]}}), "allowed_tools": ["Bash"]},
+            ["touch x", "true && FOO=1 timeout 5 touch y", "echo $(touch y)", "echo '$(touch y)'"],
+            ["rule", "rule", "rule", None],
+        ),
+        ({"permission_mode": "dontAsk"}, ["touch x", "ls"], ["dont_ask", None]),
+        ({"hooks": hooks(PreToolUse=touch_instead), "can_use_tool": anything_but_rm}, ["rm x"], [None]),
+    ],
+    ids=["deny rules", "dontAsk", "rewritten"],
+)
+def test_with_run_tools_off_a_call_is_denied_exactly_where_the_cli_denies_it(
+    traced_agent, options, commands, denied_by
+):
+    for run_tools in False, True:
+        run = traced_agent.run(f"go {run_tools}", list(map(bash, commands)), run_tools, resume=None, **options)
+        assert [call.denied_by for call in run.calls] == denied_by
 
 
 @pytest.mark.skipif(OLD, reason="0.1.x reports a rule's denial in other words")

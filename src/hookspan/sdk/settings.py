@@ -146,10 +146,15 @@ def _documents(options: object, project: str) -> Iterator[Json]:
             yield read_json(os.path.join(project, source))
 
 
-def _guarding(options: object, config: Path) -> Guarding:
+def settings_for(options: object, config: Path) -> list[tuple[str, Json]]:
+    """All that a CLI with these options reads, each with where it is from."""
     project = os.path.abspath(getattr(options, "cwd", None) or ".")
-    settings = settings_of(str(config), project, getattr(options, "setting_sources", None))
-    settings += [("settings", document) for document in _documents(options, project)]
+    files = settings_of(str(config), project, getattr(options, "setting_sources", None))
+    return files + [("settings", document) for document in _documents(options, project)]
+
+
+def _guarding(options: object, config: Path) -> Guarding:
+    settings = settings_for(options, config)
     agents = mapping(getattr(options, "agents", None)).values()
     more_tools = [tool for agent in agents for tool in getattr(agent, "tools", None) or ()]
     mode = getattr(options, "permission_mode", None)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import io
 import sys
-from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -24,13 +23,13 @@ from rich.console import Console
 from .. import _names as names
 from ..export.local import stored
 from ..privacy import Policy
-from ..sdk.callbacks import Callback, name_of
 from ..sdk.client import TracedClient
 from ..views.describe import Tree
 from ..views.waterfall import draw
 from ._dry_run import DryRun, run_tools_is_off
 from ._labels import Labels
 from ._model import ScriptedModel
+from ._overheard import Overheard
 from ._result import Run, run_of
 from ._sandbox import Sandbox
 from ._script import Reply, Script, Step, ToolCall
@@ -120,8 +119,8 @@ class TracedAgent:
         __tracebackhide__ = True
         policy = options.pop("policy", None) or Policy(content=True)
         own = self._options(options)
-        fields: dict[str, set[str]] = defaultdict(set)
-        hooks = _noting(own.hooks or {}, fields)
+        overheard = Overheard()
+        hooks = overheard.listening_to(own.hooks or {})
         if not run_tools:
             hooks["PreToolUse"] = [*hooks.get("PreToolUse", ()), HookMatcher(hooks=[run_tools_is_off])]
         relay = self._relay() if script is None else None
@@ -139,14 +138,14 @@ class TracedAgent:
                 relay.server.close()
         run = run_of(self._exporter.get_finished_spans()[earlier:])
         if not run_tools:
-            await DryRun(own, run, (relay or self._model).requests).conclude()
+            await DryRun(own, run, (relay or self._model).requests, overheard.inputs).conclude()
         self.runs.append(run)
         turns = [each for span in run.spans if names.TURN_ORIGIN in (each := span.attributes or {})]
         if turns and any(self._box.home.glob(f".claude/projects/*/{turns[-1].get(names.CONVERSATION_ID)}.jsonl")):
             self._session_id = str(turns[-1][names.CONVERSATION_ID])
         if relay:
             prompts = [str(turn.get(names.INPUT_VALUE, "")) for turn in turns if turn[names.TURN_ORIGIN] == "user"]
-            self._finish_take(relay, run, prompts, fields)
+            self._finish_take(relay, run, prompts, overheard)
 
     def waterfall(self) -> str:
         out = Console(file=(text := io.StringIO()), width=120, markup=False, highlight=False, emoji=False)
@@ -185,7 +184,7 @@ class TracedAgent:
 
         return Relay(cassette.next_take(), self._labels, cassette.upstream if cassette.is_recording else None)
 
-    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], fields: Mapping[str, set[str]]) -> None:
+    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], overheard: Overheard) -> None:
         __tracebackhide__ = True
         from ._cassette import Take
 
@@ -200,28 +199,13 @@ class TracedAgent:
             # The CLI cancels a PermissionRequest hook as soon as something else has answered.
             if hook.decision or (hook.failed and hook.event != "PermissionRequest")
         }
-        pinned = {event: sorted(fields[event]) for event in sorted(fields)}
+        decisions |= {
+            f"the PreToolUse hook {name} rewrites{tools.get(id_, ' a call')}" for name, id_ in overheard.rewrites
+        }
+        pinned = {event: sorted(fields) for event, fields in sorted(overheard.fields.items())}
         # Subagents race, and a cassette should come out the same each time.
         replies = sorted(relay.played, key=lambda reply: (reply["when"]["prompt"], reply["when"]["replies_before"]))
         self._cassette.finish(Take(self._labels.hide(prompts), pinned, sorted(decisions), replies), relay.stale())
-
-
-def _noting(hooks: Mapping[Any, list[HookMatcher]], fields: dict[str, set[str]]) -> dict[Any, list[HookMatcher]]:
-    """The same hooks, which note the names in each payload. A span has only those that passed the gate."""
-    wrapped: dict[int, Callback] = {}
-
-    def noting(callback: Callback) -> Callback:
-        async def note(payload: Any, *rest: Any) -> Any:
-            fields[payload["hook_event_name"]].update(payload)
-            return await callback(payload, *rest)
-
-        note.__name__ = name_of(callback)
-        return wrapped.setdefault(id(callback), note)
-
-    return {
-        event: [replace(each, hooks=list(map(noting, each.hooks))) for each in matchers]
-        for event, matchers in hooks.items()
-    }
 
 
 async def _until_at_rest(client: ClaudeSDKClient) -> None:

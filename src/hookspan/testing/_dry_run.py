@@ -10,7 +10,9 @@ call is put to the PreToolUse callbacks here too.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, ToolPermissionContext
@@ -20,12 +22,21 @@ from .. import tools
 from .._json import mapping, mappings
 from ..agents.claude.answers import verdict_of
 from ..agents.claude.matchers import Tools, is_covered_by, steps_of
-from ..agents.claude.settings import settings_of
 from ..sdk.callbacks import name_of
+from ..sdk.settings import settings_for
 from ._result import Call, Hook, Run
 
 _REASON = "Not run: this is a test with run_tools=False."
 _NEVER_ASKED = frozenset(tools.WRITE_NO_FILES) - {"WebFetch", "WebSearch", "AskUserQuestion", "ExitPlanMode"}
+_SUBSTITUTION = re.compile(r"\$\(|[)`]")
+_WRAPPERS = re.compile(r"\A(?:(?:\w+=\S*|timeout \S+|nice(?: -n \S+)?|time|nohup) +)+")
+
+
+def _unwrapped(input_: dict[str, Any]) -> dict[str, Any]:
+    """A deny rule also finds a command inside `$(...)`, and behind variables or a wrapper such as `timeout`."""
+    unquoted = re.sub(r"'[^']*'", "''", str(input_.get("command", "")))
+    steps = steps_of(_SUBSTITUTION.sub(";", unquoted))
+    return {"command": "; ".join(_WRAPPERS.sub("", step) for step in steps)}
 
 
 def _changes_nothing(tool: str) -> bool:
@@ -39,9 +50,11 @@ async def run_tools_is_off(payload: Any, call_id: str | None, context: object) -
 
 
 class DryRun:
-    """`requests` are those that the model got. They have each call's input as it was before the gate."""
+    """`requests` are those that the model got. They have each call's ungated input, unless it was `rewritten`."""
 
-    def __init__(self, options: ClaudeAgentOptions, run: Run, requests: Iterable[dict[str, Any]]) -> None:
+    def __init__(
+        self, options: ClaudeAgentOptions, run: Run, requests: Iterable[dict[str, Any]], rewritten: Mapping[str, object]
+    ) -> None:
         self._options = options
         self._run = run
         self._inputs = {
@@ -50,7 +63,8 @@ class DryRun:
             for message in request["messages"]
             for part in mappings(message["content"])
         }
-        settings = settings_of(options.env["CLAUDE_CONFIG_DIR"], str(options.cwd), options.setting_sources)
+        self._inputs.update(rewritten)
+        settings = settings_for(options, Path(options.env["CLAUDE_CONFIG_DIR"]))
         self._permissions = [mapping(document.get("permissions")) for _, document in settings]
 
     async def conclude(self) -> None:
@@ -78,10 +92,13 @@ class DryRun:
 
     async def _denier(self, call: Call) -> str | None:
         input_ = self._input_of(call)
-        if is_covered_by([*self._options.disallowed_tools, *self._rules("deny")], call.name, input_):
+        rules = [*self._options.disallowed_tools, *self._rules("deny")]
+        if any(is_covered_by(rules, call.name, each) for each in (input_, _unwrapped(input_))):
             return "rule"
         if not self._would_ask(call):
             return None
+        if self._options.permission_mode == "dontAsk":
+            return "dont_ask"
         for hook in await self._ask_hooks("PermissionRequest", call):
             if hook.decision:
                 return hook.name if hook.decision == "deny" else None
