@@ -73,6 +73,8 @@ def test_a_real_formatter_changes_no_author_and_an_edit_still_counts(repo, agent
         ("x = (a + b) * c", "x = a + b * c"),
         ("if (a or b) and c:", "if a or b and c:"),
         ("x = f", "x = f()"),
+        ("class A(B):", "class A:"),
+        ("color: #fff", "color: #ffe"),
         ("x = f(g(a), b)", "x = f(g(a, b))"),
         ('x = "1"', "x = 1"),
         ("x = 1.5", "x = 15.0"),
@@ -82,6 +84,23 @@ def test_a_real_formatter_changes_no_author_and_an_edit_still_counts(repo, agent
 )
 def test_a_small_edit_is_no_formatting(old, new):
     assert carried(*(fingerprints(f"top\n{line}\nend\n".encode()) for line in (old, new))) == {0: 0, 2: 2}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("class Cart():", "class Cart:"),
+        ("x = u'it'", 'x = "it"'),
+        ("x = new Cart;", "x = new Cart();"),
+        ("type A = B | C;", "type A =\n  | B\n  | C;"),
+        ("<p>Hello <b>you</b></p>", '<p>Hello{" "}\n<b>you</b></p>'),
+        ("a { color: #FFF; top: .5em }", "a {\n  color: #fff;\n  top: 0.5em;\n}"),
+        ("|-|:-:|", "| ---- | :--: |"),
+    ],
+)
+def test_what_ruff_and_prettier_respell_is_formatting(old, new):
+    places = carried(*(fingerprints(f"top\n{line}\nend\n".encode()) for line in (old, new)))
+    assert [places.get(place) for place in range(1, new.count("\n") + 2)] == [1] * (new.count("\n") + 1)
 
 
 CALLS = st.lists(st.lists(st.sampled_from(["a", "b", "Qtext hereQ", "c + 1"]), max_size=4), min_size=1, max_size=12)

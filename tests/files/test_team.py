@@ -119,6 +119,28 @@ def test_a_clone_says_that_it_knows_nothing_until_it_has_the_notes(shared, monke
         assert cli("blame", "new.py", "-L", wrong).exit_code == 1
 
 
+def test_ones_own_record_does_not_hide_that_a_teammates_commit_has_none(shared, monkeypatch):
+    other = clone(shared, monkeypatch)
+    other.sh("git config user.email bob@example.com")
+    Agent(other).run("echo mine > mine.py")
+    other.sh(f"{COMMIT} --author 'Bob <bob@example.com>'")
+    assert "no record for 1 of its 2 commits" in cli("attribution", "HEAD~2..HEAD").stdout
+    assert "no record for other people's commits" in cli("blame", "my é.py").output
+    assert "no record" not in cli("blame", "mine.py").output + cli("attribution", "HEAD~..HEAD").output
+    other.sh("git fetch -q origin refs/notes/ai:refs/notes/ai")
+    assert "no record" not in cli("attribution", "HEAD~2..HEAD").output
+
+
+def test_an_agents_resolution_of_a_conflict_is_shared(repo, agent, monkeypatch):
+    monkeypatch.chdir(repo.path)
+    repo.sh(f"git checkout -qb side; echo side > old; {COMMIT}; git checkout -q main; echo main > old; {COMMIT}")
+    repo.sh("git merge side", check=False)
+    agent.run("printf 'main\\nboth\\n' > old; git commit -qam merge")
+    assert "Wrote 1 note" in cli("attribution", "side..HEAD", "--write-notes").output
+    clone(repo, monkeypatch).sh("git fetch -q origin refs/notes/ai:refs/notes/ai")
+    assert authors("old") == [None, "claude"]
+
+
 def test_another_tools_note_is_read_and_kept_and_a_malformed_one_is_named(repo, agent, monkeypatch):
     monkeypatch.chdir(repo.path)
     prompts = {"abc1234": {"agent_id": {"tool": "cursor", "id": "1", "model": "m"}}}

@@ -53,7 +53,8 @@ class Reports:
             raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
         path = os.path.relpath(os.path.realpath(file), self._git.root)
         origins = self._origins(None, path, lines)
-        writers = self._writers(self._authors(None), path, lines, origins)
+        authors = self._authors(None)
+        writers = self._writers(authors, path, lines, origins)
         notes = self._history.notes
         self.has_record = (
             bool(self._checkouts) or any(writers) or any(notes.of(each.commit) for each in origins if each)
@@ -61,6 +62,12 @@ class Reports:
         if not self.has_record:
             what = "this file" if notes else "this repository"
             self._gaps.append(f"There is no record for {what}, so its authors are not known. {_HOW_TO_FETCH}")
+        elif not authors.has_found:
+            commits = {origin.commit for origin, writer in zip(origins, writers, strict=False) if origin and not writer}
+            if self._by_others([commit for commit in commits if notes.of(commit) is None]):
+                self._gaps.append(
+                    f"There is no record for other people's commits. Those count as human. {_HOW_TO_FETCH}"
+                )
         self._mind_shallow()
         texts = [text.decode("utf-8-sig", "replace") for text in split(data)]
         return [
@@ -98,14 +105,16 @@ class Reports:
             rows.append(
                 {"file": path, "ai": by_ai, "human": len(added) - by_ai, **({"unsure": unsure} if unsure else {})}
             )
-        commits = self._commits(base, committed)
-        noted = sum(self._history.notes.of(commit) is not None for commit in commits)
-        self.has_record = authors.has_found or noted > 0
+        commits = self._commits(base, committed, "--no-merges")
+        unknown = [commit for commit in commits if self._history.notes.of(commit) is None]
+        self.has_record = authors.has_found or unknown != commits
+        if authors.has_found:
+            unknown = [commit for commit in self._by_others(unknown) if not self._touches_a_record(commit)]
         if rows and not self.has_record:
             self._gaps.append(f"There is no record for this range, so its lines only count as human. {_HOW_TO_FETCH}")
-        elif rows and not authors.has_found and noted < len(commits):
+        elif rows and unknown:
             self._gaps.append(
-                f"There is no record for {len(commits) - noted} of its {len(commits)} commits. Those count as human."
+                f"There is no record for {len(unknown)} of its {len(commits)} commits. Those count as human."
             )
         self._mind_shallow()
         return rows
@@ -159,9 +168,23 @@ class Reports:
                 writers[place] = self._history.writer(origin)
         return writers
 
-    def _commits(self, base: str | None, tip: str | None) -> list[str]:
+    def _commits(self, base: str | None, tip: str | None, *options: str) -> list[str]:
         ends = [tip, *([f"^{base}"] if base else [])] if tip else []
-        return self._git.run("rev-list", "--no-merges", "--reverse", *ends, "--").decode().split() if ends else []
+        return self._git.run("rev-list", *options, "--reverse", *ends, "--").decode().split() if ends else []
+
+    def _by_others(self, commits: list[str]) -> list[str]:
+        """This machine's ledger cannot speak for a commit that was made on another."""
+        own = self._git.run("config", "user.email", check=False).strip().lower()
+        if not (own and commits):
+            return []
+        listed = self._git.run("log", "--no-walk", "--stdin", "--format=%H %ae", input="\n".join(commits).encode())
+        pairs = (line.partition(b" ") for line in listed.lower().splitlines())
+        return [commit.decode() for commit, _, email in pairs if email != own]
+
+    def _touches_a_record(self, commit: str) -> bool:
+        """One's own work can come back under another address, as when a host squashes it."""
+        parent = next(iter(self._git.commits([f"{commit}^"])), None)
+        return any(self._records.versions(self._checkouts, path, 1) for path in self._git.changed(parent, commit))
 
     def _mind_shallow(self) -> None:
         if self._history.notes and self._git.run("rev-parse", "--is-shallow-repository").startswith(b"true"):

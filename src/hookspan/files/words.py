@@ -14,7 +14,9 @@ from dataclasses import dataclass
 
 _WORD = re.compile(
     rb"""
-      (?<![\w.])(?P<number>\d[\d_]{0,40}\.\d{0,40}(?![A-Za-z_.])|\.\d{1,40}|0[xXbBoO]\w{1,64})
+      (?<![\w.])(?P<number>\d[\d_]{0,40}\.(?:\d{1,40}|(?![A-Za-z_.]))|\.\d{1,40}|0[xXbBoO]\w{1,64})
+    | (?<=\#)(?P<colour>[0-9A-Fa-f]{3,8}\b)
+    | (?P<filler>[uU](?=['"])|\{['"][ ]['"]\}|(?<=[|: ]-)-{1,400}(?=[ :]{0,2}\|))
     | [\w\x80-\xff]+
     | (?<![\w'"])['"](?P<key>\w{1,100})['"](?=\s{0,80}:)
     | (?P<seam>(?<!['"])['"][ ]{0,8}\r?\n[ \t]{0,200}[fbr]{0,2}['"](?!['"]))
@@ -46,17 +48,18 @@ def words_of(data: bytes) -> list[bytes]:
     lines = [bytearray()]
     groups: list[_Group] = []
     closed = None
-    before = b""
+    before = earlier = b""
     for found in _WORD.finditer(data):
         word = _as_formatted(found)
         if word == b"\n":
             lines.append(bytearray())
-        elif word:
+        elif word and not (word == b"|" and before in (b"=", b":")):  # A wrapped union type gains such a bar.
             if closed and _is_needed(closed, word):
                 lines[closed.line][closed.place : closed.place] = _hash(b"(")
             closed = None
             if word == b"(":
                 is_call = (before[-1:].isalnum() or before[-1:] == b"_") and before not in _KEYWORDS
+                is_call &= earlier not in (b"class", b"new")  # There, empty parentheses come and go.
                 groups.append(_Group(len(lines) - 1, len(lines[-1]), before, is_call))
                 lines[-1] += _hash(word) if is_call else b""
             elif word == b")" and groups:
@@ -67,20 +70,25 @@ def words_of(data: bytes) -> list[bytes]:
                 lines[-1] += _hash(word)
                 if groups and word in _TIGHTNESS:
                     groups[-1].loosest = min(groups[-1].loosest, _TIGHTNESS[word])
-            before = word
+            earlier, before = before, word
     if closed and _is_needed(closed, b""):
         lines[closed.line][closed.place : closed.place] = _hash(b"(")
     return list(map(bytes, lines))
 
 
 def _as_formatted(found: re.Match[bytes]) -> bytes:
-    """At a seam, one string goes on in the next line's, and a formatter may make the two one."""
+    """At a seam, one string goes on in the next line's, and a formatter may make the two one.
+
+    Filler is Python's `u` before a string, JSX's `{" "}`, and the length of a rule in a Markdown table.
+    """
     kind = found.lastgroup
     if kind is None:
         return found[0]
+    if kind == "colour":
+        return found[0].lower()
     if kind == "number":
         return b"0" + found[0].lower().strip(b"0") if b"." in found[0] else found[0].lower()
-    return {"key": found["key"], "quote": b'"', "seam": b"\n", "nothing": b""}[kind]
+    return {"key": found["key"], "quote": b'"', "seam": b"\n", "nothing": b"", "filler": b""}[kind]
 
 
 def _is_needed(group: _Group, after: bytes) -> bool:
