@@ -36,7 +36,13 @@ def test_turns_are_found_by_text_tool_agent_and_time():
         assert prompts(*wanted) == ["Migrate."], wanted
     for nothing in ["--grep", "command"], ["--grep", "%("], ["--agent", "codex"], ["--since", "2026-03-02"]:
         assert prompts(*nothing) == [], nothing
+    for too_much in "a{99999999999}", "(" * 2000 + ")" * 2000:
+        assert prompts("--grep", too_much) == []
     assert cli("traces", "--agent", "claude").stdout.splitlines()[-1].split()[3:6] == ["claude", "shop", "main"]
+
+
+def test_a_date_far_in_the_future_is_a_date():
+    assert cli("usage", "--until", "9999-12-31", "--json").stdout == cli("usage", "--json").stdout != ""
 
 
 def test_show_says_what_a_call_did_and_ends_with_the_answer():

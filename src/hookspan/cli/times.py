@@ -29,6 +29,7 @@ def moment_of(text: str | None, end_of_day: bool = False) -> int | None:
     text = re.sub(r"\A(\d{4})(\d\d)(\d\d)\Z", r"\1-\2-\3", text)
     try:
         moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        moment = moment.replace(year=2300, day=1) if moment.year > 2300 else moment  # Past any time that can be stored.
         moment += timedelta(days=end_of_day and len(text) == 10)
         return max(0, min(int(moment.timestamp() * 1e6) * 1000, 2**63 - 1))
     except (ValueError, OverflowError):

@@ -96,7 +96,7 @@ class _Trace:
 
 
 def _finder(text: str) -> Callable[[str], object]:
-    with suppress(re.error):
+    with suppress(re.error, OverflowError, RecursionError):
         pattern = re.compile(text, re.IGNORECASE)
         return lambda each: text.lower() in each.lower() or pattern.search(each)
     return lambda each: text.lower() in each.lower()

@@ -55,7 +55,7 @@ def of_configuration(gate: Gate, event: TurnConfigured) -> Attributes:
 
 
 def place_of(gate: Gate, event: TurnConfigured) -> tuple[str | None, str | None]:
-    """The project's name, which its worktrees share, and the branch. Git calls a detached one HEAD."""
+    """The folder's name, which Claude Code's own worktrees share, and the branch. Git calls a detached one HEAD."""
     folder = (event.folder or "").replace("\\", "/").partition("/.claude/worktrees/")[0].rstrip("/")
     project = HOME if gate.paths.is_home(folder) else gate.label(folder.rpartition("/")[2])
     return project, None if event.branch == "HEAD" else gate.label(event.branch)
