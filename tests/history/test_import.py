@@ -72,9 +72,11 @@ def test_a_second_run_adds_only_what_is_new_even_to_a_turn_that_was_running(logs
 
 
 STOPPED_IMPORT = """
-    import os, sys
+    import os, signal, sys
     from hookspan.cli import app_with
     from hookspan.store.imports import Imports
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 
     def save_one_and_stop(*arguments):
         save(*arguments)
