@@ -47,6 +47,8 @@ WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
 WAKE_PREFIX = "<task-notification>"
 # A structured answer is the input of a call to this tool.
 ANSWER_TOOL = "StructuredOutput"
+# A skill can run as a subagent, whose answer is then this tool's result.
+SKILL_TOOL = "Skill"
 
 _READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
 _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"

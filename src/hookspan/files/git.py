@@ -101,6 +101,10 @@ class Git:
         """The ids of those among `names` that name a commit."""
         return [found[0] for found in self._look_up([f"{name}^{{commit}}" for name in names]) if found]
 
+    def parent(self, commit: str) -> str | None:
+        """The first, if it has any."""
+        return next(iter(self.commits([f"{commit}^"])), None)
+
     def filtered(self, paths: Iterable[str]) -> set[str]:
         asked = os.fsencode("\0".join(paths))
         said = os.fsdecode(self.run("check-attr", "-z", "--stdin", "filter", input=asked) if asked else b"").split("\0")

@@ -60,7 +60,7 @@ class History:
     def _before(self, commit: str, path: str) -> tuple[str, str, dict[int, int]]:
         """The first parent, the file's name there, and the place there of each line that it had."""
         if (commit, path) not in self._earlier:
-            parent = next(iter(self._git.commits([f"{commit}^"])), "")
+            parent = self._git.parent(commit) or ""
             now = self.lines_at(commit, {path}).get(path, ())
             old = self.lines_at(parent, {path})
             former = path

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -64,7 +64,7 @@ class Reports:
             self._gaps.append(f"There is no record for {what}, so its authors are not known. {_HOW_TO_FETCH}")
         elif not authors.has_found:
             commits = {origin.commit for origin, writer in zip(origins, writers, strict=False) if origin and not writer}
-            if self._by_others([commit for commit in commits if notes.of(commit) is None]):
+            if self._by_others(self._without_note(commits)):
                 self._gaps.append(
                     f"There is no record for other people's commits. Those count as human. {_HOW_TO_FETCH}"
                 )
@@ -106,10 +106,9 @@ class Reports:
                 {"file": path, "ai": by_ai, "human": len(added) - by_ai, **({"unsure": unsure} if unsure else {})}
             )
         commits = self._commits(base, committed, "--no-merges")
-        unknown = [commit for commit in commits if self._history.notes.of(commit) is None]
-        self.has_record = authors.has_found or unknown != commits
-        if authors.has_found:
-            unknown = [commit for commit in self._by_others(unknown) if not self._touches_a_record(commit)]
+        without_note = self._without_note(commits)
+        self.has_record = authors.has_found or len(without_note) < len(commits)
+        unknown = self._unknown_to_ledger(without_note) if authors.has_found else without_note
         if rows and not self.has_record:
             self._gaps.append(f"There is no record for this range, so its lines only count as human. {_HOW_TO_FETCH}")
         elif rows and unknown:
@@ -131,10 +130,9 @@ class Reports:
         return written
 
     def _added_by_agents(self, commit: str) -> dict[str, dict[int, Writer]]:
-        parent = next(iter(self._git.commits([f"{commit}^"])), None)
         authors = self._authors(commit)
         files = {}
-        for path, lines in self._history.lines_at(commit, self._git.changed(parent, commit)).items():
+        for path, lines in self._history.lines_at(commit, self._changed_by(commit)).items():
             origins = self._origins(commit, path, lines)
             own = [origin if origin and origin.commit == commit else None for origin in origins]
             writers = enumerate(zip(self._writers(authors, path, lines, own), own, strict=True), 1)
@@ -172,6 +170,9 @@ class Reports:
         ends = [tip, *([f"^{base}"] if base else [])] if tip else []
         return self._git.run("rev-list", *options, "--reverse", *ends, "--").decode().split() if ends else []
 
+    def _without_note(self, commits: Iterable[str]) -> list[str]:
+        return [commit for commit in commits if self._history.notes.of(commit) is None]
+
     def _by_others(self, commits: list[str]) -> list[str]:
         """This machine's ledger cannot speak for a commit that was made on another."""
         own = self._git.run("config", "user.email", check=False).strip().lower()
@@ -181,10 +182,13 @@ class Reports:
         pairs = (line.partition(b" ") for line in listed.lower().splitlines())
         return [commit.decode() for commit, _, email in pairs if email != own]
 
-    def _touches_a_record(self, commit: str) -> bool:
-        """One's own work can come back under another address, as when a host squashes it."""
-        parent = next(iter(self._git.commits([f"{commit}^"])), None)
-        return any(self._records.versions(self._checkouts, path, 1) for path in self._git.changed(parent, commit))
+    def _unknown_to_ledger(self, commits: list[str]) -> list[str]:
+        """Other people's, less those that touch a recorded file: a host that squashes one's work may re-address it."""
+        recorded = set(self._records.paths(self._checkouts))
+        return [commit for commit in self._by_others(commits) if recorded.isdisjoint(self._changed_by(commit))]
+
+    def _changed_by(self, commit: str) -> set[str]:
+        return self._git.changed(self._git.parent(commit), commit)
 
     def _mind_shallow(self) -> None:
         if self._history.notes and self._git.run("rev-parse", "--is-shallow-repository").startswith(b"true"):

@@ -259,7 +259,7 @@ def _repeated_by(tool: str | None, name: str) -> tuple[str, ...]:
         return _SUBAGENT_REPEATS.get(name, ())
     if name == "tool_input":
         return ("last_assistant_message",) if tool == tools.ANSWER_TOOL else ()
-    if name == "tool_response" and (tool == "Skill" or tools.reports_on_tasks(tool)):  # A skill can run as a subagent.
+    if name == "tool_response" and (tool == tools.SKILL_TOOL or tools.reports_on_tasks(tool)):
         return _SUBAGENT_REPEATS[name]
     return ("tool_input",) if name in _RESULTS and tools.echoes_input(tool) else ()
 

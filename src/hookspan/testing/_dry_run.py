@@ -41,7 +41,7 @@ def _unwrapped(input_: dict[str, Any]) -> dict[str, Any]:
 
 def _changes_nothing(tool: str) -> bool:
     """A subagent's own calls come to the hook in their turn."""
-    return tools.is_subagent(tool) or tool in ("ToolSearch", "StructuredOutput")
+    return tools.is_subagent(tool) or tool in ("ToolSearch", tools.ANSWER_TOOL)
 
 
 async def run_tools_is_off(payload: Any, call_id: str | None, context: object) -> Any:

@@ -112,8 +112,7 @@ def prompts_at_stop(summary: Json) -> list[object]:
     return [about.get("command") for about in mappings(summary.get("hookInfos")) if "promptText" in about]
 
 
-def runs_at_stop(summary: Json, at: int) -> Iterator[HookRun]:
-    prompts = prompts_at_stop(summary)
+def runs_at_stop(summary: Json, at: int, prompts: Collection[object]) -> Iterator[HookRun]:
     for about in mappings(summary.get("hookInfos")):
         if run := run_of({**about, "hookEvent": "Stop", "toolUseID": summary.get("toolUseID")}, at, prompts):
             yield run

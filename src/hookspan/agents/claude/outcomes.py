@@ -75,9 +75,8 @@ def _classify(text: str, details: Json, notes: Json) -> tuple[Outcome, str, bool
     for pattern, outcome, error_type in _NEVER_RAN:
         if decision != "accept" and re.match(pattern, text):
             return outcome, error_type, True
-    if text.startswith(_INTERRUPTS) or _KILLED_BY_INTERRUPT.match(text):
-        return "interrupted", "interrupted", False
-    if details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped"):
+    reads_as_interrupt = text.startswith(_INTERRUPTS) or _KILLED_BY_INTERRUPT.match(text)
+    if reads_as_interrupt or details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped"):
         return "interrupted", "interrupted", False
     if details.get("timedOutAfterMs") or "Command timed out" in text[:200]:
         return "error", "timeout", False

@@ -185,7 +185,7 @@ class Transcript:
             goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
             prompts = commands.prompts_at_stop(line)
             runs = self._new(commands.run_of(attachment, when, prompts) for attachment, when in self._before_summary)
-            runs += self._new(commands.runs_at_stop(line, at))
+            runs += self._new(commands.runs_at_stop(line, at, prompts))
             self._before_summary.clear()
             self._stop_hooks.clear()
             return runs if goes_on else [*runs, Ending(at)]
