@@ -17,7 +17,7 @@ from files.repo import blame, by
 from hookspan.store.spans import SpanStore
 from hookspan.testing import HttpError, Reply, ToolCall
 from recorded import payloads
-from support import OLD, counts, since_0_2_205
+from support import OLD, counts, since_0_2
 
 SECRET = "canary in the environment"
 
@@ -251,7 +251,7 @@ def test_a_turn_that_claude_ends_with_no_stop_says_why(agent, event, command, ki
 
 
 @only("claude")
-@since_0_2_205("does not log its added folders")
+@since_0_2("does not log its added folders")
 def test_a_folder_that_settings_add_is_scrubbed_by_the_hooks_and_by_an_import(agent, tmp_path):
     folder = tmp_path / "canary client"
     folder.mkdir()

@@ -118,10 +118,9 @@ def test_a_call_that_is_approved_and_then_stopped_is_interrupted(agent, terminal
     wait_for((agent.workspace / "running").exists)
     terminal.process.send(ESC)
     spans = delivered(1)
-    assert tree(spans)[2] == "  execute_tool Bash !interrupted"
-    (permission,) = named(spans, "permission")
-    decision = permission.attributes.get("hookspan.permission.decision")
-    assert (permission.failed, decision) == ((True, None) if BEFORE_0_2_205 else (False, "allow"))
+    permission, decision = ("permission Bash !interrupted", None) if BEFORE_0_2_205 else ("permission Bash", "allow")
+    assert tree(spans)[2:] == ["  execute_tool Bash !interrupted", f"    {permission}"]
+    assert named(spans, "permission")[0].attributes.get("hookspan.permission.decision") == decision
 
 
 def test_esc_while_the_model_thinks_ends_the_turn_then_and_there(agent, terminal):

@@ -8,7 +8,7 @@ from hookspan import Policy
 from hookspan.testing import HttpError, Reply, ToolCall, assert_no_leaks
 from support import ask, audit, bash, hooks, loaded, since_0_2
 
-pytestmark = [pytest.mark.anyio, since_0_2("lacks most of these features")]
+pytestmark = pytest.mark.anyio
 AFTER_CALLS = hooks(PostToolUse=audit, PostToolUseFailure=audit)
 
 
@@ -23,6 +23,7 @@ def assert_kept_home(stage, canary):
     assert_no_leaks(stage.spans, [canary])
 
 
+@since_0_2("gives no span for a goal's hook")
 @pytest.mark.logs
 @pytest.mark.parametrize("verdict", ['{"ok": true, "reason": "It is."}', "No verdict."])
 async def test_a_goal_does_not_become_its_hooks_name(stage, verdict):
@@ -60,6 +61,7 @@ async def test_the_agents_own_tools_do_not_give_their_denied_input_back(stage):
     assert_kept_home(stage, "CANARY")
 
 
+@since_0_2("does not report it as blocked")
 async def test_a_slash_command_that_is_blocked_is_a_blocked_prompt(stage):
     async def refuse(payload, call_id, context):
         return {"decision": "block", "reason": "Not now."}
