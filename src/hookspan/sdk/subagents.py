@@ -7,8 +7,9 @@ How the tokens of a subagent in the background reach a span:
 
 1. `task_started` names the launching call and the subagent's id. `Tasks.start_subagent` opens the subagent's span
    under that call, and its transcript. The call returns at once, and its turn may end; the subagent stays here.
-2. `Subagent.read` reads the transcript: as frames arrive, and on a timer once the subagent has ended
-   (`Tap._retry`). Each response that is whole becomes a **chat span** under the subagent, with its final counts.
+2. `Subagent.read` reads the transcript: as frames arrive, on a timer while the subagent runs (`Tap._watch`), and on a
+   quicker one once it has ended (`Tap._retry`). Each response that is whole becomes a **chat span** under the
+   subagent, with its final counts.
 3. `task_updated` or `task_notification` says that it has ended. Its span ends when the transcript has its last
    response, or two seconds later without. That span carries no tokens of its own.
 4. A **turn's** tokens are no sum of chat spans. They are what the CLI's totals grew by (`billing`), so the subagent's
