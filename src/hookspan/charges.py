@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
-from operator import attrgetter
+from dataclasses import replace
+from typing import Any
 
 from .events import Charge, Usage
 
 Charges = Mapping[str, Charge]
 NOTHING = Charge(Usage(0, 0, 0, 0), 0.0)
-_counts = attrgetter(*(each.name for each in fields(Usage)))
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_write_input_tokens")
+_DETAILS = ("reasoning_tokens", "one_hour_write_tokens", "web_searches")
+_COUNTS = _TOKENS + _DETAILS
 
 
 def total(charges: Iterable[Charge]) -> Charge:
@@ -18,13 +20,13 @@ def total(charges: Iterable[Charge]) -> Charge:
     listed = list(charges)
     if len(listed) < 2:
         return listed[0] if listed else NOTHING
-    columns = zip(*(_counts(charge.usage) for charge in listed), strict=True)
+    counts: dict[str, Any] = {name: _known_sum(getattr(charge.usage, name) for charge in listed) for name in _COUNTS}
     costs = [charge.cost_usd for charge in listed if charge.cost_usd is not None]
     return Charge(
-        Usage(*map(_known_sum, columns)),
-        sum(costs) if costs else None,
-        any(charge.is_estimate for charge in listed),
-        any(charge.is_lower_bound for charge in listed),
+        usage=Usage(**counts),
+        cost_usd=sum(costs) if costs else None,
+        is_estimate=any(charge.is_estimate for charge in listed),
+        is_lower_bound=any(charge.is_lower_bound for charge in listed),
     )
 
 
@@ -39,14 +41,16 @@ def beyond(now: Charges, before: Charges) -> dict[str, Charge] | None:
     """What `now` has that `before` has not, or None if any count has fallen."""
     left = {}
     for model in {**now, **before}:
-        new, old = now.get(model, NOTHING), before.get(model, NOTHING)
-        pairs = zip(_counts(new.usage), _counts(old.usage), strict=True)
-        counts = [None if count is None else count - (earlier or 0) for count, earlier in pairs]
-        if any(count and count < 0 for count in counts[:4]):
+        new = now.get(model, NOTHING)
+        old = before.get(model, NOTHING)
+        growth = _growth(new.usage, old.usage)
+        tokens = [growth.get(name, 0) for name in _TOKENS]
+        if min(tokens) < 0:
             return None
-        if any(counts[:4]):
-            usage = Usage(*(count and max(0, count) for count in counts))
-            left[model] = Charge(usage, max(0.0, (new.cost_usd or 0) - (old.cost_usd or 0)))
+        if any(tokens):
+            counts: dict[str, Any] = {name: max(0, count) for name, count in growth.items()}
+            cost = max(0.0, (new.cost_usd or 0) - (old.cost_usd or 0))
+            left[model] = Charge(usage=Usage(**counts), cost_usd=cost, is_estimate=new.is_estimate)
     return left
 
 
@@ -57,8 +61,22 @@ def provisional(opening: Usage) -> Usage | None:
 
 def updated(opening: Usage, closing: Usage) -> Usage:
     """A stream's end may repeat all of its counts, or only some."""
-    counts = zip(_counts(opening), _counts(closing), strict=True)
-    return Usage(*(max(old or 0, new) if new is not None else old for old, new in counts))
+    counts: dict[str, Any] = {}
+    for name in _COUNTS:
+        known = [count for count in (getattr(opening, name), getattr(closing, name)) if count is not None]
+        counts[name] = max(known, default=None)
+    return Usage(
+        **counts,
+        speed=closing.speed or opening.speed,
+        inference_geo=closing.inference_geo or opening.inference_geo,
+        service_tier=closing.service_tier or opening.service_tier,
+    )
+
+
+def _growth(new: Usage, old: Usage) -> dict[str, int]:
+    """By how much each count that `new` knows has grown."""
+    known = [name for name in _COUNTS if getattr(new, name) is not None]
+    return {name: getattr(new, name) - (getattr(old, name) or 0) for name in known}
 
 
 def _known_sum(counts: Iterable[int | None]) -> int | None:

@@ -37,11 +37,20 @@ class Usage:
     reasoning_tokens: int | None = field(default=None, compare=False)
     one_hour_write_tokens: int | None = field(default=None, compare=False)
     web_searches: int | None = field(default=None, compare=False)
+    # How one call was served, in the API's words, which changes its price. A sum of calls has none of these.
+    # They are left out of the repr, from which an import makes the digest that it stores for each turn.
+    speed: str | None = field(default=None, compare=False, repr=False)
+    inference_geo: str | None = field(default=None, compare=False, repr=False)
+    service_tier: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    """What one model was paid. An estimate is from list prices. A lower bound has a count that never became final."""
+    """What one model was paid.
+
+    An estimate is from list prices, or is the agent's own guess for a model that it does not know. A lower bound has a
+    count that never became final.
+    """
 
     usage: Usage
     cost_usd: float | None = None

@@ -89,7 +89,9 @@ def test_chats_and_subagents_add_up_to_the_turns_cost(stage, play, model):
     # A gateway's calls have a price only if the bill comes before they are exported.
     if model.startswith("claude") or all(PARTS[0] in chat.attributes for chat in named(spans, "chat")):
         assert total(own, PARTS[0]) + total(spans, "hookspan.agent.cost.usd") == pytest.approx(cost)
-    assert (turn.attributes["gen_ai.request.model"], "hookspan.cost.estimated" in turn.attributes) == (model, False)
+    assert turn.attributes["gen_ai.request.model"] == model
+    if model.startswith("claude"):
+        assert "hookspan.cost.estimated" not in turn.attributes
     assert named(spans, "invoke_agent general")[0].attributes["gen_ai.agent.description"] == "help"
     langfuse = [json.loads(span.attributes.get("langfuse.observation.usage_details", "{}")) for span in spans]
     assert sum(sum(each.values()) for each in langfuse) == sum(sum(counts(each)[:2]) for each in stage.model.served)

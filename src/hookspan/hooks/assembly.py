@@ -286,7 +286,7 @@ class Assembly:
             block.failure = Failure("api_error", event.error)
         elif event.tokens:
             block.at = None  # These come only when its tools have ended, so this is not the response's end.
-            block.usage = Usage(*event.tokens)
+            block.usage = Usage(*event.tokens)  # type: ignore[arg-type]  # There are only counts.
             block.cost = event.cost
             block.stop_reason = event.finish_reason
             block.is_final = True

@@ -34,6 +34,9 @@ def usage_of(usage: Json) -> Usage:
         reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
         one_hour_write_tokens=count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
         web_searches=count(mapping(usage.get("server_tool_use")).get("web_search_requests")),
+        speed=string(usage.get("speed")),
+        inference_geo=string(usage.get("inference_geo")),
+        service_tier=string(usage.get("service_tier")),
     )
 
 

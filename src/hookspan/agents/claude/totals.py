@@ -10,7 +10,6 @@ from ...charges import Charges, by_model
 from ...events import Charge, Usage
 
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-_DETAILS = ("thinkingTokens", "cacheCreationEphemeral1hInputTokens", "webSearchRequests")
 _TAIL = 4 << 20
 
 
@@ -35,5 +34,15 @@ def left_in(transcript: Path) -> Charges | None:
 
 def _charge(model: Json) -> Charge:
     fresh, output, read, written = (int(number(model.get(name)) or 0) for name in _COUNTS)
-    usage = Usage(fresh + read + written, output, read, written, *(count(model.get(name)) for name in _DETAILS))
-    return Charge(usage, max(0.0, float(number(model.get("costUSD")) or 0)))
+    usage = Usage(
+        input_tokens=fresh + read + written,
+        output_tokens=output,
+        cache_read_input_tokens=read,
+        cache_write_input_tokens=written,
+        reasoning_tokens=count(model.get("thinkingTokens")),
+        one_hour_write_tokens=count(model.get("cacheCreationEphemeral1hInputTokens")),
+        web_searches=count(model.get("webSearchRequests")),
+    )
+    cost = max(0.0, float(number(model.get("costUSD")) or 0))
+    # The CLI makes up a cost for a model that it does not know, and says so.
+    return Charge(usage=usage, cost_usd=cost, is_estimate=model.get("costBasis") == "unknown")

@@ -25,13 +25,6 @@ from ..jsonl import lines_since
 from .hooks import launched_in
 
 MARKS_ENDINGS = True
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cached_input_tokens",
-    "cache_write_input_tokens",
-    "reasoning_output_tokens",
-)
 _EXIT_CODE = re.compile(r'(?m)^(?:Process exited with code |Exit code: )(\d{1,9})$|"metadata":\{"exit_code":(\d{1,9})')
 
 
@@ -122,7 +115,13 @@ class Rollout:
 
     def _response(self, about: Json, usage: Json, at: int) -> Block:
         response_id = string(about.get("response_id")) or f"{self._turn_id}@{at}"
-        counts = Usage(*(count(usage.get(name)) for name in _COUNTS))
+        counts = Usage(
+            input_tokens=count(usage.get("input_tokens")),
+            output_tokens=count(usage.get("output_tokens")),
+            cache_read_input_tokens=count(usage.get("cached_input_tokens")),
+            cache_write_input_tokens=count(usage.get("cache_write_input_tokens")),
+            reasoning_tokens=count(usage.get("reasoning_output_tokens")),
+        )
         block = Block(response_id, at, string(about.get("model")) or self._model, self._parts, counts, is_final=True)
         self._parts = []
         self._spoke_at = None

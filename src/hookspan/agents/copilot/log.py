@@ -12,7 +12,6 @@ from ..jsonl import lines_since
 
 MARKS_ENDINGS = False
 _HOOK_NAMES = {"bash": "Bash", "create": "Write", "edit": "Edit", "view": "Read", "task": "Agent"}
-_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 
 def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
@@ -49,7 +48,12 @@ def _usage(usage: Json, at: int) -> Block:
         string(usage.get("apiCallId")) or f"response@{at}",
         at,
         string(usage.get("model")),
-        usage=Usage(*(count(usage.get(name)) for name in _COUNTS)),
+        usage=Usage(
+            input_tokens=count(usage.get("inputTokens")),
+            output_tokens=count(usage.get("outputTokens")),
+            cache_read_input_tokens=count(usage.get("cacheReadTokens")),
+            cache_write_input_tokens=count(usage.get("cacheWriteTokens")),
+        ),
         is_final=True,
         requested_at=None if took is None else at - took,
     )
