@@ -1,0 +1,381 @@
+"""Holds a trace against the witnesses. Each check yields a `Finding` for whatever the trace has wrong.
+
+No check asks that anything be quick. A time is held between two things that the witnesses saw, in the order in which
+they must have happened, so a busy machine changes no verdict.
+"""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from oracle.witnesses import Heard, marks_in
+
+SLACK = 150_000_000  # Nanoseconds. The CLI dates a line a little before or after the thing that it tells of.
+CENT_FRACTION = 1e-9
+COUNTS = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens")
+PARTS = ("hookspan.chat.cost.usd", "hookspan.compact.cost.usd", "hookspan.turn.other_cost.usd")
+
+
+@dataclass
+class Finding:
+    """`about` is the exchange or the planned call, if the finding is about one."""
+
+    way: str
+    kind: str
+    detail: str
+    about: object = field(default=None, repr=False)
+
+    def __str__(self):
+        return f"[{self.way}] {self.kind}: {self.detail}"
+
+
+def findings_in(played):
+    for way, spans in played.traces.items():
+        yield from TraceCheck(way, spans, played.plan, played.witnesses).findings()
+    for way, (spans, bill) in played.overlaps.items():
+        yield from stored_and_billed_once(way, spans, bill, played)
+    for complaint in played.complaints:
+        yield Finding("any", "hookspan logged a fault", complaint)
+
+
+class TraceCheck:
+    def __init__(self, way, spans, plan, witnesses):
+        self._way = way
+        self._plan = plan
+        self._witnesses = witnesses
+        self._has_content = plan.scenario.content
+        self._spans = [span for span in spans if span.state != "running" and "gen_ai.agent.name" in span.attributes]
+        self._by_id = {span.span_id: span for span in self._spans}
+        self._chats = [span for span in self._spans if span.name.startswith("chat")]
+        self._turns = [span for span in self._spans if span.is_turn]
+        self._exchanges = [exchange for exchange in witnesses.exchanges if exchange.purpose == "chat"]
+        self._chats_of = _pair(self._exchanges, self._chats)
+        self._results = {}  # What the model got of each call, the first time, and in which exchange.
+        for exchange in witnesses.exchanges:
+            for heard in exchange.heard:
+                if heard.kind == "result" and not heard.text.startswith("Fork started"):
+                    self._results.setdefault(heard.name, (heard, exchange))
+
+    def findings(self):
+        checks = [self._responses, self._inputs, self._calls, self._callbacks, self._bill, self._tree]
+        for check in checks:
+            for kind, detail, *about in check():
+                yield Finding(self._way, kind, detail, *about)
+
+    # Each response that was served has one chat span, under the right agent, with its own tokens.
+
+    def _responses(self):
+        for exchange in self._exchanges:
+            chats = self._chats_of[exchange.number]
+            if len(chats) == 1:
+                yield from self._response(exchange, chats[0])
+            elif chats or not self._may_be_unread(exchange):
+                yield "a response has not one chat", f"{_name(exchange)} has {len(chats)}", exchange
+        paired = {chat.span_id for chats in self._chats_of.values() for chat in chats}
+        for chat in self._chats:
+            if chat.span_id not in paired:
+                yield "a chat has no response", f"{chat.name} {chat.attributes.get('gen_ai.response.id')}"
+
+    def _response(self, exchange, chat):
+        agent = self._agent_above(chat)
+        expected_agent = self._plan.launchers.get(exchange.mark, "main")
+        if agent != expected_agent:
+            yield "a chat is under the wrong agent", f"{_name(exchange)}: {agent}, not {expected_agent}", exchange
+        if exchange.status != 200:
+            return
+        is_whole = not (exchange.was_cut or self._may_be_unread(exchange))
+        for name, served in zip(COUNTS, exchange.counts, strict=True):
+            traced = chat.attributes.get(f"gen_ai.usage.{name}")
+            is_lower_bound = chat.attributes.get("hookspan.usage.lower_bound") and (traced or 0) <= served
+            if traced != served and (is_whole or not (traced is None or is_lower_bound)):
+                yield "a chat has wrong tokens", f"{_name(exchange)}: {name} {traced}, not {served}", exchange
+        reasons = list(chat.attributes.get("gen_ai.response.finish_reasons", ()))
+        if is_whole and (reasons != [exchange.stop_reason] or chat.failed):
+            yield "a chat has a wrong ending", f"{_name(exchange)}: {reasons}, failed={chat.failed}", exchange
+        if exchange.was_cut and not chat.failed:
+            yield "a chat has a wrong ending", f"{_name(exchange)} was cut, and its span has not failed", exchange
+        if is_whole and self._has_content:
+            yield from self._output(exchange, chat)
+        if is_whole and (chat.start > exchange.arrived + SLACK or chat.end < exchange.served[-1][1] - SLACK):
+            yield "a chat has wrong times", f"{_name(exchange)} {_span_times(chat, exchange.arrived)}", exchange
+
+    def _output(self, exchange, chat):
+        served = [part.get("id") or part["text"] for part, _ in exchange.served if part["type"] in ("text", "tool_use")]
+        parts = [part for message in _messages(chat, "output") for part in message["parts"]]
+        traced = [part.get("id") or part["content"] for part in parts if part["type"] in ("text", "tool_call")]
+        if traced != served:
+            yield "a chat has a wrong output", f"{_name(exchange)}: {traced}, not {served}", exchange
+
+    def _may_be_unread(self, exchange):
+        """Whether the CLI may never have taken in all of this response, or any of it."""
+        if exchange.was_cut and not _says_something(exchange):
+            return True
+        stops = [entry["at"] for entry in self._witnesses.entries("interrupting")]
+        ended = exchange.ended or exchange.arrived + 10 * SLACK
+        return exchange.ended is None or any(exchange.arrived - 2 * SLACK < at < ended + 2 * SLACK for at in stops)
+
+    def _agent_above(self, span):
+        """The id of the call that launched its subagent, None for a subagent that no call launched, or "main"."""
+        agent = self._by_id.get(span.parent_id)
+        if agent is None or not agent.name.startswith("invoke_agent"):
+            return "no agent"
+        if agent.is_turn:
+            return "main"
+        launcher = self._by_id.get(agent.parent_id)
+        return launcher.attributes.get("gen_ai.tool.call.id") if launcher else "no launcher"
+
+    # A chat's input is what was new in its request, in order, with hooks' context and the names of attached files.
+
+    def _inputs(self):
+        if not self._has_content:
+            return
+        shown = set()
+        for exchange in self._witnesses.exchanges:
+            chats = self._chats_of.get(exchange.number, [])
+            new = [key for key in _keys(exchange.heard) if key not in shown]
+            if exchange.purpose == "compaction":
+                shown.update(new)
+            if len(chats) != 1:
+                continue
+            shown.update(new)
+            is_own_launch = {("result", self._plan.launchers.get(exchange.mark))}  # A fork is told that it has begun.
+            expected = [key[:2] for key in new if key[:2] not in is_own_launch]
+            traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
+            if _in_lanes(traced) != _in_lanes(expected):
+                yield "a chat has a wrong input", f"{_name(exchange)}: {traced}, not {expected}", exchange
+
+    # Each call has one span, with the input that really ran, the result that the model really got, and its real length.
+
+    def _calls(self):
+        spans_of = {}
+        for span in self._spans:
+            if span.name.startswith("execute_tool"):
+                spans_of.setdefault(span.attributes.get("gen_ai.tool.call.id"), []).append(span)
+        for exchange in self._exchanges:
+            for part, served_at in exchange.calls:
+                planned = self._plan.calls[part["id"]]
+                spans = spans_of.pop(planned.id, [])
+                has_shown = planned.id in self._results or planned.id in self._witnesses.stamps
+                if len(spans) == 1:
+                    yield from self._call(planned, spans[0], exchange, served_at)
+                elif spans or has_shown or not (exchange.was_cut or self._may_be_unread(exchange)):
+                    yield "a call has not one span", f"{planned.id} has {len(spans)}", planned
+            for part, _ in exchange.served:
+                spans = spans_of.pop(part["id"], []) if part["type"] == "server_tool_use" else None
+                if spans is not None and len(spans) != 1 and not (exchange.was_cut or self._may_be_unread(exchange)):
+                    yield "a call has not one span", f"{part['id']} has {len(spans)}", exchange
+        for call_id in spans_of:
+            yield "a span has no call", call_id
+
+    def _call(self, planned, span, exchange, served_at):
+        agent = self._agent_above(span)
+        if agent != self._plan.launchers.get(exchange.mark, "main"):
+            yield "a call is under the wrong agent", f"{planned.id}: {agent}", planned
+        yield from self._what_ran(planned, span)
+        yield from self._what_the_model_got(planned, span)
+        yield from self._when_it_ran(planned, span, exchange, served_at)
+
+    def _what_ran(self, planned, span):
+        stamp = self._witnesses.stamps.get(planned.id)
+        result, _ = self._results.get(planned.id, (None, None))
+        said_back = re.search(r"word (asked|rewritten)", result.text) if result else None
+        word = stamp.word if stamp else said_back and said_back[1]
+        outcome = span.attributes.get("hookspan.tool.outcome")
+        if word and outcome == "denied":
+            yield "a call has a wrong outcome", f"{planned.id} ran, and its span says that it was denied", planned
+        arguments = span.attributes.get("gen_ai.tool.call.arguments", "")
+        if self._has_content and word and word not in arguments:
+            yield "a call has a wrong input", f"{planned.id} ran with {word!r}, not {arguments}", planned
+
+    def _what_the_model_got(self, planned, span):
+        result, _ = self._results.get(planned.id, (None, None))
+        if result is None:
+            return
+        outcome = span.attributes.get("hookspan.tool.outcome")
+        if (outcome != "ok") != result.is_error or outcome == "unknown":
+            yield "a call has a wrong outcome", f"{planned.id} is {outcome}, after {result.text[:80]!r}", planned
+        traced = span.attributes.get("gen_ai.tool.call.result", "")
+        if self._has_content and _gist(traced) != _gist(result.text):
+            yield "a call has a wrong result", f"{planned.id}: {traced[:200]!r}, not {result.text[:200]!r}", planned
+
+    def _when_it_ran(self, planned, span, exchange, served_at):
+        """It began after it was asked for, and after any call that it had to wait for. It covers its own stamps."""
+        stamps = self._witnesses.stamps
+        ids = [part["id"] for part, _ in exchange.calls]
+        place = ids.index(planned.id)
+        waited_for = [stamps[id_].ended for id_ in ids[:place] if self._runs_alone(id_)]
+        kept_waiting = [stamps[id_].started for id_ in ids[place + 1 :] if self._runs_alone(id_)]
+        _, next_exchange = self._results.get(planned.id, (None, None))
+        if next_exchange:
+            kept_waiting.append(next_exchange.arrived)
+        stamp = stamps.get(planned.id) if planned.call.tool != "background command" else None
+        has_run = span.attributes.get("hookspan.tool.outcome") == "ok" or stamp is not None
+        times = f"{planned.id} {_span_times(span, served_at)}"
+        if span.start < served_at - SLACK or (has_run and span.start < max(waited_for, default=0) - SLACK):
+            yield "a call starts too early", times, planned
+        if stamp and span.start > stamp.started + SLACK:
+            yield "a call starts too late", times, planned
+        if stamp and stamp.ended and not span.failed and span.end < stamp.ended - SLACK:
+            yield "a call ends too early", times, planned
+        if has_run and kept_waiting and span.end > min(kept_waiting) + SLACK and not self._launches(span):
+            yield "a call ends too late", times, planned
+        is_sleep = planned.call.tool == "reading command" and not span.failed
+        if is_sleep and span.end - span.start < planned.call.seconds * 1e9 - SLACK:
+            yield "a call is too short", times, planned
+
+    def _runs_alone(self, call_id):
+        stamp = self._witnesses.stamps.get(call_id)
+        is_serial = self._plan.calls[call_id].call.tool not in ("background command", "reading in-process")
+        return is_serial and stamp is not None and stamp.ended is not None
+
+    def _launches(self, span):
+        return any(other.parent_id == span.span_id and other.name.startswith("invoke_agent") for other in self._spans)
+
+    # Each run of a callback has its span, under its call.
+
+    def _callbacks(self):
+        if self._way != "client":
+            return
+        called = Counter((each["event"], each["name"], each["call_id"]) for each in self._witnesses.entries("callback"))
+        called += Counter(("can_use_tool", "approver", each["call_id"]) for each in self._witnesses.entries("approver"))
+        traced = Counter()
+        for span in self._spans:
+            parent = self._by_id.get(span.parent_id)
+            call_id = parent.attributes.get("gen_ai.tool.call.id") if parent else None
+            if span.name.startswith("permission"):
+                traced["can_use_tool", "approver", call_id] += 1
+            elif "hookspan.hook.event" in span.attributes and "input.value" in span.attributes:
+                traced[span.attributes["hookspan.hook.event"], span.attributes["hookspan.hook.callback"], call_id] += 1
+        for key in called | traced:
+            if called[key] != traced[key] and not (key[0] == "PermissionRequest" and traced[key] < called[key]):
+                yield "a callback has not one span", f"{key} ran {called[key]} times, and has {traced[key]}"
+
+    # Turns add up to the CLI's cost, and a turn's parts add up to the turn.
+
+    def _bill(self):
+        billed = _sum(self._turns, "hookspan.cost.usd")
+        if self._witnesses.killed_at is None and abs(billed - self._witnesses.cost_usd) > CENT_FRACTION:
+            yield "turns do not add up to the CLI's cost", f"${billed:.6f}, not ${self._witnesses.cost_usd:.6f}"
+        parts = sum(_sum(self._spans, name) for name in PARTS)
+        if abs(billed - parts) > CENT_FRACTION:
+            yield "parts do not add up to the turns", f"${parts:.6f} of ${billed:.6f}"
+        for turn in self._turns:
+            if turn.attributes.get("hookspan.turn.other_cost.usd", 0) < -CENT_FRACTION:
+                yield "a turn's other cost is negative", str(turn.attributes["hookspan.turn.other_cost.usd"])
+            is_unknown = self._plan.scenario.model == "local-llama" and turn.attributes.get("hookspan.cost.usd")
+            if is_unknown and not turn.attributes.get("hookspan.cost.estimated"):
+                yield "a made-up cost is shown as exact", str(turn.attributes["hookspan.cost.usd"])
+        least, most = self.output_tokens()
+        counted = _output_tokens(self._turns)
+        if not least <= counted <= most:
+            yield "turns do not add up to the tokens served", f"{counted} output tokens, not {least} to {most}"
+
+    def output_tokens(self):
+        """The least and the most that can have been billed."""
+        answered = [exchange for exchange in self._witnesses.exchanges if exchange.usage]
+        whole = [exchange for exchange in answered if not (exchange.was_cut or self._may_be_unread(exchange))]
+        return sum(exchange.counts[1] for exchange in whole), sum(exchange.counts[1] for exchange in answered)
+
+    # The trace is a tree, and with content off it has none.
+
+    def _tree(self):
+        for span in self._spans:
+            if span.parent_id is None and not span.is_turn:
+                yield "a span is outside every turn", span.name
+            if span.parent_id and span.parent_id not in self._by_id:
+                yield "a span's parent is missing", span.name
+            if not self._has_content and "<<" in json.dumps([span.attributes, span.description], default=str):
+                yield "content is off, and a span has some", span.name
+
+
+def stored_and_billed_once(way, spans, bill, played):
+    """A turn that came in by two ways is stored and billed once."""
+    check = TraceCheck(way, spans, played.plan, played.witnesses)
+    for finding in check.findings():
+        if finding.kind in ("a response has not one chat", "a call has not one span", "a chat has no response"):
+            yield finding
+    least, most = check.output_tokens()
+    billed = sum(row["output_tokens"] for row in bill)
+    if not least <= billed <= most:
+        yield Finding(way, "the bill is not the tokens served", f"{billed} output tokens, not {least} to {most}")
+
+
+def _pair(exchanges, chats):
+    """The chats of each exchange: by its id or, where that does not tell, by the order of their starts."""
+    paired = {exchange.number: [] for exchange in exchanges}
+    for chat in sorted(chats, key=lambda chat: chat.end):
+        status = chat.attributes.get("http.response.status_code", 200)
+        candidates = [
+            exchange
+            for exchange in exchanges
+            if exchange.status == status and exchange.id == chat.attributes.get("gen_ai.response.id")
+        ]
+        tokens = chat.attributes.get("gen_ai.usage.input_tokens")
+        same_tokens = [exchange for exchange in candidates if exchange.usage and exchange.counts[0] == tokens]
+        unpaired = [exchange for exchange in candidates if not paired[exchange.number]]
+        for exchange in (same_tokens or unpaired or candidates)[:1]:
+            paired[exchange.number].append(chat)
+    return paired
+
+
+def _keys(heard):
+    """One key for each new thing. The CLI says some things twice, but only a task's news can really come again."""
+    seen = Counter()
+    keys = []
+    for each in heard:
+        seen[each.kind, each.name] += 1
+        if each.kind == "news" or seen[each.kind, each.name] == 1:
+            keys.append((each.kind, each.name, seen[each.kind, each.name]))
+    return keys
+
+
+def _heard_by(chat):
+    heard = []
+    for message in _messages(chat, "input"):
+        for part in message["parts"]:
+            if part["type"] == "tool_call_response":
+                heard.append(Heard("result", part["id"]))
+            elif part["type"] == "uri":
+                heard.append(Heard("file", part["uri"].rpartition("/")[2]))
+            else:
+                heard += marks_in(part["content"])
+    return heard
+
+
+def _in_lanes(keys):
+    """Where context and files stand among the rest depends on the model, so each kind has only its own order."""
+    return [
+        [key for key in keys if key[0] in kinds] for kinds in (("result", "prompt", "task", "news"), "context", "file")
+    ]
+
+
+def _gist(text):
+    """A result without what the CLI appends to it, and without the paths that the gate rewrites."""
+    return re.sub(r"\S*[/\\]\S*", "PATH", text.partition("<system-reminder>")[0]).strip()
+
+
+def _says_something(exchange):
+    return any(part["type"] in ("text", "tool_use") for part, _ in exchange.served)
+
+
+def _messages(chat, side):
+    return json.loads(chat.attributes.get(f"gen_ai.{side}.messages", "[]"))
+
+
+def _sum(spans, name):
+    return sum(span.attributes.get(name, 0) for span in spans)
+
+
+def _output_tokens(turns):
+    """A turn whose count is a lower bound has it only in its charges."""
+    charges = [charge for turn in turns for charge in json.loads(turn.attributes.get("hookspan.turn.charges", "[]"))]
+    return sum(charge["output_tokens"] or 0 for charge in charges)
+
+
+def _name(exchange):
+    return f"response {exchange.number} ({exchange.mark})"
+
+
+def _span_times(span, since):
+    return f"is from {(span.start - since) / 1e9:+.2f} s to {(span.end - since) / 1e9:+.2f} s"
