@@ -1,5 +1,6 @@
 """The application of a scenario. It has a process of its own, which may be killed, and keeps a diary on disk."""
 
+import itertools
 import json
 import os
 import signal
@@ -80,6 +81,7 @@ class App:
         self._client_class = client_class
         self._session_id = None
         self._must_refuse_stop = False
+        self._nonces = itertools.count(1)  # Not the time, so that a replay's callbacks give the same answers.
 
     async def run(self):
         for turns in _by_connection(list(zip(self._scenario.turns, self._plan.prompts, strict=True))):
@@ -101,7 +103,7 @@ class App:
         if turn.before in ("/compact", "/clear") and prompt is not self._plan.prompts[0]:
             await progress.send(client, turn.before)
             await progress.come_to_rest()
-        self._must_refuse_stop = turn.stop_is_refused
+        self.prepare_for_turn(turn.stop_is_refused)
         await progress.send(client, prompt.content)
         await progress.has_begun.wait()
         if prompt is self._plan.prompts[-1] and self._scenario.ending != "closes":
@@ -114,6 +116,10 @@ class App:
             self._diary.note("interrupting")
             await client.interrupt()
         await progress.come_to_rest()
+
+    def prepare_for_turn(self, stop_is_refused):
+        self._diary.note("preparing", stop_is_refused=stop_is_refused)
+        self._must_refuse_stop = stop_is_refused
 
     def options(self, resume, fork):
         scenario = self._scenario
@@ -154,19 +160,20 @@ class App:
             event = payload["hook_event_name"]
             call_id = payload.get("tool_use_id")
             self._diary.note("callback", name=name, event=event, call_id=call_id, input=payload.get("tool_input"))
+            nonce = next(self._nonces)
             await anyio.sleep(seconds)
             if name == "foreman":
-                return self._answer_at_stop()
-            return answer_of(self._plan, name, event, call_id)
+                return self._answer_at_stop(nonce)
+            return answer_of(self._plan, name, event, call_id, nonce)
 
         callback.__name__ = name
         return callback
 
-    def _answer_at_stop(self):
+    def _answer_at_stop(self, nonce):
         if not self._must_refuse_stop:
             return {}
         self._must_refuse_stop = False
-        return {"decision": "block", "reason": f"Go on with <<context Stop {time.time_ns()}>>"}
+        return {"decision": "block", "reason": f"Go on with <<context Stop {nonce}>>"}
 
     async def _approver(self, tool, tool_input, request):
         self._diary.note("approver", call_id=request.tool_use_id, input=tool_input)
@@ -200,9 +207,9 @@ class App:
         return servers
 
 
-def answer_of(plan, hook, event, call_id):
+def answer_of(plan, hook, event, call_id, nonce=None):
     answer = plan.answers.get((hook, event, call_id), {})
-    return json.loads(json.dumps(answer).replace(NONCE, str(time.time_ns())))
+    return json.loads(json.dumps(answer).replace(NONCE, str(nonce or time.time_ns())))
 
 
 def _by_connection(turns):
