@@ -13,7 +13,6 @@ from agents.support import configure, named
 from hookspan._json import SECOND
 from hookspan.agents.claude import log
 from hookspan.agents.claude.lookups import charges_of
-from hookspan.agents.claude.prices import PRICES
 from hookspan.events import Compacted
 from hookspan.export.local import stored
 from hookspan.testing import HttpError, Reply, ServerToolCall, ToolCall
@@ -105,27 +104,31 @@ def test_a_call_that_was_exported_before_its_price_was_known_is_in_the_other_cos
 
 
 @newest_only
-@pytest.mark.anyio
-async def test_the_list_prices_are_the_binarys(stage):
-    async with stage.client() as client:
-        for model in PRICES:
-            await client.set_model(f"claude-{model}")
-            await ask(client, model)
-    assert len(stage.turns) == len(PRICES)
-    for turn in stage.turns:
-        (row,) = json.loads(turn.attributes["hookspan.turn.charges"])
-        (chat,) = stage.children(turn)
-        fresh = row["input_tokens"] - row["cache_read_tokens"] - row["cache_write_tokens"]
-        inputs = (
-            fresh
-            + 1.25 * row["cache_write_tokens"]
-            + 0.75 * chat.attributes["hookspan.usage.cache_write_1h.input_tokens"]
-        )
-        tokens = inputs, row["output_tokens"], row["cache_read_tokens"]
-        listed = sum(
-            count * price for count, price in zip(tokens, PRICES[row["model"].removeprefix("claude-")], strict=True)
-        )
-        assert listed / 1e6 == pytest.approx(row["cost_usd"]) == chat.attributes[PARTS[0]], row
+def test_a_cost_that_the_cli_calls_unknown_is_an_estimate(stage, play):
+    stage.model.script["go!"] = ["Done."]
+    (turn,) = turns(play("go!", model="a-local-model"))
+    assert turn.attributes["hookspan.cost.usd"] > 0
+    assert turn.attributes["hookspan.cost.estimated"] is True
+
+
+@newest_only
+@pytest.mark.parametrize(
+    ("model", "odd", "cost"),
+    [
+        ("claude-opus-4-6", {"input_tokens": 10_000, "speed": "fast"}, 0.45),
+        ("claude-opus-4-6", {"input_tokens": 10_000, "inference_geo": "us"}, 0.0825),
+        ("claude-haiku-5-5", {"input_tokens": 150_000}, 0.0775),
+        ("claude-sonnet-4-5[1m]", {"input_tokens": 300_000}, 0.915),
+    ],
+)
+def test_an_odd_call_among_plain_ones_has_its_own_price(stage, play, model, odd, cost):
+    no_cache = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "cache_creation": {}}
+    stage.model.script["go!"] = [bash("true"), Reply("Done.", usage={"output_tokens": 1000, **no_cache, **odd})]
+    spans = play("go!", model=model)
+    (turn,) = turns(spans)
+    plain, last = sorted(named(spans, "chat"), key=lambda chat: chat.start)
+    assert last.attributes[PARTS[0]] == pytest.approx(cost)
+    assert total([plain, last], PARTS[0]) == pytest.approx(turn.attributes["hookspan.cost.usd"])
 
 
 @pytest.mark.parametrize("trigger", ["manual", "auto"])

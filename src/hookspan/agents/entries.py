@@ -190,6 +190,7 @@ class Totals:
     at: int
     charges: Charges
     increment: Charges | None
+    has_unknown_model: bool = False  # The agent made up the cost of some model, and does not say of which.
 
 
 Entry = (

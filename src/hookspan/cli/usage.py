@@ -45,9 +45,9 @@ def usage(
 
 def _estimate(model: str, counts: list[Any], at: int) -> float | None:
     from ..events import Usage
-    from ..hooks.prices import estimate_turn
+    from ..turns.prices import price
 
-    return estimate_turn(model, Usage(*counts), at)
+    return price(model, Usage(*counts), at=at, is_sum=True)
 
 
 def _draw(by: str, rows: list[dict[str, Any]]) -> None:

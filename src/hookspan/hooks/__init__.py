@@ -10,7 +10,7 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     backlog             keeps the records of unfinished turns, and spans that are not delivered yet
     sealing, sources    take one session's records, and the part of the agent's log that goes with them
     timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
-    billing, prices     work out what each response and turn cost
+    billing             works out what each response and turn cost
     spans, telling      tell it all to the tracker
     recorder            is the tracer that it then uses
     deliver             hands the spans to the endpoint or the local store

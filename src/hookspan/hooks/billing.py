@@ -15,10 +15,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ..agents.claude.prices import key_of, rate_in
-from ..charges import Charges, beyond, by_model, total
-from ..events import Charge, Compacted, TurnEnded, Usage
-from .prices import estimate
+from ..charges import Charges, by_model, total
+from ..events import INTERRUPTED, Charge, Compacted, TurnEnded, Usage
+from ..turns.bills import guessed_among, other_cost, summary_in, turn_ended, unexplained
+from ..turns.models import key_of
+from ..turns.prices import Rate, price
+from ..turns.rates import read_rate
 from .runs import Exit, Response, Run
 from .timeline import Timeline
 
@@ -32,22 +34,38 @@ class _Item:
     model: str
     charge: Charge
     is_whole: bool = True
+    is_shown: bool = True  # Whether its span has its cost.
+
+
+@dataclass
+class _Terms:
+    """How one process of the agent charged for one model."""
+
+    exit: Exit
+    rate: Rate
+    is_estimate: bool
 
 
 class Bills:
     """`billed` names the turns that earlier flushes have exported, and the subagents' items in their bills.
 
-    `exported` has the cost with which each item's span went out, which is 0 if it had none.
+    `exported` has the cost with which each item's span went out, which is 0 if it had none. `is_history` is for an
+    import.
     """
 
     def __init__(
-        self, timeline: Timeline, billed: Iterable[str] = (), exported: Mapping[str, float] | None = None
+        self,
+        timeline: Timeline,
+        billed: Iterable[str] = (),
+        exported: Mapping[str, float] | None = None,
+        *,
+        is_history: bool = False,
     ) -> None:
         self.billed = set(billed)
         self.exported = dict(exported or {})
         self.has_unbilled = False
-        self._exits = timeline.exits
-        self._costs: dict[Response, float | None] = {}
+        self._is_history = is_history
+        self._terms = _terms_in(timeline)
         self._parts: dict[Response, list[_Item]] = {}
         self._rest: dict[Run, Charges] = {}
         self._summaries: dict[str, Charges] = {}  # Of the compactions whose log does not have them.
@@ -58,20 +76,38 @@ class Bills:
         for subagent in timeline.subagents:
             for item in items[subagent]:
                 self._add(item)
-        for exit_ in self._exits:
+        for exit_ in timeline.exits:
             self._add_rest(exit_, [item for each in items.values() for item in each if exit_.covers(item.at)])
 
     def charge_for(self, model: str | None, usage: Usage, at: int, stated: float | None = None) -> Charge:
         if stated or model is None:  # opencode states 0 for a model whose price it does not know.
-            return Charge(usage, stated or None)
-        exit_ = next((each for each in self._exits if each.covers(at)), None)
-        for name, charge in exit_.totals.charges.items() if exit_ else ():
-            if key_of(name) == key_of(model) and (rate := rate_in(name, charge)):
-                return Charge(usage, rate.cost(name, usage))
-        return Charge(usage, estimate(model, usage, at), is_estimate=True)
+            return Charge(usage=usage, cost_usd=stated or None)
+        for terms in self._terms.get(key_of(model), []):
+            if terms.exit.covers(at):
+                cost = price(model, usage, at=at, rate=terms.rate)
+                return Charge(usage=usage, cost_usd=cost, is_estimate=terms.is_estimate)
+        return Charge(usage=usage, cost_usd=price(model, usage, at=at), is_estimate=True)
 
     def cost_of(self, response: Response) -> float | None:
-        return self._costs.get(response)
+        """The cost that the response's span has."""
+        if not response.usage:
+            return None
+        own = self._parts[response][0]
+        if not own.is_shown:
+            return None
+        return own.charge.cost_usd
+
+    def broke_off(self, run: Run, response: Response) -> bool:
+        """Whether an interrupt cut the response short."""
+        if self._is_history and response.calls:
+            return False
+        return response is run.last_response and not response.is_final and run.failure is INTERRUPTED
+
+    def is_lower_bound(self, run: Run, response: Response) -> bool:
+        """Old logs have many counts that grew and never became final. An import gives them, as lower bounds."""
+        if not self._is_history or not response.usage:
+            return False
+        return not (response.is_final or response.failure or self.broke_off(run, response))
 
     def note_exported(self, response: Response) -> None:
         for item in self._parts.get(response, []):
@@ -87,41 +123,50 @@ class Bills:
         rest = self._rest.get(turn, {})
         summaries = [each for compaction in turn.compactions for each in self._summaries.get(compaction.id, {}).items()]
         charges = by_model([*((item.model, item.charge) for item in items), *rest.items(), *summaries])
-        if not charges:
-            return TurnEnded(turn.id, turn.ended or 0, turn.answer, failure=turn.failure)
         if turn in self._rest:  # The agent's own totals have made up for them.
             charges = {model: replace(charge, is_lower_bound=False) for model, charge in charges.items()}
-        whole = total(charges.values())
-        usage = replace(whole.usage, output_tokens=None) if whole.is_lower_bound and turn.is_hooked else whole.usage
-        cost = None if any(charge.cost_usd is None for charge in charges.values()) else whole.cost_usd
-        unshown = [item.charge for item in items if item.charge.is_lower_bound and turn.is_hooked]
-        repriced = sum(self._repriced_by(item) for item in items)
-        other = (total([*rest.values(), *unshown]).cost_usd or 0) + repriced
-        return TurnEnded(turn.id, turn.ended or 0, turn.answer, usage, cost, turn.failure, charges, other or None)
 
-    def _repriced_by(self, item: _Item) -> float:
-        cost = item.charge.cost_usd or 0
-        return cost - self.exported.get(item.key, cost)
+        shown = [self.exported.get(item.key, item.charge.cost_usd) for item in items if item.is_shown]
+        shown += [charge.cost_usd for _, charge in summaries]
+        return turn_ended(
+            id=turn.id,
+            at=turn.ended or 0,
+            charges=charges or None,
+            other_cost_usd=other_cost(charges, shown),
+            answer=turn.answer,
+            failure=turn.failure,
+            gives_lower_bounds=not turn.is_hooked,
+        )
 
     def _items_of(self, run: Run) -> Iterator[_Item]:
         for response in run.responses.values():
-            is_whole = response.is_final or run.is_over or response is not run.last_response
-            for number, (model, charge) in enumerate(self._charges_of(response)):
-                key = f"{run.id} {response.id}" + (f" {number}" if number else "")
-                item = _Item(key, response.ended, model or "unknown", charge, is_whole)
-                self._parts.setdefault(response, []).append(item)
-                yield item
+            self._parts[response] = self._parts_of(run, response)
+            yield from self._parts[response]
         for compaction in run.compactions:
             for model, charge in (self.summary_of(compaction) or {}).items():
-                yield _Item(f"{compaction.id} {model}", compaction.at, model, charge)
+                yield _Item(key=f"{compaction.id} {model}", at=compaction.at, model=model, charge=charge)
 
-    def _charges_of(self, response: Response) -> Iterator[tuple[str | None, Charge]]:
+    def _parts_of(self, run: Run, response: Response) -> list[_Item]:
+        """The response itself, and then each call that it made to an adviser."""
+        is_whole = response.is_final or run.is_over or response is not run.last_response
+        parts: list[_Item] = []
+
+        def add(model: str | None, charge: Charge, is_shown: bool) -> None:
+            key = f"{run.id} {response.id}"
+            if parts:
+                key += f" {len(parts)}"
+            name = model or "unknown"
+            parts.append(_Item(key, response.ended, name, charge, is_whole=is_whole, is_shown=is_shown))
+
         if response.usage:
             charge = self.charge_for(response.priced_model, response.usage, response.ended, response.cost)
-            self._costs[response] = charge.cost_usd
-            yield response.priced_model, charge if response.is_final else replace(charge, is_lower_bound=True)
+            if charge.cost_usd is None:  # A gateway's alias or a Bedrock profile has no price, and what answered may.
+                charge = self.charge_for(response.model, response.usage, response.ended)
+            is_shown = response.is_final or self.is_lower_bound(run, response)
+            add(response.priced_model, replace(charge, is_lower_bound=not response.is_final), is_shown)
         for model, usage in response.advice:
-            yield model, self.charge_for(model, usage, response.ended)
+            add(model, self.charge_for(model, usage, response.ended), is_shown=True)
+        return parts
 
     def _add(self, item: _Item) -> None:
         if item.key in self.billed:
@@ -138,11 +183,46 @@ class Bills:
         stated = exit_.totals.increment
         if not turns or stated is None:
             return
-        names = {key_of(name): name for name in stated}
-        rest = beyond(stated, by_model((names.get(key_of(item.model), item.model), item.charge) for item in items))
+        rest = unexplained(_with_guesses_marked(stated, exit_), [(item.model, item.charge) for item in items])
         if rest is None:
             return
         uncounted = [each for turn in turns for each in turn.compactions if not each.charges]
-        if len(uncounted) == 1 and (model := names.get(key_of(items[0].model)) if items else None) in rest:
-            self._summaries[uncounted[0].id] = {str(model): rest.pop(str(model))}
+        if len(uncounted) == 1 and items and (summary := summary_in(rest, items[0].model)):
+            self._summaries[uncounted[0].id] = summary
+            rest = {model: charge for model, charge in rest.items() if model not in summary}
         self._rest[turns[-1]] = rest
+
+
+def _terms_in(timeline: Timeline) -> dict[str, list[_Terms]]:
+    """By model, what the totals of each process show when they are set against that process's calls."""
+    calls = list(_calls_in(timeline))
+    terms: dict[str, list[_Terms]] = {}
+    for exit_ in timeline.exits:
+        # Where the increment is not known, the totals have earlier calls too, which count as calls that we did not see.
+        charges = _with_guesses_marked(exit_.totals.increment or exit_.totals.charges, exit_)
+        for key, model in {key_of(model): model for model in charges}.items():
+            stated = total(charge for name, charge in charges.items() if key_of(name) == key)
+            own_calls = [usage for name, usage, at in calls if name and key_of(name) == key and exit_.covers(at)]
+            if reading := read_rate(model, stated, own_calls):
+                terms.setdefault(key, []).append(_Terms(exit=exit_, rate=reading.rate, is_estimate=stated.is_estimate))
+    return terms
+
+
+def _with_guesses_marked(stated: Charges, exit_: Exit) -> Charges:
+    if not exit_.totals.has_unknown_model:
+        return stated
+    guessed = guessed_among(exit_.totals.charges)
+    return {model: replace(charge, is_estimate=model in guessed) for model, charge in stated.items()}
+
+
+def _calls_in(timeline: Timeline) -> Iterator[tuple[str | None, Usage, int]]:
+    """The model, the counts and the time of every model call that the log has."""
+    for run in timeline.runs:
+        for response in run.responses.values():
+            if response.usage:
+                yield response.priced_model, response.usage, response.ended
+            for model, usage in response.advice:
+                yield model, usage, response.ended
+        for compaction in run.compactions:
+            for model, charge in (compaction.charges or {}).items():
+                yield model, charge.usage, compaction.at

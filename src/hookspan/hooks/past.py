@@ -74,7 +74,7 @@ class Job:
         timeline = Timeline(history.read(session, folders, problems.append))
         timeline.provider = session.provider
         _keep_what_is_new(timeline, session, imports, since)
-        bills = Bills(timeline)
+        bills = Bills(timeline, is_history=True)
         gate = self._gate(session, folders)
         service = self.settings.get("service_name")
         facts = SessionFacts(

@@ -145,7 +145,7 @@ class SpanMaker:
     def _add_contents(self, run: Run, is_for_good: bool) -> None:
         """News of a call can come until its run is over. A model call is whole much sooner, and need not wait."""
         is_placed = run.agent_id is None or run.call is not None  # Else its ids may yet change.
-        for response, event in model_calls(run, self._bills, self._facts.is_history):
+        for response, event in model_calls(run, self._bills):
             has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
             self._tell(event)

@@ -28,11 +28,8 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     return ev.ToolEnded(id_, at, "unknown", result.content if result else None, _UNCLEAR if result else ev.NO_RESULT)
 
 
-def model_calls(run: Run, bills: Bills, is_history: bool) -> Iterator[tuple[Response, ev.ModelAnswered]]:
-    """Each has for its input what is new since the one before: the results of that one's calls, and prompts.
-
-    Old logs have many counts that grew and never became final. In history they are given, as lower bounds.
-    """
+def model_calls(run: Run, bills: Bills) -> Iterator[tuple[Response, ev.ModelAnswered]]:
+    """Each has for its input what is new since the one before: the results of that one's calls, and prompts."""
     ready = run.started
     prompts = list(run.prompts)
     results: list[ev.ToolResult] = []
@@ -40,11 +37,8 @@ def model_calls(run: Run, bills: Bills, is_history: bool) -> Iterator[tuple[Resp
         is_first = ready == run.started
         taken = [prompt for prompt in prompts if prompt.at <= response.ended or (is_first and not prompt.joins)]
         prompts = [prompt for prompt in prompts if prompt not in taken]
-        broke_off = response is run.last_response and not response.is_final and run.failure is ev.INTERRUPTED
-        broke_off &= not (is_history and response.calls)
-        is_lower_bound = (
-            is_history and bool(response.usage) and not (response.is_final or response.failure or broke_off)
-        )
+        broke_off = bills.broke_off(run, response)
+        is_lower_bound = bills.is_lower_bound(run, response)
         answered = ev.ModelAnswered(
             id=response.id,
             at=response.ended,
@@ -61,7 +55,7 @@ def model_calls(run: Run, bills: Bills, is_history: bool) -> Iterator[tuple[Resp
             status=response.status,
             max_tokens=response.max_tokens,
             server_calls=response.server_calls,
-            cost_usd=bills.cost_of(response) if response.is_final or is_lower_bound else None,
+            cost_usd=bills.cost_of(response),
             is_lower_bound=is_lower_bound,
         )
         yield response, answered

@@ -4,7 +4,7 @@
 they have grown by since the previous result. They carry over into a resumed or forked session, whose baseline is then
 in the old transcript, and they return to 0 on /clear. Newer CLIs state the increment, which spares us all of that.
 
-**A model call** is exported before its turn's result, so it is priced from the list, at the rate that the last result
+**A model call** is exported before its turn's result, so it is priced from the list, at the rate that earlier results
 showed. Until a result has borne that rate out, calls wait `_PATIENCE` for one. Whatever the priced calls leave of the
 bill is the turn's other cost, so the parts always add up to the CLI's own figure.
 """
@@ -12,36 +12,38 @@ bill is the turn's other cost, so the parts always add up to the CLI's own figur
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from .._json import SECOND
 from ..agents.claude.frames import TurnResult
-from ..agents.claude.prices import Rate, is_listed, key_of, rate_in
 from ..agents.claude.totals import left_in
 from ..charges import Charges, beyond, by_model, total
 from ..events import Charge, Usage
+from ..turns.bills import other_cost, summary_in, unexplained
+from ..turns.models import key_of
+from ..turns.prices import Rate, price
+from ..turns.rates import LIST_RATE, Rates, Reading, read_rate
 
 _PATIENCE = 2 * SECOND
-# By model, for the whole process: a server may open a connection for each request.
-_rates: dict[str, Rate] = {}
-_borne_out: set[str] = set()
+_rates = Rates()  # For the whole process: a server may open a connection for each request.
 
 
 class Billing:
-    """`history` finds the transcript that a resumed or forked session took its totals from."""
+    """One connection's bills. `history` finds the transcript that a resumed or forked session took its totals from."""
 
     def __init__(self, history: Callable[[], Path | None] | None) -> None:
         self._history = history
         self._previous: Charges | None = None if history else {}
         self._charged_at = 0
+        self._readings: dict[str, Reading] = {}  # What this connection's own bills have shown, by model.
         # Since the last time that the two were set against each other.
         self._billed: list[tuple[str, Charge]] = []
         self._priced: list[tuple[str, Charge]] = []
 
     def should_wait(self, model: str | None, answered_at: int) -> bool:
-        if model is None or key_of(model) in _borne_out:
+        if model is None or _rates.is_borne_out(model):
             return False
         return answered_at > max(self._charged_at, time.time_ns() - _PATIENCE)
 
@@ -49,34 +51,65 @@ class Billing:
         """The cost of a call that is being exported, if it can be known."""
         if model is None or usage is None or usage.output_tokens is None:
             return None
-        rate = _rates.get(key_of(model)) or (Rate() if is_listed(model) else None)
-        cost = rate.cost(model, usage) if rate else None
-        self._priced.append((key_of(model), Charge(usage, cost)))
+        cost = self._cost_of(model, usage)
+        self._priced.append((model, Charge(usage=usage, cost_usd=cost)))
         return cost
 
     def priced(self, charges: Charges) -> Charges:
         return {model: replace(each, cost_usd=self.price(model, each.usage)) for model, each in charges.items()}
 
-    def charge(self, result: TurnResult, now: int) -> Charges | None:
-        """What was billed since the previous result, or None if that cannot be known."""
+    def charge(self, result: TurnResult, now: int, waiting: Iterable[tuple[str, Usage]] = ()) -> Charges | None:
+        """What was billed since the previous result, or None if that cannot be known.
+
+        `waiting` has the model and the counts of each call that has been answered and not yet priced.
+        """
         self._charged_at = now
         charges = self._increment(result)
-        for model, charge in (charges or {}).items():
-            self._billed.append((key_of(model), charge))
-            _learn(model, charge)
+        if charges:
+            self._billed += charges.items()
+            calls = [(model, charge.usage) for model, charge in self._priced]
+            self._learn_rates(charges, [*calls, *waiting])
         return charges
 
-    def unexplained(self, model: str) -> Charge | None:
-        """The tokens of this model that were billed, and that no call has been priced for."""
-        return (beyond(by_model(self._billed), by_model(self._priced)) or {}).get(key_of(model))
+    def summary_left(self, model: str) -> Charges:
+        """What this model was billed beyond the calls that were priced, for a compaction that has no record."""
+        # A call may have gone out at another rate than the bill then showed, which is no part of the compaction.
+        calls = [(name, replace(each, cost_usd=self._cost_of(name, each.usage))) for name, each in self._priced]
+        return summary_in(unexplained(by_model(self._billed), calls) or {}, model)
+
+    def note_shown(self, charges: Charges) -> None:
+        """These are being exported with the cost that they have."""
+        self._priced += charges.items()
 
     def settle(self) -> float | None:
         """The cost that no call accounts for. Call this only when every call so far has been priced."""
-        billed, priced = (total(charge for _, charge in each).cost_usd or 0 for each in (self._billed, self._priced))
-        was_billed = bool(self._billed)
+        left = other_cost(by_model(self._billed), [charge.cost_usd for _, charge in self._priced])
         self._billed = []
         self._priced = []
-        return round(billed - priced, 12) or None if was_billed else None
+        # An uncertain reading serves only the calls of the bill that it came from.
+        self._readings = {key: reading for key, reading in self._readings.items() if reading.is_certain}
+        return left
+
+    def _rate_of(self, model: str) -> Rate | None:
+        if reading := self._readings.get(key_of(model)):
+            return reading.rate
+        return _rates.of(model)
+
+    def _cost_of(self, model: str, usage: Usage) -> float | None:
+        rate = self._rate_of(model)
+        if rate is None:
+            return None
+        return price(model, usage, at=time.time_ns(), rate=rate)
+
+    def _learn_rates(self, charges: Charges, calls: list[tuple[str, Usage]]) -> None:
+        """Sets all that is unsettled against its calls, for the models that `charges` has just added to."""
+        for key, model in {key_of(model): model for model in charges}.items():
+            stated = total(charge for name, charge in self._billed if key_of(name) == key)
+            own_calls = [usage for name, usage in calls if key_of(name) == key]
+            reading = read_rate(model, stated, own_calls, expected=self._rate_of(model) or LIST_RATE)
+            if reading:
+                self._readings[key] = reading
+                _rates.note(model, reading.rate)
 
     def _increment(self, result: TurnResult) -> Charges | None:
         totals = result.totals
@@ -100,15 +133,3 @@ class Billing:
         except OSError:
             return None
         return left_in(transcript) if transcript else None
-
-
-def _learn(model: str, stated: Charge) -> None:
-    key = key_of(model)
-    rate = rate_in(model, stated)
-    if rate is None:
-        return
-    if rate == (_rates.get(key) or (Rate() if is_listed(model) else None)):
-        _borne_out.add(key)
-    else:
-        _borne_out.discard(key)
-    _rates[key] = rate

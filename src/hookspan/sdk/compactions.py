@@ -30,20 +30,28 @@ class Compactions:
         for compaction in list(self.waiting):
             is_due = give_up or now - compaction.at > _PATIENCE
             if is_due and ((recorded := self._recorded(compaction)) or give_up):
-                self._report(compaction, recorded)
+                self._report_recorded(compaction, recorded)
 
     def turn_billed(self, model: str | None) -> None:
         """`model` is the turn's, if all of its model calls have been priced."""
         for compaction in list(self.waiting):
-            rest = self._billing.unexplained(model) if model and len(self.waiting) == 1 else None
-            left = {model: rest} if model and rest else None
-            recorded = None if left and compaction.trigger == "manual" else self._recorded(compaction)
-            self._report(compaction, recorded or left)
+            left: Charges = {}
+            if model and len(self.waiting) == 1:
+                left = self._billing.summary_left(model)
+            if left and (compaction.trigger == "manual" or not self._recorded(compaction)):
+                self._billing.note_shown(left)
+                self._report(compaction, left)
+            else:
+                self._report_recorded(compaction, self._recorded(compaction))
 
     def _recorded(self, compaction: ev.Compacted) -> Charges | None:
         main = self._transcripts.main
         return charges_of(compaction, main.path) if main else None
 
+    def _report_recorded(self, compaction: ev.Compacted, recorded: Charges | None) -> None:
+        """A record has tokens, and no cost."""
+        self._report(compaction, recorded and self._billing.priced(recorded))
+
     def _report(self, compaction: ev.Compacted, charges: Charges | None) -> None:
         self.waiting.remove(compaction)
-        self._emit(replace(compaction, charges=charges and self._billing.priced(charges)))
+        self._emit(replace(compaction, charges=charges))

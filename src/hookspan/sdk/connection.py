@@ -343,7 +343,9 @@ class Connection:
             conversation.broke_off(failure)
         self.transcripts.search_if_missing()
         self._read_prompts()
-        charges = self._billing.charge(result, now)
+        unreported = {conversation, *self._late, *self.conversations()}
+        waiting = [call for each in unreported for call in each.unpriced()]
+        charges = self._billing.charge(result, now, waiting)
         last = conversation.last
         last_response = last.id if last and not last.calls and not failure else None
         at = turn.conclude(result, now, last_response)

@@ -13,6 +13,7 @@ the end, it is emitted with what is known, and without an output count.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from .. import events as ev
@@ -149,6 +150,19 @@ class Conversation:
     @property
     def waits_for_price(self) -> bool:
         return self.last is not None and self.billing.should_wait(self.last.model, self.last.at)
+
+    def unpriced(self) -> Iterator[tuple[str, ev.Usage]]:
+        """The model and the counts so far of each call that has not been reported."""
+        for response in self.responses.values():
+            model = response.model
+            usage = response.usage
+            if logged := self._logged(response.id):
+                model = logged.first.requested_model or model
+                yield from ((adviser, counts) for adviser, counts in logged.last.advice if adviser)
+                if logged.last.is_final and logged.last.usage:
+                    usage = logged.last.usage
+            if model:
+                yield model, usage
 
     def report(self, give_up: bool = False, now: int = 0) -> None:
         """Emits the responses that are whole, in order. With `give_up`, all of them, with what is known."""

@@ -20,8 +20,9 @@ from .._json import MILLISECOND
 from .._recent import remember
 from ..agents.claude.frames import TurnResult
 from ..agents.entries import CallResult, PromptEntry
-from ..charges import Charges, total
+from ..charges import Charges
 from ..tracker import Tracker
+from ..turns.bills import turn_ended
 from .billing import Billing
 from .conversation import Conversation
 from .prompts import PromptQueue, QueuedPrompt
@@ -205,18 +206,20 @@ class Turn:
         return at
 
     def end(self, result: TurnResult, at: int, charges: Charges | None, other_cost: float | None) -> None:
-        whole = None if charges is None else total(charges.values())
-        usage = whole.usage if whole else None
-        if not result.totals:  # A crash reports none.
-            usage = result.own_usage
-        cost = whole.cost_usd if whole else None
         failure = self.failure(result)
-        span = get_current_span(self.context()).get_span_context()
-        self._tracker.handle(
-            ev.TurnEnded(self.id, at, None if failure else result.answer, usage, cost, failure, charges, other_cost)
+        ended = turn_ended(
+            id=self.id,
+            at=at,
+            charges=charges,
+            other_cost_usd=other_cost,
+            answer=None if failure else result.answer,
+            failure=failure,
+            own_usage=None if result.totals else result.own_usage,  # A crash reports no totals.
         )
+        span = get_current_span(self.context()).get_span_context()
+        self._tracker.handle(ended)
         if result.uuid:
-            traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", cost, usage)
+            traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", ended.cost_usd, ended.usage)
             with _lock:
                 remember(_finished, result.uuid, traced, _REMEMBERED)
 

@@ -20,8 +20,8 @@ from .. import _running, tools
 from .. import events as ev
 from .._faults import contained
 from .._recent import remember
-from ..charges import total
 from ..privacy import Gate, gated
+from ..turns.bills import turn_ended
 from . import content, money
 from .caller import Value, attributes_of
 from .chats import Chats
@@ -239,11 +239,7 @@ class Tracker:
 
     def _unbilled(self, turn: Node, at: int, failure: ev.Failure | None = None) -> ev.TurnEnded:
         """The end of a turn whose bill has not come, with what its model calls have cost."""
-        charges = self._chats.unbilled()
-        if not charges:
-            return ev.TurnEnded(turn.id, at, failure=failure)
-        spent = total(charges.values())
-        return ev.TurnEnded(turn.id, at, None, spent.usage, spent.cost_usd, failure, charges)
+        return turn_ended(id=turn.id, at=at, charges=self._chats.unbilled() or None, failure=failure)
 
     def _close(self, event: ev.Closed) -> None:
         for node in reversed(list(self._tree.open.values())):  # Children first.

@@ -2,4 +2,8 @@
 
 Each rule has its one copy here. Nothing in this package reads a file, a clock or a tracer: `sdk` decides when to emit,
 and `hooks` decides what to rebuild.
+
+    models, prices      which model a name stands for, and what one call to it costs
+    rates               how a CLI's own figure differs from the list
+    bills               how a turn's cost splits, and the event that ends the turn
 """

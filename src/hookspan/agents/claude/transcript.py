@@ -129,7 +129,9 @@ class Transcript:
     def _cost_state(self, line: Json) -> list[Entry]:
         before = self._totals
         self._totals = totals_of(line.get("modelUsage"))
-        return [Totals(0, self._totals, None if before is None else beyond(self._totals, before))]
+        increment = None if before is None else beyond(self._totals, before)
+        has_unknown_model = line.get("hasUnknownModelCost") is True
+        return [Totals(at=0, charges=self._totals, increment=increment, has_unknown_model=has_unknown_model)]
 
     def _assistant(self, line: Json, at: int) -> list[Entry]:
         requested_at = self._requested_at

@@ -1,6 +1,7 @@
 """Codex's log of a session, which it calls a rollout. Each subagent has one of its own.
 
     task_started            names the turn
+    thread_settings_applied the service tier, only when a setting changes
     item_completed          a UserMessage (once `user_message`)           PromptEntry
     message, function_call  the pieces of a response, which has no id yet CallRequest
     token_usage_record      its id and counts (once only `token_count`)   Block
@@ -17,11 +18,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 
-from ..._json import Json, count, mapping, mappings, nanoseconds, string
+from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
 from ...events import INTERRUPTED, Answer, Failure, ToolRequest, Usage
 from ..entries import Block, CallRequest, CallResult, CallStart, Ending, Entry, PromptEntry, exited, failed
-from ..jsonl import lines_since
+from ..jsonl import lines_since, time_of
 from .hooks import launched_in
 
 MARKS_ENDINGS = True
@@ -32,14 +35,34 @@ def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[
     logs: dict[str, str | None] = {log: agent_id for agent_id, log in subagents.items()}
     logs[path] = None
     for log, agent_id in logs.items():
-        rollout = Rollout()
+        rollout = Rollout(service_tier=_tier_before(log, since))
         for at, line in lines_since(log, since):
             for entry in rollout.entries(line, at):
                 yield agent_id, entry
 
 
+def _tier_before(path: str, since: int) -> str | None:
+    """The service tier that was in force at `since`. It may have been set many turns ago, so search from the end."""
+    # An empty file cannot be mapped.
+    with suppress(OSError, ValueError), open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as log:
+        end = len(log)
+        while since and (found := log.rfind(b'"thread_settings_applied"', 0, end)) >= 0:
+            end = log.rfind(b"\n", 0, found) + 1
+            log.seek(end)
+            line = parse(log.readline())
+            body = mapping(line.get("payload"))
+            if body.get("type") == "thread_settings_applied" and (time_of(line) or 0) < since:
+                return _tier_in(body)
+    return None
+
+
+def _tier_in(applied: Json) -> str | None:
+    return string(mapping(applied.get("thread_settings")).get("service_tier"))
+
+
 class Rollout:
-    def __init__(self) -> None:
+    def __init__(self, service_tier: str | None = None) -> None:
+        self._service_tier = service_tier
         self._turn_id: str | None = None
         self._has_prompt = False
         self._model: str | None = None
@@ -60,6 +83,8 @@ class Rollout:
             self._branch = string(mapping(body.get("git")).get("branch"))
         elif kind == "turn_context":
             self._model = string(body.get("model"))
+        elif kind == "thread_settings_applied":
+            self._service_tier = _tier_in(body)
         elif kind == "user_message" or item.get("type") == "UserMessage":
             return [self._prompt(string(body.get("message")) or _text(item.get("content")), at)]
         elif kind in ("reasoning", "web_search_call") or (kind == "message" and body.get("role") == "assistant"):
@@ -121,6 +146,7 @@ class Rollout:
             cache_read_input_tokens=count(usage.get("cached_input_tokens")),
             cache_write_input_tokens=count(usage.get("cache_write_input_tokens")),
             reasoning_tokens=count(usage.get("reasoning_output_tokens")),
+            service_tier=self._service_tier,
         )
         block = Block(response_id, at, string(about.get("model")) or self._model, self._parts, counts, is_final=True)
         self._parts = []
