@@ -10,6 +10,7 @@ from history.logs import at, bill, call, imported, prompt, reply, write
 from hookspan.export.local import stored
 from hookspan.hooks import importing
 from hookspan.store.spans import SpanStore
+from hookspan.testing import Reply
 from support import agent, ask, bash, cli, counts, run_python, since_0_2
 
 
@@ -248,3 +249,17 @@ def test_hooks_give_cost_and_metrics_and_an_import_adds_nothing_to_them(stage, c
     (counter,) = [metric for metric in collector.metrics if metric.name == "hookspan.cost"]
     assert [point.as_double for point in counter.sum.data_points] == [pytest.approx(cost)]
     assert "gen_ai.client.token.usage" in collector.metric_names
+
+
+def test_the_parts_of_an_imported_turn_add_up_when_a_stream_was_cut_and_tried_again(stage):
+    stage.model.script["go!"] = [Reply("Half", "lost", cut=True)]
+    Claude(stage.model, stage.box).run("go!")
+    imported(stage.box.home / ".claude" / "projects")
+    spans = [span.attributes for span in SpanStore().spans("1")]
+
+    def total(name):
+        return sum(span.get(name, 0) for span in spans)
+
+    parts = total("hookspan.chat.cost.usd") + total("hookspan.turn.other_cost.usd")
+    assert parts == pytest.approx(total("hookspan.cost.usd"))
+    assert parts > 0
