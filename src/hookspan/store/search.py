@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from .. import _names as names
 from .. import tools
 from .database import StoreError
-from .spans import SpanStore, StoredSpan
+from .errors import distinct_errors
+from .spans import Outline, SpanStore, StoredSpan
 
 _SEARCHED = names.INPUT_VALUE, names.OUTPUT_VALUE, names.TOOL_ARGUMENTS, names.TOOL_RESULT
 _IN_SESSION = "(instr(session_id, ?1) = 1 OR instr(conversation_id, ?1) = 1)"
@@ -31,7 +32,7 @@ class Wanted:
 
 
 def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan, int]]:
-    """The latest turns, each with the number of its spans that failed."""
+    """The latest turns, each with the number of things that went wrong in it."""
     query = f"SELECT rowid FROM spans AS turn WHERE is_turn AND {_IN_SESSION} AND start >= ?2"
     if wanted.failed:
         query += " AND EXISTS (SELECT 1 FROM spans INDEXED BY failures WHERE failed AND trace_id = turn.trace_id)"
@@ -68,17 +69,24 @@ class _Trace:
 
     def __init__(self, store: SpanStore, id_: str, wanted: Wanted) -> None:
         self.id = id_
-        self._rows = {
-            row[0]: row[1:]
-            for row in store.rows("SELECT span_id, parent_id, is_turn, failed, name FROM spans WHERE trace_id = ?", id_)
-        }
-        self.errors = Counter(self._turn_of(span_id) for span_id, row in self._rows.items() if row[2])
+        self._outline: dict[str, Outline] = {}
+        self._turns = set()
+        failed_rows = []
+        query = 'SELECT is_turn, failed, span_id, parent_id, name, start, "end", rowid FROM spans WHERE trace_id = ?'
+        for is_turn, failed, *fields in store.rows(query, id_):
+            place = Outline(*fields)
+            self._outline[place.span_id] = place
+            if is_turn:
+                self._turns.add(place.span_id)
+            if failed:
+                failed_rows.append(place.row)
+        errors = distinct_errors(store.fetch(failed_rows), self._outline)
+        self.errors = Counter(self._turn_of(span.span_id) for span in errors)
         self.matches = [set(self.errors)] if wanted.failed else []
         if wanted.tool:
             called = {f"execute_tool {name}" for name in tools.aliases(wanted.tool)}
-            self.matches.append(
-                {self._turn_of(span_id) for span_id, row in self._rows.items() if row[3].lower() in called}
-            )
+            calls = [place for place in self._outline.values() if place.name.lower() in called]
+            self.matches.append({self._turn_of(call.span_id) for call in calls})
         if wanted.text:
             # Such a word is the same in JSON, so SQLite can pass over the spans that lack it.
             word = wanted.text if re.fullmatch(r"[A-Za-z0-9 _/-]+", wanted.text) else ""
@@ -87,11 +95,10 @@ class _Trace:
             self.matches.append({self._turn_of(span.span_id) for span in spans if any(map(has_it, _texts_of(span)))})
 
     def _turn_of(self, span_id: str) -> str:
-        for _ in self._rows:
-            parent_id, is_turn, *_ = self._rows.get(span_id, (None, True))
-            if is_turn:
+        for _ in self._outline:
+            if span_id in self._turns or span_id not in self._outline:
                 break
-            span_id = parent_id
+            span_id = self._outline[span_id].parent_id or ""
         return span_id
 
 

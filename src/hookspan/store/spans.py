@@ -71,6 +71,11 @@ class StoredSpan:
         return names.TURN_ORIGIN in self.attributes
 
     @property
+    def has_unknown_outcome(self) -> bool:
+        """Such a call is exported with an error's status, but it may just as well have succeeded."""
+        return self.attributes.get(names.TOOL_OUTCOME) == "unknown"
+
+    @property
     def state(self) -> str:
         if self.process and not any(self.process[2:]):
             from .._process import is_alive

@@ -101,7 +101,9 @@ def remarks(span: StoredSpan) -> Iterator[tuple[str, str]]:
     get = span.attributes.get
     if (state := span.state) != "finished":
         yield state, "warning"
-    if span.failed:
+    if span.has_unknown_outcome:
+        yield f"outcome unknown: {span.description}" if span.description else "outcome unknown", "note"
+    elif span.failed:
         kind = f"denied by {get(names.TOOL_DENIED_BY)}" if get(names.TOOL_DENIED_BY) else get(names.ERROR_TYPE, "error")
         yield f"{kind}: {span.description}" if span.description else str(kind), "error"
     if guards := get(names.TOOL_FAILED_GUARDS):

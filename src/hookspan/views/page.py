@@ -39,6 +39,7 @@ summary > *, summary code { overflow: hidden; text-overflow: ellipsis; white-spa
 .bar { display: block; height: 10px; margin-top: 5px; min-width: 2px; border-radius: 2px; background: #12a594 }
 .invoke_agent { background: #8e4ec6 } .chat { background: #3e63dd } .execute_tool { background: #30a46c }
 .hook, .permission { background: #d6a000 } details.error .bar { background: var(--error) }
+.bar.unknown { background: var(--dim) }
 dl { display: grid; grid-template-columns: 22rem 1fr; gap: 2px 1rem; margin: .5rem 1.5rem }
 dd, dd pre { margin: 0; min-width: 0 }
 </style>
@@ -69,6 +70,8 @@ def _row(tree: Tree, depth: int, span: StoredSpan) -> str:
     remarks = list(describe.remarks(span))
     mark = next((kind for kind in ("warning", "error") if kind in dict(remarks).values()), "")
     kind = next((kind for kind in _KINDS if span.name.startswith(kind)), "")
+    if span.has_unknown_outcome:
+        kind = "unknown"
     indent = f'style="padding-left: {depth * 1.2:.1f}rem"'
     left = min(99.5, 100 * (span.start - tree.start) / tree.length)
     bar = f"margin-left: {left:.2f}%; width: {100 * (span.end - span.start) / tree.length:.2f}%"

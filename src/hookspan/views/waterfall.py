@@ -36,10 +36,10 @@ def draw(out: Console, tree: Tree, details: bool = False) -> None:
     bar_width = max(12, min(40, out.width - name_width - 42))
     text = Text()
     for number, (branch, indent, span) in enumerate(tree.rows(), 1):
-        colour = "red" if span.failed else _COLOURS.get(span.name.partition(" ")[0], "cyan")
+        colour = _colour_of(span)
         left = max(0, min(bar_width * (span.start - tree.start) // tree.length, bar_width - 1))
         filled = max(1, min(round(bar_width * (span.end - span.start) / tree.length), bar_width - left))
-        text.append(set_cell_size(branch + plain(span.name), name_width), "red" if span.failed else "")
+        text.append(set_cell_size(branch + plain(span.name), name_width), "red" if colour == "red" else "")
         text.append(f" {duration(span.end - span.start):>8} {' ' * left}")
         text.append("█" * filled, colour)
         note = plain(describe.spent(span))
@@ -57,6 +57,14 @@ def draw(out: Console, tree: Tree, details: bool = False) -> None:
         if len(lines) > _MOST_ANSWER_LINES and not details:
             lines[_MOST_ANSWER_LINES:] = [f"({len(lines) - _MOST_ANSWER_LINES} more lines; --details has them all)"]
         out.print("\n" + "\n".join(lines), soft_wrap=True)
+
+
+def _colour_of(span: StoredSpan) -> str:
+    if span.has_unknown_outcome:
+        return "dim"
+    if span.failed:
+        return "red"
+    return _COLOURS.get(span.name.partition(" ")[0], "cyan")
 
 
 def _lines_below(span: StoredSpan, details: bool) -> Iterator[tuple[str, str]]:
