@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -91,6 +92,19 @@ def test_a_turn_that_the_model_fails_is_an_error_with_no_flush_by_hand(agent):
     (turn,) = named(agent.spans(), "invoke_agent")
     assert (turn.failed, turn.attributes["error.type"]) == (True, "api_error")
     assert "No such luck." in turn.description
+
+
+def test_lines_from_before_git_init_lead_to_their_call_and_trace(agent):
+    agent.hookspan("setup-hooks", "--agent", agent.agent, "--track-files")
+    steps = agent.shell("echo one > app/a", id="call_write"), agent.shell("git init -q app", id="call_init")
+    (agent.workspace / "app").mkdir()
+    if agent.name == "claude":  # Codex refuses to work outside a checkout.
+        shutil.rmtree(agent.workspace / ".git")
+    agent.model.script["go!"] = steps
+    agent.run("go!")
+    write = named(agent.spans(), "execute_tool")[0]
+    (line,) = blame(agent.workspace / "app" / "a")
+    assert (line["tool_call_id"], line["trace_id"]) == ("call_write", write.trace_id)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])

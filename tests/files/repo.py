@@ -10,19 +10,24 @@ PERSON = {f"GIT_{who}_{what}": "ann@example.com" for who in ("AUTHOR", "COMMITTE
 PERSON |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
 
 
-class Repo:
-    def __init__(self, path, **files):
+class Folder:
+    def __init__(self, path):
         self.path = path
         path.mkdir(exist_ok=True)
+
+    def sh(self, command, check=True):
+        env = os.environ | PERSON
+        return subprocess.run(command, shell=True, cwd=self.path, env=env, check=check, capture_output=True).stdout
+
+
+class Repo(Folder):
+    def __init__(self, path, **files):
+        super().__init__(path)
         self.sh("git init -qb main")
         for name, text in files.items():
             (path / name).write_text(text)
         if files:
             self.sh("git add -A && git commit -qm first")
-
-    def sh(self, command, check=True):
-        env = os.environ | PERSON
-        return subprocess.run(command, shell=True, cwd=self.path, env=env, check=check, capture_output=True).stdout
 
 
 def blame(file):

@@ -143,3 +143,12 @@ async def test_a_snapshot_that_fails_does_not_stop_the_tool(stage, repo, caplog)
 async def test_it_is_off_by_default(stage, repo):
     await stage.play(bash("echo x >> old", id="call"))
     assert (files(stage.call("call")), by(repo.path / "old")) == ((None,) * 3, [None] * 3)
+
+
+async def test_lines_from_before_git_init_are_the_agents(stage, repo):
+    repo.sh("rm -rf .git")
+    write = ToolCall("Write", {"file_path": str(repo.path / "a"), "content": "one\n"}, id="write")
+    steps = write, bash("echo two >> a", id="before"), bash("echo own >> old && git init -q", id="init")
+    await stage.play(*steps, keywords=TRACK)
+    assert (by(repo.path / "a"), by(repo.path / "old")) == (["write", "before"], [None, None, "init"])
+    assert files(stage.call("before")) == (("a",), 1, 0)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .authors import Authors
 from .edits import Edit
+from .folder import Folder
 from .git import Git
-from .ledger import HUMAN, OpenLedger, Version, author
+from .ledger import HUMAN, LOOSE, OpenLedger, Version, author
 from .lines import identity, is_telling, renames
 from .reflow import carried
 from .repository import birthmark_of, checkouts_of
@@ -58,7 +60,9 @@ def enter(
 ) -> None:
     """`heads` are the commits that were checked out before the call and after. It adds its counts to `changes`."""
     root = git.root
-    records.add_landmarks(root, [birthmark_of(root), *heads])
+    is_loose = isinstance(git, Folder)
+    if not is_loose:
+        records.add_landmarks(root, [birthmark_of(root), *heads])
     known = Authors(records, root, checkouts_of(git, records))
     gone = {edit.path: edit.before for edit in made if edit.is_gone}
     renamed = renames(gone, {edit.path: edit.after for edit in made if edit.is_new})
@@ -89,7 +93,11 @@ def enter(
             # An earlier version stays if it may have been committed, or has lines that an undo could bring back.
             is_outgrown = last and last.lines == edit.before and not has_lost
             replaced = last.id if last and is_outgrown and last.head == heads[0] == heads[1] else 0
-            records.add_version(root, edit.path, Version(replaced, heads[0], edit.after, tuple(authors)))
+            version = Version(replaced, heads[0], edit.after, tuple(authors))
+            if is_loose:
+                records.add_version(LOOSE, os.path.relpath(os.path.join(root, edit.path), LOOSE), version)
+            else:
+                records.add_version(root, edit.path, version)
 
 
 def _authors(

@@ -38,6 +38,7 @@ class Status:
     unmerged: set[str] = field(default_factory=set)
     staged: dict[str, str] = field(default_factory=dict)
     ignored: set[str] = field(default_factory=set)  # Among the paths that were asked about. Each ends in a slash.
+    checkouts: list[str] = field(default_factory=list)  # Those inside a folder that is in none itself.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The line ledger: for each checkout, versions of files as fingerprints, with the call that wrote each line.
 
 Versions are filed under the folder that they were written in. `landmarks` ties the folders of one repository together:
-see `repository`.
+see `repository`. A file in no checkout is filed under `LOOSE`, by its whole path. A checkout also has the versions
+that were filed for its files under a folder above it, so nothing needs moving when someone runs `git init`.
 
 It also holds the snapshots of calls that are running, since each command hook is a process of its own.
 """
@@ -23,6 +24,7 @@ from ..store.database import Database
 from .lines import Lines, packed, packed_words, unpacked, unpacked_text
 
 HUMAN = 0
+LOOSE = os.sep
 UNSURE = 1 << 62  # The line changed during the call, and a person may have been the one.
 _MOST_LANDMARKS = 40  # Of one checkout: half from its beginning, which is least likely to be rewritten.
 _MOST_VERSIONS = 100  # Of one file.
@@ -127,13 +129,20 @@ class OpenLedger:
 
     def versions(self, checkouts: Sequence[str], path: str, limit: int = _MOST_VERSIONS) -> list[Version]:
         """The latest first."""
-        query = f"SELECT id, head, lines, words, authors FROM versions WHERE path = ? AND {_among(checkouts)}"
-        rows = self._run(f"{query} ORDER BY id DESC LIMIT ?", os.fsencode(path), *map(os.fsencode, checkouts), limit)
+        ids: list[int] = []
+        for prefix, folders in _filings(checkouts).items():
+            query = f"SELECT id FROM versions WHERE path = ? AND {_among(folders)}"
+            ids += [id_ for (id_,) in self._run(query, prefix + os.fsencode(path), *folders)]
+        query = "SELECT id, head, lines, words, authors FROM versions WHERE id IN (SELECT value FROM json_each(?))"
+        rows = self._run(f"{query} ORDER BY id DESC LIMIT ?", json.dumps(ids), limit)
         return [Version(id_, head, unpacked_text(lines, words), unpacked(by)) for id_, head, lines, words, by in rows]
 
     def paths(self, checkouts: Sequence[str]) -> list[str]:
-        rows = self._run(f"SELECT DISTINCT path FROM versions WHERE {_among(checkouts)}", *map(os.fsencode, checkouts))
-        return [os.fsdecode(path) for (path,) in rows]
+        paths = []
+        for prefix, folders in _filings(checkouts).items():
+            query = f"SELECT DISTINCT path FROM versions WHERE substr(path, 1, ?) = ? AND {_among(folders)}"
+            paths += [path.removeprefix(prefix) for (path,) in self._run(query, len(prefix), prefix, *folders)]
+        return [os.fsdecode(path) for path in dict.fromkeys(paths)]
 
     def landmarks(self) -> list[tuple[str, str]]:
         """Each with its checkout."""
@@ -218,5 +227,15 @@ class OpenLedger:
             self._run("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?)", *values)
 
 
-def _among(checkouts: Sequence[str]) -> str:
+def _filings(checkouts: Sequence[str]) -> dict[bytes, list[bytes]]:
+    """The folders under which the files of `checkouts` may be filed, by what stands before their paths there."""
+    filings = {b"": [os.fsencode(checkout) for checkout in checkouts]}
+    for checkout in map(Path, checkouts):
+        for above in checkout.parents:
+            prefix = os.fsencode(f"{checkout.relative_to(above)}/")
+            filings.setdefault(prefix, []).append(os.fsencode(above))
+    return filings
+
+
+def _among(checkouts: Sequence[bytes]) -> str:
     return f"checkout IN ({', '.join('?' * len(checkouts))})"

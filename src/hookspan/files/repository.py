@@ -21,7 +21,10 @@ def checkouts_of(git: Git, records: OpenLedger) -> list[str]:
     own = birthmark_of(git.root)
     commits = {mark for folder, mark in landmarks if folder != git.root and mark.isalnum()}
     present = {*git.commits(commits), own}
-    return list(dict.fromkeys(folder for folder, mark in landmarks if folder == git.root or mark in present))
+    checkouts = list(dict.fromkeys(folder for folder, mark in landmarks if folder == git.root or mark in present))
+    if git.root not in checkouts and records.paths([git.root]):  # An agent wrote here before it was a checkout.
+        checkouts.append(git.root)
+    return checkouts
 
 
 def birthmark_of(root: str) -> str | None:

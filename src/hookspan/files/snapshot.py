@@ -7,6 +7,7 @@ import stat
 import time
 from dataclasses import dataclass, field
 
+from .folder import Folder
 from .git import Git
 from .ledger import Ledger
 from .lines import LARGEST, Lines, fingerprints
@@ -21,6 +22,8 @@ class Snapshot:
     The call may take lines from the commits in `sources`, the blobs in `staged`, and the refs in `fetched` as they are
     afterwards. `shared` are the paths that other calls changed meanwhile. `held` has a file tool's own files, even
     if git takes them for unchanged, and `targets` is as in `Reach`.
+
+    A snapshot that `is_loose` is of a folder in no checkout, and `checkouts` are those inside that folder.
     """
 
     head: str | None = None
@@ -35,6 +38,8 @@ class Snapshot:
     shared: list[str] = field(default_factory=list)
     held: dict[str, str | None] = field(default_factory=dict)
     targets: list[int] = field(default_factory=list)
+    is_loose: bool = False
+    checkouts: list[str] = field(default_factory=list)
 
     def covers(self, path: str) -> bool:
         return not self.scope or path in self.scope
@@ -47,7 +52,16 @@ def take(git: Git, scope: list[str]) -> Snapshot:
     status = git.status(scope)
     dirty = {path: stamp_of(git.root, path) for path in status.dirty}
     held = {path: stamp_of(git.root, path) for path in scope if not any(map(f"{path}/".startswith, status.ignored))}
-    return Snapshot(status.head, dirty, sorted(status.unmerged), scope, staged=status.staged, held=held)
+    return Snapshot(
+        head=status.head,
+        dirty=dirty,
+        unmerged=sorted(status.unmerged),
+        scope=scope,
+        staged=status.staged,
+        held=held,
+        is_loose=isinstance(git, Folder),
+        checkouts=status.checkouts,
+    )
 
 
 def remember(root: str, ledger: Ledger, stamps: dict[str, str | None]) -> None:

@@ -7,16 +7,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .._json import SECOND
 from ..store.database import StoreError
 from . import edits, snapshot
+from .births import at_birth, was_made_since
 from .edits import Edit
 from .entry import Changes, enter
-from .git import Git, GitError
+from .folder import Folder, TooLarge
+from .git import Git, GitError, checkout_of
 from .ledger import CallIds, Ledger, OpenLedger, Running
 from .reach import Reach, reach_of
+from .repository import birthmark_of
 from .snapshot import Snapshot
 
 SECONDS = 5  # For the work before a call, and again after it.
@@ -49,6 +53,7 @@ class Watch:
                 snapshots[root] = vars(self._first(Git(root, deadline), scope, reach))
             except GitError as error:
                 failure = error
+        snapshots |= self._first_of_loose(reach, deadline)
         with self.ledger.writing() as records:
             if not (is_unique and any(call.key == key for call in records.running(*self._who))):
                 _pool_sources(records, call := Running(0, key, started, snapshots))
@@ -82,20 +87,55 @@ class Watch:
         deadline, found = time.monotonic() + SECONDS, {}
         try:
             befores = {root: Snapshot(**fields) for root, fields in call.snapshots.items() if fields}
-            for root, scope in self._reach(*called).checkouts.items() if called else ():
-                if root not in call.snapshots and not scope and _was_made_since(root, call.started):
-                    befores[root] = _at_birth(Git(root, deadline))
+            born = self._checkouts_made(call, befores, called, deadline)
+            for root in born:
+                befores[root] = at_birth(Git(root, deadline), befores)
+            window = edits.Window(call.started, max(since, call.started), until, now)
             for root, before in befores.items():
-                if Path(root, ".git").exists():
-                    git = Git(root, deadline)
+                if not _is_still_there(root, before):
+                    continue
+                git = _reader(root, before, deadline)
+                with suppress(TooLarge):
                     after = snapshot.take(git, before.scope)
-                    window = edits.Window(call.started, max(since, call.started), until, now)
                     found[root] = before, after, edits.between(git, self.ledger, before, after, window)
             with self.ledger.writing() as records:
+                for root in born:
+                    if records.paths([root]):  # Its earlier files keep their authors if the folder gets a new name.
+                        records.add_landmarks(root, [birthmark_of(root)])
                 return self._enter(records, call, ids, found)
         except (OSError, StoreError):
             self.drop(key)
             raise
+
+    def _checkouts_made(
+        self, call: Running, befores: dict[str, Snapshot], called: tuple[str, object, str] | None, deadline: float
+    ) -> list[str]:
+        """Those that the call made, in the folders that were watched or where its input points. Outer ones first."""
+        made = set()
+        known = {root for root in call.snapshots if not (root in befores and befores[root].is_loose)}
+        for root, before in befores.items():
+            known.update(before.checkouts)
+            if before.scope or not before.is_loose:
+                continue
+            if around := checkout_of(root):
+                made.add(around)
+                continue
+            with suppress(TooLarge):
+                inside = Folder(root, deadline).status().checkouts
+                made.update(each for each in inside if was_made_since(each, call.started))
+        if called:
+            reached = self._reach(*called).checkouts
+            made.update(root for root, scope in reached.items() if not scope and was_made_since(root, call.started))
+        return sorted(made - known)
+
+    def _first_of_loose(self, reach: Reach, deadline: float) -> dict[str, object]:
+        """The snapshots of the folders that are in no checkout. One that is too large or too slow is not watched."""
+        snapshots: dict[str, object] = {}
+        for root, scope in reach.loose.items():
+            if scope or not any(Path(root).is_relative_to(outer) for outer in snapshots):
+                with suppress(GitError):
+                    snapshots[root] = vars(self._first(Folder(root, deadline), scope, reach))
+        return snapshots
 
     def _oldest(self, key: str) -> Running | None:
         return next((call for call in self.running() if call.key == key), None)
@@ -144,7 +184,7 @@ class Watch:
                         shared |= _overlap(other, root, before, after, made)
                         records.update(other)
                 shared = set() if before.scope else shared
-                enter(records, Git(root, deadline), (before.head, after.head), made, shared, changes)
+                enter(records, _reader(root, before, deadline), (before.head, after.head), made, shared, changes)
         changes.paths = list(dict.fromkeys(changes.paths))
         return changes if changes.paths else None
 
@@ -158,15 +198,17 @@ def _pool_sources(records: OpenLedger, call: Running) -> None:
                 records.update(other)
 
 
-def _was_made_since(root: str, started: int) -> bool:
-    git = Path(root, ".git")
-    return (git / "description" if git.is_dir() else git).lstat().st_mtime_ns > started - 10**8
+def _is_still_there(root: str, before: Snapshot) -> bool:
+    """A checkout may have been removed, and a loose folder may have become part of one."""
+    if before.is_loose:
+        return bool(before.scope) or checkout_of(root) is None
+    return Path(root, ".git").exists()
 
 
-def _at_birth(git: Git) -> Snapshot:
-    """A clone or a worktree begins with its first commit checked out, and a new repo with nothing."""
-    first = git.steps(None, next(iter(git.commits(["HEAD"])), None))[:1]
-    return Snapshot(first[0].new if first and not first[0].is_commit else None)
+def _reader(root: str, before: Snapshot, deadline: float) -> Git:
+    if before.is_loose:
+        return Folder(root, deadline)
+    return Git(root, deadline)
 
 
 def _overlap(other: Running, root: str, before: Snapshot, after: Snapshot, made: list[Edit]) -> set[str]:
