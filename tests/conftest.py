@@ -12,6 +12,8 @@ from hookspan.testing import Sandbox, ScriptedModel
 pytest.register_assert_rewrite("support", "command_hooks")
 from support import Stage  # noqa: E402
 
+pytest_plugins = ["binaries"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -46,6 +48,6 @@ def collector():
 
 
 @pytest.fixture
-def stage():
+def stage(binary):
     with ScriptedModel() as model, Sandbox(model) as box:
         yield Stage(model, box)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
@@ -64,6 +65,15 @@ def followers():
 
 
 def flush():
+    """`hookspan flush`, in this process, which saves loading hookspan anew. Gives its exit code and its output."""
+    with patch.dict(os.environ):  # It removes the agent's own OTEL_* variables.
+        done = cli("flush")
+    if not isinstance(done.exception, (SystemExit, type(None))):
+        raise done.exception
+    return done.exit_code, done.output
+
+
+def flush_in_a_process():
     done = subprocess.run([sys.executable, "-m", "hookspan", "flush"], capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
 

@@ -25,6 +25,7 @@ from agents.support import (
     configure,
     finished,
     flush,
+    flush_in_a_process,
     flushed,
     home,
     hook,
@@ -260,9 +261,9 @@ def test_a_flush_waits_for_the_one_that_is_running_and_sends_nothing_twice(colle
     arrived, released = threading.Event(), threading.Event()
     collector.answer = lambda request: arrived.set() or (released.wait(60) and 200)
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(flush)
+        first = pool.submit(flush_in_a_process)
         assert arrived.wait(60)
-        second = pool.submit(flush)
+        second = pool.submit(flush_in_a_process)
         finished_early = wait([second], timeout=1).done
         released.set()
     assert not finished_early

@@ -37,7 +37,7 @@ FORMATTERS = {
 
 
 @pytest.mark.parametrize("who", ["person", "agent", "person, with a rename"])
-@pytest.mark.parametrize("formatter", FORMATTERS)
+@pytest.mark.parametrize("formatter", ["ruff", pytest.param("prettier", marks=pytest.mark.binary)])
 def test_a_real_formatter_changes_no_author_and_an_edit_still_counts(repo, agent, formatter, who):
     ending, code, command = FORMATTERS[formatter]
     if command[0] is None:

@@ -72,6 +72,7 @@ def test_the_shell_completes_commands():
     assert subprocess.run([sys.executable, "-m", "hookspan"], env=env, capture_output=True).stdout == b"usage\n"
 
 
+@pytest.mark.binary
 @pytest.mark.skipif(not shutil.which("chromium"), reason="it needs chromium, which .ci/run installs")
 def test_the_page_opens_in_a_browser_fetches_nothing_and_keeps_text_as_text(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")

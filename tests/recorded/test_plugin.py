@@ -75,6 +75,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.binary
 def test_a_cassette_is_small_and_clean_replays_elsewhere_and_notices_each_change(project):
     text = record(project).read_text()
     assert ("cat <workspace>/a.txt" in text, text.startswith("format_version: 1"), len(text) < 5 * 1500) == (True,) * 3
@@ -100,6 +101,7 @@ def test_a_cassette_is_small_and_clean_replays_elsewhere_and_notices_each_change
     assert "The prompts were ['Thanks'], and are ['Cheers']" in run(moved)[1]
 
 
+@pytest.mark.binary
 def test_a_guard_that_begins_to_rewrite_a_call_fails_the_replay(project):
     record(project)
     with open(project / "guard.py", "a") as file:
@@ -108,6 +110,7 @@ def test_a_guard_that_begins_to_rewrite_a_call_fails_the_replay(project):
     assert (code, "Now: the PreToolUse hook quiet rewrites Bash" in output) == (1, True)
 
 
+@pytest.mark.binary
 def test_with_no_cassette_nothing_is_called_and_a_failed_recording_writes_none(project, collector):
     collector.answer = lambda request: collector.requests.append(request) or 401
     code, output = run(project, HOOKSPAN_RECORD_URL=collector.url)

@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import cli
 
 
+@pytest.mark.binary
 def test_the_demo_prints_its_trace_and_stores_it(tmp_path):
     done = subprocess.run([sys.executable, "-m", "hookspan", "demo"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

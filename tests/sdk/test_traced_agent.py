@@ -121,6 +121,7 @@ def test_make_test_writes_a_test_that_passes_and_fails_without_the_guard(traced_
     assert "from app.agent import MINE as OPTIONS" in cli("make-test", "--options", "app.agent:MINE").stdout
 
 
+@pytest.mark.binary
 @pytest.mark.anyio
 async def test_a_list_scripts_a_model_outside_pytest_too():
     with ScriptedModel([bash("echo hi"), "Said."]) as model, Sandbox(model) as box:
