@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,7 @@ ON_OLDEST_SDK = [
 ON_OLDEST_PYTHON = [
     *("tests/files", "tests/history", "tests/privacy", "tests/test_tracker.py"),
     *in_folder("agents", "setup", "timeline"),
+    "tests/agents/test_hook.py::test_a_turn_joins_the_trace_that_its_agent_was_started_in",
     "tests/agents/test_hook.py::test_recorded_payloads_alone_give_a_true_trace",
     *in_folder("export", "configure", "delivery", "encoding", "scrubbing", "store"),
     *in_folder("sdk", "harmless", "hooks", "metrics", "pace"),
@@ -111,6 +113,32 @@ def tests(session, sdk):
     if sdk == NEWEST_SDK and shutil.which("npm"):
         session.env["PATH"] = f"{from_npm(session, 'prettier')}{os.pathsep}{os.environ['PATH']}"
     pytest(session, *(session.posargs or TESTS_OF[sdk]))
+
+
+@nox.session(python=python_for(NEWEST_SDK), reuse_venv=True)
+def quick(session):
+    """The tests that need no binary, and how much they cover of the shared rules and of both drivers."""
+    install(session, NEWEST_SDK, "pytest-cov")
+    starts = Path(session.create_tmp()).absolute() / "starts"
+    starts.unlink(missing_ok=True)
+    replace_the_binary(session, starts)
+    covered = [f"--cov=src/hookspan/{package}" for package in ("turns", "sdk", "hooks")]
+    report = "--cov-report=term:skip-covered"
+    # Python 3.12 and later can measure lines at almost no cost. Older ones fall back, with a warning.
+    env = {"COVERAGE_CORE": "sysmon", "COVERAGE_FILE": str(starts.with_name("coverage"))}
+    try:
+        pytest(session, "-m", "not binary", "--dist=worksteal", *covered, report, *session.posargs, env=env)
+    finally:
+        if starts.exists():
+            session.error(f"These tests start the binary, so they need @pytest.mark.binary:\n{starts.read_text()}")
+
+
+def replace_the_binary(session, starts):
+    """tests/binaries.py sees only what pytest's own process starts. This stand-in notes a start by any process."""
+    (binary,) = Path(session.virtualenv.location).glob("lib/*/site-packages/claude_agent_sdk/_bundled/claude")
+    binary.unlink()  # It may be a hard link into uv's cache, which must not be written to.
+    binary.write_text(f'#!/bin/sh\necho "$PYTEST_CURRENT_TEST" >> {shlex.quote(str(starts))}\nexit 1\n')
+    binary.chmod(0o755)
 
 
 @nox.session(python=interpreter(PYTHONS[0]))

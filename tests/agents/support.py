@@ -1,5 +1,6 @@
 """Ways to feed the hook command, and to read what came of it."""
 
+import io
 import json
 import os
 import subprocess
@@ -10,6 +11,9 @@ from unittest.mock import patch
 
 import psutil
 
+from hookspan._compiled import Libraries
+from hookspan._faults import Log
+from hookspan.hooks import receive
 from hookspan.hooks.install import command_for
 from hookspan.store.spans import SpanStore
 from recorded.payloads import CASSETTES, PINS
@@ -57,6 +61,23 @@ def finished(process):
 def hook(*payloads, **options):
     for payload in payloads:
         finished(start_hook(payload, **options))
+
+
+def received(*payloads, agent="claude", event=""):
+    """Spools the payloads as `hook` does, but in this process and with no detached flush, which is far quicker.
+
+    It is for tests of what a trace says. Tests of how the hook's process behaves use `hook`.
+    """
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("CLAUDE", "COPILOT"))}
+    for payload in payloads:
+        with (
+            patch.dict(os.environ, env, clear=True),
+            patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(payload).encode()))),
+            patch.object(receive, "_detach_flush"),
+            patch.object(Log, "is_silent", Log.is_silent),  # The hook sets these two for its whole process.
+            patch.object(Libraries, "are_wanted", Libraries.are_wanted),
+        ):
+            receive.run(time.time_ns(), str(home()), agent, event)
 
 
 def followers():

@@ -31,6 +31,7 @@ from agents.support import (
     hook,
     named,
     outcomes,
+    received,
     sessions,
     start_hook,
     stored_spans,
@@ -50,22 +51,11 @@ def on_disk():
     return b"".join(file.read_bytes() for file in home().rglob("*") if file.is_file())
 
 
-def spooled(*payloads):
-    """As if each flush had died at once."""
-    home().mkdir(exist_ok=True)
-    (home() / "seal.lock").unlink(missing_ok=True)
-    (home() / "seal.lock").mkdir()
-    hook(*payloads)
-    wait_for((home() / "hooks.log").exists)
-    (home() / "seal.lock").rmdir()
-    (home() / "hooks.log").unlink()
-
-
 @pytest.mark.parametrize("name", PINS["agents"])
 def test_recorded_payloads_alone_give_a_true_trace(name):
     for delivery in json.loads(agent_cassette(name).read_text().replace("<workspace>", "/srv/acme/shop")):
         payload = {key: value for key, value in delivery["payload"].items() if key != "at"}
-        hook(payload, agent=name.rstrip("12"), event=delivery["event"])
+        received(payload, agent=name.rstrip("12"), event=delivery["event"])
     spans = flushed()
     assert [span.failed for span in named(spans, "invoke_agent")] == [False, False]
     # Codex says how a command or a failed patch ended only in its log.
@@ -184,9 +174,9 @@ def test_a_turn_joins_the_trace_that_its_agent_was_started_in():
 
 @pytest.mark.parametrize("ending", [END, PROMPT | {"prompt_id": "next"}], ids=["session end", "next prompt"])
 def test_a_turn_with_no_stop_and_a_call_with_no_post_are_no_successes(ending):
-    hook(PROMPT, PRE)
+    received(PROMPT, PRE)
     assert flushed() == []
-    hook(ending)
+    received(ending)
     assert [(span.failed, span.attributes["error.type"]) for span in flushed()] == [
         (True, "unknown"),
         (True, "no_result"),
@@ -194,9 +184,9 @@ def test_a_turn_with_no_stop_and_a_call_with_no_post_are_no_successes(ending):
 
 
 def test_work_after_a_stop_that_another_hook_refused_is_not_lost_even_with_no_log_to_say_so():
-    hook(PROMPT, STOP)
+    received(PROMPT, STOP)
     flush()
-    hook(PRE, FAILURE, STOP | {"stop_hook_active": True})
+    received(PRE, FAILURE, STOP | {"stop_hook_active": True})
     spans = flushed()
     assert [turn.attributes["hookspan.turn.origin"] for turn in named(spans, "invoke_agent")] == ["user", "agent"]
     assert named(spans, "execute_tool")[0].parent_id == named(spans, "invoke_agent")[1].span_id
@@ -204,24 +194,24 @@ def test_work_after_a_stop_that_another_hook_refused_is_not_lost_even_with_no_lo
 
 def test_the_wait_for_a_person_has_its_own_span():
     asked = claude_payload("PermissionRequest", tool_name=PRE["tool_name"], tool_input=PRE["tool_input"])
-    hook(PROMPT, PRE, asked, FAILURE, STOP)
+    received(PROMPT, PRE, asked, FAILURE, STOP)
     (call,), (wait,) = named(flushed(), "execute_tool"), named(flushed(), "permission")
     assert (wait.parent_id, wait.attributes["hookspan.permission.decision"]) == (call.span_id, "allow")
 
 
 def test_a_call_whose_start_was_never_seen_still_gets_its_span():
-    hook(FAILURE, STOP)
+    received(FAILURE, STOP)
     assert outcomes(flushed()) == ["error"]
 
 
 def test_a_session_waits_while_any_of_its_calls_does():
     asked = claude_payload("PermissionRequest", tool_name=PRE["tool_name"], tool_input=PRE["tool_input"])
-    hook(PROMPT, PRE, asked, FAILURE | {"tool_use_id": "another"})
+    received(PROMPT, PRE, asked, FAILURE | {"tool_use_id": "another"})
     assert sessions()[0]["state"] == "waiting"
 
 
 def test_paths_stay_relative_to_where_the_session_began():
-    hook(PROMPT, PRE | {"cwd": "/srv/acme/shop/sub", "tool_input": {"command": "cat /srv/acme/shop/sub/a"}}, STOP)
+    received(PROMPT, PRE | {"cwd": "/srv/acme/shop/sub", "tool_input": {"command": "cat /srv/acme/shop/sub/a"}}, STOP)
     assert "cat ./sub/a" in named(flushed(), "execute_tool")[0].attributes["gen_ai.tool.call.arguments"]
 
 
@@ -243,7 +233,7 @@ def test_with_the_backend_down_spans_stay_and_later_arrive_once(collector):
 
 def test_a_flush_that_is_killed_loses_nothing_and_sends_the_same_ids_again(collector):
     configure(f'endpoint = "{collector.url}"')
-    spooled(*TURN)
+    received(*TURN)
     bodies, arrived, killed = [], threading.Event(), threading.Event()
     collector.answer = lambda request: bodies.append(request.body) or arrived.set() or (killed.wait(60) and 500)
     with subprocess.Popen([sys.executable, "-m", "hookspan", "flush"]) as first:
@@ -257,7 +247,7 @@ def test_a_flush_that_is_killed_loses_nothing_and_sends_the_same_ids_again(colle
 
 def test_a_flush_waits_for_the_one_that_is_running_and_sends_nothing_twice(collector):
     configure(f'endpoint = "{collector.url}"')
-    spooled(*TURN)
+    received(*TURN)
     arrived, released = threading.Event(), threading.Event()
     collector.answer = lambda request: arrived.set() or (released.wait(60) and 200)
     with ThreadPoolExecutor() as pool:
@@ -282,7 +272,7 @@ def test_a_full_spool_refuses_an_event_and_says_what_to_do():
 
 
 def test_past_the_cap_the_oldest_spans_go_and_that_is_logged(monkeypatch):
-    hook(*TURN)
+    received(*TURN)
     span, kept = flushed()[0], backlog.Backlog(str(home()))
     monkeypatch.setattr(backlog, "MOST_BYTES", 200_000)
     spans = [type(span)(**vars(span) | {"span_id": f"{n:016x}"}) for n in range(1000)]
@@ -306,7 +296,7 @@ def test_the_first_formats_still_open_and_newer_ones_are_left_alone():
 def test_a_redact_pattern_that_matches_call_ids_splits_and_merges_no_call():
     configure("[policy]\nredact = ['\\d{8}']")
     calls = [each | {"tool_use_id": id_} for id_ in ("call_11111111", "call_22222222") for each in (PRE, FAILURE)]
-    hook(PROMPT, *calls, STOP)
+    received(PROMPT, *calls, STOP)
     assert [call.attributes["gen_ai.tool.call.id"] for call in named(flushed(), "execute_tool")] == [
         "call_[redacted]"
     ] * 2
@@ -314,10 +304,10 @@ def test_a_redact_pattern_that_matches_call_ids_splits_and_merges_no_call():
 
 @pytest.mark.parametrize("flushes_between", [True, False])
 def test_a_later_turn_may_use_a_call_id_again(flushes_between):
-    hook(*TURN)
+    received(*TURN)
     if flushes_between:
         flush()
-    hook(*(payload | {"prompt_id": "next"} for payload in TURN))
+    received(*(payload | {"prompt_id": "next"} for payload in TURN))
     assert tree(flushed()) == ["invoke_agent claude", "  execute_tool Bash !exit_code"] * 2
 
 
@@ -325,7 +315,7 @@ def test_with_content_off_a_permission_is_under_the_call_that_asked():
     configure("[policy]\ncontent = false")
     other = {"tool_use_id": "asks", "tool_input": {"command": "touch b"}}
     asked = claude_payload("PermissionRequest", tool_name=PRE["tool_name"], tool_input=other["tool_input"])
-    hook(PROMPT, PRE, PRE | other, asked, FAILURE | other, FAILURE, STOP)
+    received(PROMPT, PRE, PRE | other, asked, FAILURE | other, FAILURE, STOP)
     spans = flushed()
     (parent,) = [span for span in spans if span.span_id == named(spans, "permission")[0].parent_id]
     assert parent.attributes["gen_ai.tool.call.id"] == "asks"
@@ -343,7 +333,7 @@ def test_each_session_that_ends_in_a_batch_of_opencodes_is_flushed():
 def test_a_batch_that_the_backend_finds_too_large_is_split(collector):
     configure(f'endpoint = "{collector.url}"')
     collector.answer = lambda request: 413 if len(request.body) > 60_000 else 200
-    hook(PROMPT, [FAILURE | {"tool_use_id": f"call{n}", "error": "word " * 2000} for n in range(8)], STOP)
+    received(PROMPT, [FAILURE | {"tool_use_id": f"call{n}", "error": "word " * 2000} for n in range(8)], STOP)
     assert (flush()[0], len(collector.spans)) == (0, 9)
 
 
@@ -361,7 +351,7 @@ def test_a_batch_that_the_backend_finds_too_large_is_split(collector):
     ids=["zeros", "no event", "no policy", "no time", "cannot be assembled"],
 )
 def test_one_bad_event_is_set_aside_and_reported_and_costs_only_itself(damage):
-    spooled(*TURN)
+    received(*TURN)
     pre = sorted((home() / "spool").iterdir())[1]
     pre.write_text(damage(json.loads(pre.read_text())))
     assert flush()[0] == 0
@@ -372,8 +362,8 @@ def test_one_bad_event_is_set_aside_and_reported_and_costs_only_itself(damage):
 
 
 def test_a_sessions_file_that_is_all_zeros_is_made_again():
-    hook(PROMPT)
+    received(PROMPT)
     (file,) = (home() / "seen").iterdir()
     file.write_bytes(bytes(100))
-    hook(*TURN[1:])
+    received(*TURN[1:])
     assert (outcomes(flushed()), json.loads(file.read_text())["project"]) == (["error"], "/srv/acme/shop")

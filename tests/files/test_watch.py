@@ -255,9 +255,9 @@ def test_ignored_binary_and_huge_files_have_no_lines_and_a_repo_needs_no_commit(
     assert "binary or larger" in cli("blame", repo.path / "huge").output
 
 
-def test_a_folder_that_is_no_repo_is_passed_over(repo, agent):
+def test_a_folder_that_is_no_repo_is_watched_but_cannot_be_blamed_yet(repo, agent):
     repo.sh("rm -rf .git")
-    assert agent.run("echo x > a") is None
+    assert agent.run("echo x > a").paths == ["a"]
     assert "not in a git checkout" in cli("blame", repo.path / "a").output
     assert "not a file" in cli("blame", repo.path / "b").output
 
