@@ -345,7 +345,7 @@ def test_a_batch_that_the_backend_finds_too_large_is_split(collector):
         lambda stored: json.dumps(stored | {"policy": {}}),
         lambda stored: json.dumps(stored | {"event": stored["event"] | {"at": 10**30}}),
         lambda stored: json.dumps(
-            stored | {"event": stored["event"] | {"kind": "Model", "response_id": "a", "tokens": [1] * 9}}
+            stored | {"event": stored["event"] | {"kind": "Model", "response_id": "a", "tokens": [1] * 99}}
         ),
     ],
     ids=["zeros", "no event", "no policy", "no time", "cannot be assembled"],
