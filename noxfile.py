@@ -180,8 +180,9 @@ def record(session):
     if not session.posargs:
         session.error("Name the version: nox -s record -- 0.2.205")
     install(session, session.posargs[0])
-    recorders = "tests/recorded/test_replay.py", "tests/recorded/test_frames.py::test_recording"
+    recorders = "tests/recorded/test_replay.py", "tests/recorded/test_recorder.py"
     pytest(session, *recorders, "--record-mode=rewrite", *session.posargs[1:])
+    pytest(session, "tests/recorded/test_frames.py", "--rewrite-snapshots")
     session.run("python", "-m", "recorded.drift", env={"PYTHONPATH": "tests"})
     pytest(session, "tests/recorded/test_drift.py")
 

@@ -18,6 +18,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-snapshots", action="store_true", help="Rewrite the snapshots of the recorded runs.")
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

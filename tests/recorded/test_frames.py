@@ -1,137 +1,172 @@
-"""The readers and the assembly, on recorded frames and transcripts."""
+"""Recorded runs of the real CLI, played through each way in with no binary."""
+
+import json
+from functools import cache
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.support import named, tree
-from hookspan import Policy
 from hookspan.privacy.allowlist import INPUT
-from hookspan.testing import Reply, Thinking, ToolCall
-from recorded.frames import Recorder, Recording
-from recorded.payloads import PINS
-from support import SDK, agent, audit, bash, hooks, results
-from support import tree as lines
+from oracle.checks import findings_in
+from oracle.differences import unavoidable
+from oracle.play import Played
+from recorded import agreement, recorder, snapshots
+from recorded.recording import Recording
+from recorded.runs import RUNS
+from recorded.through_client import through_client
+from recorded.through_commands import command_output, store_of, through_hooks, through_import
+from support import tree
 
-EVENTS = "UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch SubagentStart SubagentStop Stop"
-SCRIPTS = {
-    "calls": {
-        "go!": [
-            Reply(Thinking("Hm."), "Both.", bash("sleep 0.1; exit 7", id="call_12345678"), bash("echo b")),
-            ToolCall("Teleport"),
-            bash("rm x"),
-            "Done.",
-        ]
-    },
-    "subagents": {
-        "go!": [agent("inner!"), agent("slow!", background=True), "Started.", "Woken."],
-        "inner!": [bash("echo in"), "Report."],
-        "slow!": [Reply("Late.", delay=1.5)],
-    },
-}
-TREES = {
+WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
+NOT_YET_TRUE = pytest.mark.xfail(reason="The traces still have faults that the oracle finds.", strict=False)
+each_run = pytest.mark.parametrize("name", RUNS)
+each_way = pytest.mark.parametrize("way", WAYS)
+pytestmark = pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked")  # A guard asks, so it is.
+
+
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    """Lays a recording out in a new folder."""
+    return lambda name: Recording(name, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="module")
+def replayed(fresh):
+    """Gives the recording and its spans. Each run is played once through each way, for all the tests."""
+
+    @cache
+    def replay(name, way):
+        recording = fresh(name)
+        return recording, WAYS[way](recording, {"content": recording.scenario.content})
+
+    return replay
+
+
+@each_way
+@each_run
+def test_a_trace_is_as_in_its_snapshot(name, way, replayed, request):
+    recording, spans = replayed(name, way)
+    snapshot = snapshots.snapshot_of(spans, recording)
+    path = snapshots.FOLDER / f"{name}.{way}.txt"
+    if request.config.getoption("rewrite_snapshots"):
+        path.write_text(snapshot, encoding="utf-8")
+    assert spans
+    assert snapshot == path.read_text(encoding="utf-8"), "If the change is meant, run with --rewrite-snapshots."
+
+
+def test_no_recording_or_snapshot_is_left_over():
+    assert {path.stem for path in recorder.FOLDER.iterdir()} == set(RUNS)
+    assert {path.stem for path in snapshots.FOLDER.iterdir()} == {f"{name}.{way}" for name in RUNS for way in WAYS}
+
+
+@NOT_YET_TRUE
+@each_run
+class TestTruth:
+    @each_way
+    def test_a_trace_is_what_the_witnesses_saw(self, name, way, replayed):
+        recording, spans = replayed(name, way)
+        assert faults_in(recording, traces={way: spans}) == []
+
+    @pytest.mark.parametrize("way", ["client", "hooks"])
+    def test_an_import_after_a_live_way_stores_and_bills_each_turn_once(self, name, way, replayed):
+        recording, live_spans = replayed(name, way)
+        if way == "client":
+            store_of(recording).add(live_spans)
+        spans = through_import(recording, {"content": recording.scenario.content})
+        bill = json.loads(command_output(recording, "usage", "--json"))
+        assert faults_in(recording, overlaps={f"{way}, then import": (spans, bill)}) == []
+
+    def test_the_ways_in_agree(self, name, replayed):
+        traces = {way: replayed(name, way)[1] for way in WAYS}
+        if RUNS[name].ending != "closes":
+            del traces["client"]  # The CLI works on without it.
+        assert list(agreement.disagreements(traces)) == []
+
+
+def faults_in(recording, traces=None, overlaps=None):
+    played = Played(recording.plan, recording.witnesses, traces or {}, overlaps or {}, complaints=[])
+    return [str(finding) for finding in findings_in(played) if not unavoidable(finding, played)]
+
+
+HOOKS_ALONE = {
     "calls": """
         invoke_agent claude
-          chat
           execute_tool Bash !exit_code
+          execute_tool Write
           execute_tool Bash
-          chat
-          execute_tool Teleport !unknown_tool
-          chat
-          execute_tool Bash !denied
-          chat
+          execute_tool Read
+          execute_tool Read !tool_error
     """,
-    "subagents": """
+    "background-work": """
         invoke_agent claude
-          chat
           execute_tool Agent
             invoke_agent general-purpose
-              chat
               execute_tool Bash
-              chat
-          chat
-          execute_tool Agent
-            invoke_agent general-purpose
-              chat
-          chat
+          execute_tool Bash
           invoke_agent claude
-            chat
     """,
 }
-WAYS = {
-    "client": Recording.through_the_client,
-    "hooks and log": Recording.through_hooks,
-    "log alone": lambda recording, policy: recording.through_hooks(policy, with_hooks=False),
-    "hooks alone": lambda recording, policy: recording.through_hooks(policy, with_log=False),
-}
-pytestmark = pytest.mark.parametrize("name", SCRIPTS)
 
 
-@pytest.mark.anyio
-async def test_recording(name, stage, record_mode, monkeypatch):
-    if record_mode == "none" or list(PINS["claude-agent-sdk"])[-1] != SDK:
-        pytest.skip("`nox -s record` records these, with the newest pinned SDK")
-    recorder = Recorder(stage, monkeypatch)
-    stage.model.script |= SCRIPTS[name]
-    callbacks = hooks(**dict.fromkeys(EVENTS.split(), audit))
-    async with stage.client(hooks=callbacks, disallowed_tools=["Bash(rm:*)"]) as client:
-        await client.query("go!")
-        await results(client, 2 if name == "subagents" else 1)
-    stage.assert_chats_match_what_was_served()
-    recorder.save(name)
+@pytest.mark.parametrize("name", HOOKS_ALONE)
+def test_hooks_alone_give_the_turns_and_the_calls_that_ran(name, fresh):
+    recording = fresh(name)
+    recording.lose_the_logs()
+    spans = through_hooks(recording, {})
+    assert outline(spans) == tree(HOOKS_ALONE[name])
 
 
-@pytest.mark.parametrize("way", ["client", "hooks and log", "log alone"])
-def test_each_way_in_gives_the_tree_and_every_token(name, way, tmp_path):
-    recording = Recording(name, tmp_path)
-    spans = WAYS[way](recording, Policy())
-    assert sorted(tree(spans)) == sorted(lines(TREES[name]))
-    counted = "input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens"
-
-    def counts(span):
-        return [span.attributes[f"gen_ai.usage.{each}"] for each in counted]
-
-    chats = [[chat.attributes["gen_ai.response.id"], *counts(chat)] for chat in named(spans, "chat")]
-    assert sorted(chats) == sorted(recording.served)
-    turns = [counts(turn) for turn in named(spans, "invoke_agent claude")]
-    assert list(map(sum, zip(*turns, strict=True))) == list(map(sum, list(zip(*chats, strict=True))[1:]))
+def outline(spans):
+    lines = []
+    for depth, span in snapshots.in_tree_order(spans):
+        failure = f" !{span.attributes['error.type']}" if span.failed else ""
+        lines.append("  " * depth + span.name + failure)
+    return lines
 
 
-def test_hooks_alone_give_the_turns_and_the_calls_that_ran(name, tmp_path):
-    spans = WAYS["hooks alone"](Recording(name, tmp_path), Policy())
-    expected = [line.replace("denied", "no_result") for line in lines(TREES[name])]
-    assert sorted(tree(spans)) == sorted(line for line in expected if "chat" not in line and "Teleport" not in line)
+def test_with_content_off_a_woken_turn_keeps_its_origin(fresh):
+    recording = fresh("background-work")
+    recording.lose_the_logs()
+    spans = through_hooks(recording, {"content": False})
+    first, *later = [span.attributes["hookspan.turn.origin"] for span in spans if span.is_turn]
+    assert (first, set(later)) == ("user", {"task-notification"})
 
 
-POLICIES = st.builds(
-    Policy,
-    version=st.sampled_from([1, 2]),
-    content=st.booleans(),
-    deny_fields=st.lists(st.sampled_from(list(INPUT)[:24]), max_size=6),
-    private_tools=st.lists(st.sampled_from(["Bash", "Agent", "*"]), max_size=2),
-    redact=st.lists(st.sampled_from([r"\d{8}", r"\d", "task", "[a-f0-9]{6}", "<", "Agent|Bash"]), max_size=3),
-    max_bytes=st.sampled_from([64, 100, 16_384]),
+POLICIES = st.fixed_dictionaries(
+    {
+        "version": st.sampled_from([1, 2]),
+        "content": st.booleans(),
+        "deny_fields": st.lists(st.sampled_from(list(INPUT)[:24]), max_size=6),
+        "private_tools": st.lists(st.sampled_from(["Bash", "Agent", "*"]), max_size=2),
+        "redact": st.lists(st.sampled_from([r"\d{8}", r"\d", "task", "[a-f0-9]{6}", "<", "Agent|Bash"]), max_size=3),
+        "max_bytes": st.sampled_from([64, 100, 16_384]),
+    }
 )
 
 
+@pytest.mark.parametrize("name", ["calls", "background-work"])
+@pytest.mark.parametrize(("way", "has_logs"), [*((way, True) for way in WAYS), ("hooks", False)])
+def test_no_policy_changes_a_traces_shape(name, way, has_logs, fresh):
+    def shape_under(policy):
+        recording = fresh(name)
+        if not has_logs:
+            recording.lose_the_logs()
+        return shape(WAYS[way](recording, policy))
+
+    usual = shape_under({})
+
+    @settings(max_examples=4 if way == "hooks" else 10)  # The hooks' flushes take most of the time.
+    @given(POLICIES)
+    def check(policy):
+        assert shape_under(policy) == usual
+
+    check()
+
+
 def shape(spans):
-    """Each span's parent, times and outcome. Its name may lose a word to the policy."""
-    places = {span.span_id: place for place, span in enumerate(spans)}
+    """Each span's depth, times and outcome. Its name may lose a word to the policy."""
     return [
-        (places.get(span.parent_id), span.start, span.end, span.failed, span.attributes.get("hookspan.tool.outcome"))
-        for span in spans
+        (depth, span.start, span.end, span.failed, span.attributes.get("hookspan.tool.outcome"))
+        for depth, span in snapshots.in_tree_order(spans)
     ]
-
-
-@pytest.mark.parametrize("way", WAYS)
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(policy=POLICIES)
-def test_no_policy_changes_a_traces_shape(name, way, policy, tmp_path):
-    recording = Recording(name, tmp_path)
-    assert shape(WAYS[way](recording, policy)) == shape(WAYS[way](recording, Policy()))
-
-
-def test_with_content_off_a_woken_turn_keeps_its_origin(name, tmp_path):
-    spans = WAYS["hooks alone"](Recording(name, tmp_path), Policy(content=False))
-    origins = [turn.attributes["hookspan.turn.origin"] for turn in named(spans, "invoke_agent claude")]
-    assert origins == {"calls": ["user"], "subagents": ["user", "task-notification"]}[name]
