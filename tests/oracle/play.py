@@ -118,6 +118,8 @@ class Stage:
             overlaps[f"{way}, then import"] = self._contents(way)
             shutil.copytree(self._home("import"), self._home(f"import-{way}"))
             SpanStore(self._home(f"import-{way}")).add(traces[way])
+            if self._scenario.ending != "closes":  # What a killed app stored is partial until the next import.
+                self._hookspan(f"import-{way}", "import")
             overlaps[f"import, then {way}"] = self._contents(f"import-{way}")
         diary = [json.loads(line) for line in self._diary.read_text().splitlines()]
         witnesses = Witnesses(self._model.exchanges, self._stamps(), diary)

@@ -2,13 +2,15 @@
 
 Three things keep a turn from being counted twice:
 
-- One that a client or the hooks have stored is known by its session and its time, and left out.
+- One that a client or the hooks have stored is known by its session and its time (`overlap`). It is left as it is,
+  or completed in place if the log goes on beyond it (`completion`).
 - A response that a fork has copied is known by its id and time. The session that claims it first has it.
 - One that an earlier import stored is made again only if it has changed, and then replaces itself.
 """
 
 from __future__ import annotations
 
+import math
 import os
 import zlib
 from dataclasses import dataclass, field
@@ -20,12 +22,16 @@ from ..agents.claude.settings import given_to_cli
 from ..agents.history import PastSession
 from ..privacy import Gate
 from ..privacy.policy import policy_from_environment
-from ..store.imports import Imported, Imports
+from ..store.bills import UNSETTLED
+from ..store.imports import Changes, Imported, Imports
+from ..store.live import LiveSession, LiveTurn, live_session
 from ..store.spans import SpanStore, StoredSpan
 from .backlog import UNUSABLE, Backlog, Outgoing
 from .billing import Bills
+from .completion import complete
 from .deliver import Sender
 from .gates import gate_for
+from .overlap import Overlap
 from .runs import Response, Run
 from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
@@ -74,6 +80,10 @@ class Job:
         timeline = Timeline(history.read(session, folders, problems.append))
         timeline.provider = session.provider
         _keep_what_is_new(timeline, session, imports, since)
+        began = min((turn.started for turn in timeline.turns), default=0)
+        agent_ids = {run.agent_id for run in timeline.subagents if run.agent_id}
+        live = live_session(imports.store, session.id, began, agent_ids)
+        overlap = Overlap(timeline, live)
         bills = Bills(timeline, is_history=True)
         gate = self._gate(session, folders)
         service = self.settings.get("service_name")
@@ -81,22 +91,25 @@ class Job:
             session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
         )
         maker = SpanMaker(facts, timeline, bills, gate, {})
-        now = Imported(stamp_of(session), since)
-        spans: list[StoredSpan] = []
+        # A live way that is still at work may be killed, with no further line in the log.
+        now = Imported(stamp_of(session) if live.watched_since == math.inf else UNSETTLED, since)
+        update = _Update(maker, bills, live, before, imports.billed(before.turns.values()))
         for turn in timeline.turns:
-            digest = _digest(turn, bills)
-            now.turns[turn.id] = known = before.turns.get(turn.id, [""])
-            if known[0] != digest or any(call.launched for call in turn.calls):  # It may be a later turn's parent.
-                maker.spans = []
-                maker.add_turn(turn)
-            if known[0] != digest:
-                spans += maker.spans
-                now.turns[turn.id] = next([digest, span.trace_id, span.span_id] for span in maker.spans if span.is_turn)
+            if overlap.is_watched(turn):
+                continue
+            twin = overlap.twin_of(turn)
+            if twin is None:
+                now.turns[turn.id] = update.add(turn)
+                continue
+            if overlap.may_lack_spans(turn):
+                update.complete(turn, twin, with_bill=overlap.needs_new_bill(turn))
+            update.note_launches(turn, twin)
+        changes = update.changes
+        changes.gone = [known for name, known in before.turns.items() if now.turns.get(name, [])[1:] != known[1:]]
         if sender:
-            self._send(sender, spans, gate)
-        gone = [known for name, known in before.turns.items() if name not in now.turns]
-        imports.save(self.name_of(session), now, spans, gone)
-        return sum(span.is_turn for span in spans)
+            self._send(sender, changes.spans, gate)
+        imports.save(self.name_of(session), now, changes)
+        return changes.turns
 
     def _gate(self, session: PastSession, folders: set[str]) -> Gate:
         gate = gate_for(policy_from_environment(**self.settings.get("policy", {})), [], session.folder)
@@ -114,6 +127,54 @@ class Job:
         }
         sent = Backlog(self.home).sealed_among([span.span_id for span in spans])  # By the hooks.
         sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
+
+
+class _Update:
+    """Gathers the `changes` that a session's turns make. `billed` has the span ids of those imported before."""
+
+    def __init__(self, maker: SpanMaker, bills: Bills, live: LiveSession, before: Imported, billed: set[str]) -> None:
+        self.changes = Changes()
+        self._maker = maker
+        self._bills = bills
+        self._live = live
+        self._before = before
+        self._billed = billed
+
+    def add(self, turn: Run) -> list[str]:
+        """Takes a turn that only the log has, and returns what to remember of it."""
+        digest = _digest(turn, self._bills)
+        known = self._before.turns.get(turn.id, ["", "", ""])
+        is_stored = known[0] == digest and known[2] in self._billed
+        # A turn that background work has woken is in the trace of the turn that launched that work.
+        is_linked = any(call.launched for call in turn.calls) or any(prompt.task_id for prompt in turn.prompts)
+        if is_stored and not is_linked:
+            return known
+        spans = self._spans_of(turn)
+        made = next([digest, span.trace_id, span.span_id] for span in spans if span.is_turn)
+        if not is_stored or made != known:
+            self.changes.spans += spans
+            self.changes.turns += 1
+        return made
+
+    def complete(self, turn: Run, twin: LiveTurn, with_bill: bool) -> None:
+        completion = complete(twin, self._live.spans_in(twin.span.trace_id), self._spans_of(turn), with_bill)
+        self.changes.completing += completion.spans
+        self.changes.needless += completion.needless
+        if completion.turn:
+            self.changes.rebilled.append(completion.turn)
+        self.changes.turns += completion.changes_anything
+
+    def note_launches(self, turn: Run, twin: LiveTurn) -> None:
+        """Puts the turns that this one's background work wakes into the live trace."""
+        for run in turn.with_subagents():
+            for call in run.calls:
+                if call.launched and not twin.is_pruned:
+                    self._maker.launches[call.launched] = f"00-{twin.span.trace_id}-{twin.span.span_id}-01"
+
+    def _spans_of(self, turn: Run) -> list[StoredSpan]:
+        self._maker.spans = []
+        self._maker.add_turn(turn)
+        return self._maker.spans
 
 
 def stamp_of(session: PastSession) -> str:
@@ -139,15 +200,12 @@ def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports
     copied = imports.claim(
         f"{session.agent} {session.id}", (name for turn in timeline.turns for name in names_in(turn))
     )
-    live = imports.traced_live(session.id)
     for turn in list(timeline.turns):
-        middle = (turn.started + (turn.ended or 0)) // 2
-        if copied.issuperset(names_in(turn)) or any(start <= middle <= end for start, end in live):
+        if copied.issuperset(names_in(turn)):
             timeline.drop(turn)
             continue
         for run in turn.with_subagents() if copied else ():
             run.responses = {id_: each for id_, each in run.responses.items() if name_of(each, run) not in copied}
-    timeline.close()
 
 
 def _digest(turn: Run, bills: Bills) -> str:

@@ -91,12 +91,16 @@ class Timeline:
 
     def drop(self, turn: Run) -> None:
         """Leaves out a turn with all that it launched. The agent's own totals then no longer fit."""
-        for exit_ in self.exits:
-            if exit_.covers(turn.started):
-                exit_.totals = replace(exit_.totals, increment=None)
+        self.distrust_totals_of(turn)
         dropped = set(turn.with_subagents())
         self.turns.remove(turn)
         self.subagents = [run for run in self.subagents if run not in dropped]
+
+    def distrust_totals_of(self, turn: Run) -> None:
+        """Keeps the totals of the turn's process out of the bill, because the turn's share of them is not known."""
+        for exit_ in self.exits:
+            if exit_.covers(turn.started):
+                exit_.totals = replace(exit_.totals, increment=None)
 
     def adopt_orphans(self) -> None:
         """Gives a turn to each subagent that has none, such as those with which old CLIs warmed the cache."""

@@ -156,6 +156,8 @@ class Turn:
         self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
         self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
         self._tell_configuration()
+        # If the app is killed, an import finds the turn's other spans by this one.
+        self._tracker.handle(ev.StillRunning(since=self._started))
         return self._started
 
     def absorb(self, before: int) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 from typing import Any
 
 from .. import _names as names
@@ -15,7 +16,12 @@ GROUPS = {
     **{name: name for name in ("model", "project", "session", "agent", "user")},
 }
 COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+UNSETTLED = "unsettled"  # The stamp of an imported session that the next import must read again.
 _ATTRIBUTES = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
+_IMPORTED_DURING = """
+    SELECT DISTINCT trace_id, span_id FROM bills
+    WHERE conversation_id = ? AND is_imported = 1 AND "end" > ? AND start < ?
+"""
 _BELOW = """
     WITH RECURSIVE below (span_id) AS (
         VALUES (?2) UNION SELECT spans.span_id FROM spans, below
@@ -25,24 +31,30 @@ _BELOW = """
 """
 
 
+class Source(IntEnum):
+    """Where a turn's bill came from. It is kept in the column `is_imported`."""
+
+    LIVE = 0
+    IMPORT = 1
+    COMPLETED = 2  # A live turn that was cut off, and that an import has completed from the log.
+
+
 def enter(
     db: sqlite3.Connection,
     ids: tuple[str, str],
     times: tuple[int, int],
     attributes: Mapping[str, Any],
     project: str | None,
-    is_imported: bool,
+    source: Source,
 ) -> None:
     """Enters a turn, in place of an earlier form of it. One that cost nothing gets a row too, for imports."""
     get = attributes.get
     conversation = get(names.CONVERSATION_ID)
+    if source is Source.LIVE:  # An import that ran meanwhile may have taken the same turn from the log.
+        for twin in db.execute(_IMPORTED_DURING, [conversation, *times]).fetchall():
+            give_way(db, twin)
     forget_import(db, ids)
-    if not is_imported:  # An import that ran meanwhile may have taken the same turn from the log.
-        twins = """SELECT DISTINCT trace_id, span_id FROM bills
-            WHERE conversation_id = ? AND is_imported = 1 AND start / 2 + "end" / 2 BETWEEN ? AND ?"""
-        for twin in db.execute(twins, [conversation, *times]).fetchall():
-            forget_import(db, twin)
-        db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
+    db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
     whole = {
         "model": get(names.REQUEST_MODEL),
         "cost_usd": get(names.COST),
@@ -54,13 +66,24 @@ def enter(
     marks = [bool(get(name)) for name in (names.COST_ESTIMATED, names.LOWER_BOUND)]
     for charge in json.loads(get(names.TURN_CHARGES, "null")) or [whole]:
         spent = [charge[name] for name in ("model", *COUNTS, "cost_usd")]
-        row = [*ids, *times, conversation, *who, project, is_imported, *spent, *marks]
+        row = [*ids, *times, conversation, *who, project, int(source), *spent, *marks]
         db.execute(f"INSERT INTO bills VALUES ({', '.join('?' * len(row))})", row)
+
+
+def give_way(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
+    """Removes an imported turn that a live way is storing too.
+
+    The live way may be cut off before the turn's end, so the next import reads the session again, changed or not.
+    """
+    query = "SELECT conversation_id FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported = 1"
+    if imported := db.execute(query, ids).fetchone():
+        db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, ascii(imported[0])])
+        forget_import(db, ids)
 
 
 def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
     """Removes a turn with its spans, if it was imported."""
-    if db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported", ids).rowcount:
+    if db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported = 1", ids).rowcount:
         db.execute(_BELOW, ids)
 
 

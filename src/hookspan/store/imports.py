@@ -20,38 +20,54 @@ class Imported:
     turns: dict[str, list[str]] = field(default_factory=dict)
 
 
+@dataclass
+class Changes:
+    """What the import of one session does to the store."""
+
+    spans: list[StoredSpan] = field(default_factory=list)  # Of the turns that only the log has.
+    gone: list[list[str]] = field(default_factory=list)  # Imported turns that the logs no longer give.
+    completing: list[StoredSpan] = field(default_factory=list)  # Spans that complete live turns.
+    rebilled: list[StoredSpan] = field(default_factory=list)  # Live turns whose bill is replaced.
+    needless: list[tuple[str, str]] = field(default_factory=list)  # Ids of imported spans that now have a live twin.
+    turns: int = 0  # How many are new, changed or completed.
+
+
 class Imports:
     def __init__(self, store: SpanStore) -> None:
-        self._store = store
+        self.store = store
 
     def stamps(self) -> dict[str, tuple[str, int]]:
-        return {row[0]: row[1:] for row in self._store.rows("SELECT session, stamp, since FROM imports")}
+        return {row[0]: row[1:] for row in self.store.rows("SELECT session, stamp, since FROM imports")}
 
     def of(self, session: str) -> Imported:
-        rows = list(self._store.rows("SELECT stamp, since, turns FROM imports WHERE session = ?", session))
+        rows = list(self.store.rows("SELECT stamp, since, turns FROM imports WHERE session = ?", session))
         return Imported(rows[0][0], rows[0][1], json.loads(rows[0][2])) if rows else Imported()
 
-    def traced_live(self, conversation_id: str) -> list[tuple[int, int]]:
-        """When each turn that a client or the hooks have stored began and ended."""
-        query = 'SELECT DISTINCT start, "end" FROM bills WHERE conversation_id = ? AND is_imported = 0'
-        return list(self._store.rows(query, conversation_id))
+    def billed(self, turns: Iterable[list[str]]) -> set[str]:
+        """The span ids of those among `turns` that are still in the bill. One may have given way to a live turn."""
+        query = "SELECT span_id FROM bills WHERE is_imported = 1 AND trace_id IN (SELECT value FROM json_each(?))"
+        trace_ids = [trace_id for _, trace_id, _ in turns]
+        return {span_id for (span_id,) in self.store.rows(query, json.dumps(trace_ids))}
 
     def claim(self, session: str, responses: Iterable[str]) -> set[str]:
         """Claims these for `session`, and returns those that another has claimed before."""
         own = _number(session)
         numbered = {_number(response): response for response in responses}
-        with self._store.database.writing() as db:
+        with self.store.database.writing() as db:
             db.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?)", [(number, own) for number in numbered])
             query = "SELECT response FROM claims WHERE session != ? AND response IN (SELECT value FROM json_each(?))"
             return {numbered[number] for (number,) in db.execute(query, [own, json.dumps(list(numbered))])}
 
-    def save(self, session: str, imported: Imported, spans: list[StoredSpan], gone: list[list[str]]) -> None:
-        """All in one step, so that an import can be stopped anywhere. `gone` are turns that the logs no longer give."""
-        rows = list(map(row_of, spans))
-        with self._store.database.writing() as db:
-            for _, trace_id, span_id in gone:
+    def save(self, session: str, imported: Imported, changes: Changes) -> None:
+        """All in one step, so that an import can be stopped anywhere."""
+        rows = list(map(row_of, changes.spans))
+        completing_rows = list(map(row_of, changes.completing))
+        with self.store.database.writing() as db:
+            for _, trace_id, span_id in changes.gone:
                 bills.forget_import(db, (trace_id, span_id))
-            self._store.insert(db, rows, [span for span in spans if span.is_turn], is_imported=True)
+            db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", changes.needless)
+            self.store.insert(db, completing_rows, changes.rebilled, bills.Source.COMPLETED)
+            self.store.insert(db, rows, [span for span in changes.spans if span.is_turn], bills.Source.IMPORT)
             progress = [session, imported.stamp, imported.since, json.dumps(imported.turns)]
             db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
 

@@ -97,14 +97,17 @@ class SpanStore:
         """A span that is stored already is replaced. Past the size cap, the oldest traces go, each as a whole."""
         rows = list(map(row_of, spans))
         with self.database.writing() as db:
-            self.insert(db, rows, [span for span in spans if span.is_turn], is_imported=False)
+            # The hooks give a turn the ids that an import does, and store its children first.
+            for parent in {(span.trace_id, span.parent_id) for span in spans if span.parent_id and not span.is_turn}:
+                bills.give_way(db, parent)
+            self.insert(db, rows, [span for span in spans if span.is_turn], bills.Source.LIVE)
 
     def insert(
-        self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], is_imported: bool
+        self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], source: bills.Source
     ) -> None:
         for turn in turns:
             ids = turn.trace_id, turn.span_id
-            bills.enter(db, ids, (turn.start, turn.end), turn.attributes, turn.project, is_imported)
+            bills.enter(db, ids, (turn.start, turn.end), turn.attributes, turn.project, source)
         db.executemany(f"INSERT OR REPLACE {_INTO}", rows)
         while used_bytes(db) > self._most_bytes and (oldest := db.execute(_OLDEST).fetchone()[0]):
             db.execute("DELETE FROM spans WHERE trace_id = ?", [oldest])
