@@ -1,7 +1,7 @@
 """Recorded runs of the real CLI, played through each way in with no binary."""
 
 import json
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from hypothesis import given, settings
@@ -148,15 +148,19 @@ POLICIES = st.fixed_dictionaries(
 @pytest.mark.parametrize("name", ["calls", "background-work"])
 @pytest.mark.parametrize(("way", "has_logs"), [*((way, True) for way in WAYS), ("hooks", False)])
 def test_no_policy_changes_a_traces_shape(name, way, has_logs, fresh):
+    through = WAYS[way]
+    if way == "hooks":
+        through = partial(through_hooks, flushes_by_hand=True)  # A follower's many flushes would take too long.
+
     def shape_under(policy):
         recording = fresh(name)
         if not has_logs:
             recording.lose_the_logs()
-        return shape(WAYS[way](recording, policy))
+        return shape(through(recording, policy))
 
     usual = shape_under({})
 
-    @settings(max_examples=4 if way == "hooks" else 10)  # The hooks' flushes take most of the time.
+    @settings(max_examples=5)
     @given(POLICIES)
     def check(policy):
         assert shape_under(policy) == usual

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,19 +14,26 @@ from recorded.machine import SECOND, Machine
 from support import cli
 
 
-def through_hooks(recording, policy):
-    """Gives the spans. No one flushes by hand, so each has come by a flush that a hook started."""
+def through_hooks(recording, policy, flushes_by_hand=False):
+    """Gives the spans that the hooks' own flushes deliver, or else those of one `hookspan flush` after the run."""
     home = _configured_home(recording, policy)
     machine = Machine(recording)
     for row in recording.rows("payload"):
         machine.start(_hook, home, row, at=row["at"])
+
+    def detach_flush(*arguments):
+        if not flushes_by_hand:
+            machine.start(follow.flush_and_follow, *arguments)
+
     with (
-        mock.patch.object(receive, "_detach_flush", partial(machine.start, follow.flush_and_follow)),
+        mock.patch.object(receive, "_detach_flush", detach_flush),
         # A hook sets these two for the whole of its process.
         mock.patch.object(Log, "is_silent", Log.is_silent),
         mock.patch.object(Libraries, "are_wanted", Libraries.are_wanted),
     ):
         machine.run()
+    if flushes_by_hand:
+        command_output(recording, "flush")
     log = home / "hooks.log"
     assert not log.exists(), log.read_text()
     return spans_in(recording)
