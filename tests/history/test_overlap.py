@@ -119,17 +119,28 @@ def test_a_subagent_that_outlived_the_app_is_added_and_only_its_later_responses_
     assert (last.trace_id, turn in stored()) == (TRACE, True)
 
 
-def test_a_turn_that_was_cut_off_before_its_session_had_a_name_is_known_by_its_subagent(log):
+@pytest.mark.parametrize("import_first", [False, True])
+def test_a_turn_that_was_cut_off_before_its_session_had_a_name_is_known_by_its_subagent(log, import_first):
     write(log, prompt(1), *call(2, "look", output=20, name="Agent"), reply(30, 300))
     write(log.parent / "s1/subagents/agent-own.jsonl", prompt(2), reply(20, 4000))
     subagent = live_span("d" * 16, "invoke_agent helper", 2, 2.5, {"gen_ai.agent.id": "own"}, error="interrupted")
     unnamed = [subagent, live_turn(0.5, 2.5, output=0, error="interrupted")]
     for span in unnamed:
         del span.attributes["gen_ai.conversation.id"]
+    if import_first:
+        imported(log)
     SpanStore().add(unnamed)
     imported(log)
     assert (bill(), operations().count("invoke_agent")) == ({"chat-7": 4320}, 2)
     assert {(span.trace_id, span.attributes["gen_ai.conversation.id"]) for span in stored()} == {(TRACE, "s1")}
+
+
+def test_a_killed_turn_keeps_the_subagents_responses_that_came_after_the_logs_last_word_on_it(log):
+    write(log, prompt(1), *call(2, "look", output=20, name="Agent"))
+    write(log.parent / "s1/subagents/agent-own.jsonl", prompt(2), reply(20, 4000))
+    SpanStore().add([live_turn(0.5, 21, output=4020, process=DEAD)])
+    imported(log)
+    assert (bill(), [span.end for span in stored() if span.is_turn]) == ({"chat-7": 4020}, [nanoseconds(21)])
 
 
 def test_a_pruned_turn_gets_only_its_bill_completed(log):

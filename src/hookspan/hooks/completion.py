@@ -17,8 +17,8 @@ from ..store.spans import StoredSpan
 _ID_BY_OPERATION = {"chat": names.RESPONSE_ID, "execute_tool": names.TOOL_CALL_ID, "invoke_agent": names.AGENT_ID}
 _OUR_NAMES = {value for name, value in vars(names).items() if name.isupper() and isinstance(value, str)}
 _WHO = (names.USER_ID, names.SESSION_ID)
-# What a span that was cut off says of its ending, and its replacement may not say at all.
-_OF_THE_CUT = (names.ERROR_TYPE, names.COST, names.COST_ESTIMATED, names.OTHER_COST, names.LOWER_BOUND)
+# What a span that was cut off says of its bill, and its replacement may not say at all.
+_OF_THE_BILL = (names.COST, names.COST_ESTIMATED, names.OTHER_COST, names.LOWER_BOUND)
 
 
 @dataclass
@@ -126,7 +126,10 @@ class _Completer:
 
     def _in_place_of(self, twin: StoredSpan, imported: StoredSpan) -> StoredSpan:
         span = self._as_live(imported)
-        kept = {name: value for name, value in twin.attributes.items() if name not in _OF_THE_CUT}
+        outdated = [names.ERROR_TYPE]
+        if names.INPUT_TOKENS in span.attributes:
+            outdated += _OF_THE_BILL
+        kept = {name: value for name, value in twin.attributes.items() if name not in outdated}
         return replace(
             twin,
             end=max(span.end, twin.start),

@@ -21,8 +21,7 @@ class Overlap:
         self._twins = _pair(timeline.turns, live.turns)
         self._outlasting = {turn for turn, twin in self._twins.items() if _outlasts(turn, twin)}
         for turn, twin in self._twins.items():
-            if turn not in self._outlasting:  # Its bill has the subagents' responses up to the live end.
-                turn.ended = max(turn.ended or 0, twin.span.end)
+            turn.ended = max(turn.ended or 0, twin.span.end)  # Its bill has subagents' responses up to the live end.
         logged = set(timeline.turns)
         if live.turns:
             _close_each_process(timeline)

@@ -22,6 +22,9 @@ _IMPORTED_DURING = """
     SELECT DISTINCT trace_id, span_id FROM bills
     WHERE conversation_id = ? AND is_imported = 1 AND "end" > ? AND start < ?
 """
+_SESSIONS_IMPORTED_DURING = """
+    SELECT DISTINCT conversation_id FROM bills WHERE is_imported = 1 AND "end" > ? AND start < ?
+"""
 _BELOW = """
     WITH RECURSIVE below (span_id) AS (
         VALUES (?2) UNION SELECT spans.span_id FROM spans, below
@@ -53,6 +56,9 @@ def enter(
     if source is Source.LIVE:  # An import that ran meanwhile may have taken the same turn from the log.
         for twin in db.execute(_IMPORTED_DURING, [conversation, *times]).fetchall():
             give_way(db, twin)
+        if conversation is None:  # Only an import can tell whether it has this turn, by the turn's subagents.
+            for (session,) in db.execute(_SESSIONS_IMPORTED_DURING, times).fetchall():
+                _unsettle(db, session)
     forget_import(db, ids)
     db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
     whole = {
@@ -77,8 +83,12 @@ def give_way(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
     """
     query = "SELECT conversation_id FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported = 1"
     if imported := db.execute(query, ids).fetchone():
-        db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, ascii(imported[0])])
+        _unsettle(db, imported[0])
         forget_import(db, ids)
+
+
+def _unsettle(db: sqlite3.Connection, conversation_id: str) -> None:
+    db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, ascii(conversation_id)])
 
 
 def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
