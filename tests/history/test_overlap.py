@@ -171,6 +171,17 @@ def test_hooks_that_deliver_a_turn_in_pieces_after_an_import_lose_none(log):
     assert (stored(), bill()) == (from_hooks, {"s1": 320})
 
 
+def test_an_import_between_two_of_the_hooks_deliveries_loses_no_span(log):
+    write(log, *WHOLE_TURN)
+    imported(log)
+    turn, chat, *rest = from_hooks = sorted(stored(), key=lambda span: not span.is_turn)
+    SpanStore().path.unlink()
+    SpanStore().add([chat])
+    imported(log)
+    SpanStore().add([*rest, turn])
+    assert ({span.span_id for span in stored()}, bill()) == ({span.span_id for span in from_hooks}, {"s1": 320})
+
+
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
 def test_a_real_cli_finishes_the_turn_of_a_killed_app(ending):
     turn = Turn(responses=(Response(calls=(Call(seconds=0.6),)),))

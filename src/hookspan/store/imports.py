@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -66,10 +67,21 @@ class Imports:
             for _, trace_id, span_id in changes.gone:
                 bills.forget_import(db, (trace_id, span_id))
             db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", changes.needless)
-            self.store.insert(db, completing_rows, changes.rebilled, bills.Source.COMPLETED)
-            self.store.insert(db, rows, [span for span in changes.spans if span.is_turn], bills.Source.IMPORT)
+            turns = [span for span in changes.spans if span.is_turn]
+            begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
+            self.store.insert(db, completing_rows, [*changes.rebilled, *begun.values()], bills.Source.COMPLETED)
+            self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
             progress = [session, imported.stamp, imported.since, json.dumps(imported.turns)]
             db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
+
+
+def _is_begun_by_hooks(db: sqlite3.Connection, turn: StoredSpan) -> bool:
+    """The hooks store a turn's chats early, and only once. Such a turn is live, and must not give way to their rest."""
+    query = """
+        SELECT 1 FROM spans WHERE trace_id = ?1 AND parent_id = ?2 AND NOT is_turn
+        AND NOT EXISTS (SELECT 1 FROM bills WHERE trace_id = ?1 AND span_id = ?2)
+    """
+    return db.execute(query, [turn.trace_id, turn.span_id]).fetchone() is not None
 
 
 def _number(name: str) -> int:
