@@ -12,33 +12,42 @@ from hookspan.privacy import Gate, Policy
 from hookspan.tracker import Tracker
 from support import Traces, failed
 
-CLOSED = ev.Closed(10_000, "unknown", ev.Failure("closed", "closed"))
+CLOSED = ev.Closed(at=10_000, outcome="unknown", failure=ev.Failure("closed", "closed"))
 
 
 def call(id_, owner, at, fails):
     failure = ev.Failure("tool_error", f"error of {id_}") if fails else None
     return [
-        ev.ToolStarted(id_, at, owner, "Bash", {"command": id_}),
-        ev.HookStarted(f"hook {id_}", at + 1, owner, "PreToolUse", f"guard of {id_}", {}, id_, guard=True),
-        ev.HookEnded(f"hook {id_}", at + 2, decision="deny" if id_ == "denied" else None),
-        ev.PermissionAsked(f"ask {id_}", at + 3, owner, "Bash", id_),
-        ev.PermissionAnswered(f"ask {id_}", at + 4, "allow"),
-        ev.ToolEnded(id_, at + 5, "error" if fails else "ok", f"result of {id_}", failure),
+        ev.ToolStarted(id=id_, at=at, owner=owner, name="Bash", input={"command": id_}),
+        ev.HookStarted(
+            id=f"hook {id_}",
+            at=at + 1,
+            owner=owner,
+            event="PreToolUse",
+            callback=f"guard of {id_}",
+            payload={},
+            call_id=id_,
+            guard=True,
+        ),
+        ev.HookEnded(id=f"hook {id_}", at=at + 2, decision="deny" if id_ == "denied" else None),
+        ev.PermissionAsked(id=f"ask {id_}", at=at + 3, owner=owner, tool="Bash", call_id=id_),
+        ev.PermissionAnswered(id=f"ask {id_}", at=at + 4, decision="allow"),
+        ev.ToolEnded(id=id_, at=at + 5, outcome="error" if fails else "ok", result=f"result of {id_}", failure=failure),
     ]
 
 
 RUN = [
-    ev.TurnStarted("turn", 1, "session", "go"),
-    ev.TurnIdentified("turn", "session", "prompt"),
-    ev.ModelRetried(2, "turn", 1, 529),
-    ev.ModelAnswered("reply", 3, "turn", 2),
+    ev.TurnStarted(id="turn", at=1, session_id="session", prompt="go"),
+    ev.TurnIdentified(id="turn", session_id="session", prompt_id="prompt"),
+    ev.ModelRetried(at=2, owner="turn", attempt=1, status=529),
+    ev.ModelAnswered(id="reply", at=3, owner="turn", started=2),
     *call("denied", "turn", 10, fails=True),
     *call("fine", "turn", 20, fails=False),
-    ev.SubagentStarted("helper", 22, "turn", "fine"),
+    ev.SubagentStarted(id="helper", at=22, owner="turn", call_id="fine"),
     *call("broken", "helper", 30, fails=True),
-    ev.SubagentEnded("helper", 40),
-    ev.PromptJoined("turn", "more"),
-    ev.TurnEnded("turn", 50, "done"),
+    ev.SubagentEnded(id="helper", at=40),
+    ev.PromptJoined(id="turn", prompt="more"),
+    ev.TurnEnded(id="turn", at=50, answer="done"),
 ]
 
 
@@ -113,9 +122,9 @@ def test_the_run_in_order_gives_its_tree():
 )
 def test_what_a_command_printed_goes_with_tool_response_however_it_failed(tool, outcome, failure, description):
     events = [
-        ev.TurnStarted("turn", 1, "session", "go"),
-        ev.ToolStarted("call", 2, "turn", tool, {}),
-        ev.ToolEnded("call", 3, outcome, failure.message, failure),
+        ev.TurnStarted(id="turn", at=1, session_id="session", prompt="go"),
+        ev.ToolStarted(id="call", at=2, owner="turn", name=tool, input={}),
+        ev.ToolEnded(id="call", at=3, outcome=outcome, result=failure.message, failure=failure),
     ]
     _, traces, _ = track(events, Policy(deny_fields=["tool_response"]))
     (span,) = traces.spans

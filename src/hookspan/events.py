@@ -1,8 +1,10 @@
 """What an agent did, as facts that name no agent or SDK.
 
 Times are nanoseconds since the epoch. An id is unique among all the turns, subagents, calls, hooks and permission
-requests of one tracker, except that a later turn may use a call's or a response's id again. `owner` is the id of a
-turn or a subagent. Values are as the agent gave them: the tracker passes them through the gate.
+requests of one tracker, except that a later turn may use a call's id again, and a response's id is unique only within
+its owner. `owner` is the id of a turn or a subagent.
+
+Values are as the agent gave them: the tracker passes them through the gate.
 """
 
 from __future__ import annotations
@@ -17,10 +19,10 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-    @dataclass_transform(frozen_default=True)
+    @dataclass_transform(frozen_default=True, kw_only_default=True)
     def _fact(cls: type[T]) -> type[T]: ...
 else:
-    _fact = dataclass(slots=True)
+    _fact = dataclass(slots=True, kw_only=True)
 
 Outcome = Literal["ok", "error", "denied", "interrupted", "unknown", "deferred"]
 
@@ -81,6 +83,16 @@ NO_RESULT = Failure("no_result", "The agent never reported how this call ended."
 @_fact
 class Prompt:
     text: str
+    files: Sequence[str] = ()  # The names of those that it attaches.
+
+
+@_fact
+class AddedContext:
+    """What a hook told the model. `field` is the key of the hook's answer that carries it, and `tool` its call's."""
+
+    text: str
+    field: str = "additionalContext"
+    tool: str | None = None
 
 
 @_fact
@@ -204,13 +216,16 @@ class SubagentStarted:
 class SubagentEnded:
     id: str
     at: int
-    answer: str | None = None
+    answer: object = None
     failure: Failure | None = None
 
 
 @_fact
 class ModelAnswered:
-    """`inputs` is what was new since the owner's previous model call."""
+    """`inputs` is what was new since the owner's previous model call.
+
+    `response_id` is the API's id, if that is not `id`.
+    """
 
     id: str | None
     at: int
@@ -220,7 +235,8 @@ class ModelAnswered:
     model: str | None = None
     requested_model: str | None = None
     usage: Usage | None = None
-    inputs: Sequence[Prompt | ToolResult] = ()
+    response_id: str | None = None
+    inputs: Sequence[Prompt | AddedContext | ToolResult] = ()
     outputs: Sequence[Answer | ToolRequest] = ()
     finish_reason: str | None = None
     seconds_to_first_chunk: float | None = None
@@ -293,7 +309,10 @@ class ToolStarted:
 
 @_fact
 class ToolInputChanged:
+    """The call's input is not the one that it started with. None stands for one that is not known."""
+
     id: str
+    at: int
     input: object
 
 
@@ -319,6 +338,7 @@ class ToolEnded:
     denied_by: str | None = None
     allowed_by: str | None = None  # "hook" and "user" stand for a callback, if one allowed it.
     skill: str | None = None  # The one that it loaded.
+    input_was_changed: bool | None = None  # By a hook or an approver. Only some agents say.
 
 
 @_fact

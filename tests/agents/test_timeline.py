@@ -9,7 +9,7 @@ S = 10**9
 
 
 def response(at, call=None):
-    parts = [ToolRequest(call, "Agent", {})] if call else []
+    parts = [ToolRequest(id=call, name="Agent", input={})] if call else []
     return Block(f"response {at}", at * S, parts=parts, usage=Usage(10, at, 0, 0), is_final=True)
 
 

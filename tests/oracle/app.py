@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -29,6 +30,13 @@ GUARDED_EVENTS = (
 REWRITER_SECONDS = 0.05  # It answers after the guard.
 QUIET_SECONDS = 0.6
 PATIENCE_SECONDS = 90
+BLOCKED_PROMPT = "Never do <<prompt that is blocked>>"
+OPTIONS = {
+    "max_turns": {"max_turns": 2},
+    "structured output": {"output_format": {"type": "json_schema", "schema": {"type": "object"}}},
+    "fallback model": {"fallback_model": "claude-haiku-4-5"},
+    "accept edits": {"permission_mode": "acceptEdits"},
+}
 
 
 def main(plan, env, diary_path, endpoint):
@@ -50,6 +58,7 @@ def main(plan, env, diary_path, endpoint):
 class Diary:
     def __init__(self, path):
         self._path = path
+        self.cli_is_idle = True  # The SDK keeps this news from the app.
 
     def note(self, kind, **facts):
         with open(self._path, "a") as file:
@@ -63,6 +72,8 @@ class Diary:
         async def noted_read(transport):
             async for frame in read(transport):
                 self.note("read", frame=frame)
+                if frame.get("subtype") == "session_state_changed":
+                    self.cli_is_idle = frame["state"] == "idle"
                 yield frame
 
         async def noted_write(transport, data):
@@ -89,7 +100,7 @@ class App:
             options = self.options(resume=self._session_id, fork=first_turn.before == "fork")
             self._diary.note("connecting", resume=options.resume, fork=options.fork_session)
             async with self._client_class(options) as client, anyio.create_task_group() as tasks:
-                progress = Progress()
+                progress = Progress(self._diary)
                 tasks.start_soon(progress.follow, client)
                 with anyio.fail_after(PATIENCE_SECONDS):
                     for turn, prompt in turns:
@@ -103,11 +114,18 @@ class App:
         if turn.before in ("/compact", "/clear") and prompt is not self._plan.prompts[0]:
             await progress.send(client, turn.before)
             await progress.come_to_rest()
+        if turn.before == "another model":
+            await client.set_model("claude-sonnet-4-6")
+        if turn.before == "a blocked prompt":
+            await progress.send(client, BLOCKED_PROMPT)
+            await progress.come_to_rest()
         self.prepare_for_turn(turn.stop_is_refused)
         await progress.send(client, prompt.content)
         await progress.has_begun.wait()
         if prompt is self._plan.prompts[-1] and self._scenario.ending != "closes":
             self._diary.note("killed")
+            if self._scenario.ending == "leaves":  # It closes its client in the middle of the turn.
+                return
             os.kill(os.getpid(), getattr(signal, self._scenario.ending))
         if turn.meanwhile == "another prompt":
             await progress.send(client, prompt.follow_up)
@@ -125,10 +143,10 @@ class App:
         scenario = self._scenario
         workspace = self._plan.workspace
         custom = sdk.AgentDefinition(description="Helps.", prompt="You help.", model="haiku")
-        return sdk.ClaudeAgentOptions(
+        options = sdk.ClaudeAgentOptions(
             cwd=workspace,
             permission_mode="default",
-            setting_sources=["user", "project"],
+            setting_sources=["user", "project", "local"],
             allowed_tools=ALLOWED,
             model=None if scenario.model == "default" else scenario.model,
             agents={"custom": custom},
@@ -140,16 +158,20 @@ class App:
             fork_session=bool(resume) and fork,
             env={"CLAUDE_CODE_FORK_SUBAGENT": "1"} if self._plan.has_fork else {},
         )
+        return replace(options, **OPTIONS.get(scenario.option, {}))
 
     def _hooks(self):
         observer = self._callback("observer")
         guard = self._callback("guard")
         callbacks = [(event, observer) for event in self._scenario.observed]
-        if self._scenario.guards == "callback":
-            callbacks += [(event, guard) for event in GUARDED_EVENTS]
+        if self._scenario.guards.startswith("callback"):
+            events = GUARDED_EVENTS if self._scenario.guards == "callback" else ["PreToolUse"]
+            callbacks += [(event, guard) for event in events]
             callbacks.append(("PreToolUse", self._callback("rewriter", seconds=REWRITER_SECONDS)))
         if any(turn.stop_is_refused for turn in self._scenario.turns):
             callbacks.append(("Stop", self._callback("foreman")))
+        if any(turn.before == "a blocked prompt" for turn in self._scenario.turns):
+            callbacks.append(("UserPromptSubmit", self._callback("doorman")))
         hooks = {}
         for event, callback in callbacks:
             hooks.setdefault(event, []).append(sdk.HookMatcher(hooks=[callback]))
@@ -164,6 +186,8 @@ class App:
             await anyio.sleep(seconds)
             if name == "foreman":
                 return self._answer_at_stop(nonce)
+            if name == "doorman" and payload["prompt"] == BLOCKED_PROMPT:
+                return {"decision": "block", "reason": "The doorman says no."}
             return answer_of(self._plan, name, event, call_id, nonce)
 
         callback.__name__ = name
@@ -225,7 +249,8 @@ def _by_connection(turns):
 class Progress:
     """Reads all of a client's messages, to know when the CLI has nothing more to do."""
 
-    def __init__(self):
+    def __init__(self, diary):
+        self._diary = diary
         self.session_id = None
         self.has_begun = anyio.Event()
         self._is_in_turn = False
@@ -269,4 +294,5 @@ class Progress:
         self._may_go_on = False
 
     def _may_still_go_on(self):
-        return self._may_go_on and anyio.current_time() - self._last_heard < QUIET_SECONDS
+        has_been_quiet = anyio.current_time() - self._last_heard > QUIET_SECONDS
+        return self._may_go_on and not (has_been_quiet and self._diary.cli_is_idle)

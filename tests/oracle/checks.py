@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from oracle.plan import PlannedCall
 from oracle.witnesses import Heard, marks_in
 
 SLACK = 150_000_000  # Nanoseconds. The CLI dates a line a little before or after the thing that it tells of.
@@ -53,12 +54,12 @@ class TraceCheck:
         self._chats_of = _pair(self._exchanges, self._chats)
         self._results = {}  # What the model got of each call, the first time, and in which exchange.
         for exchange in witnesses.exchanges:
-            for heard in exchange.heard:
+            for heard in exchange.heard if exchange.purpose != "side call" else ():
                 if heard.kind == "result" and not heard.text.startswith("Fork started"):
                     self._results.setdefault(heard.name, (heard, exchange))
 
     def findings(self):
-        checks = [self._responses, self._inputs, self._calls, self._callbacks, self._bill, self._tree]
+        checks = [self._responses, self._inputs, self._calls, self._callbacks, self._endings, self._bill, self._tree]
         for check in checks:
             for kind, detail, *about in check():
                 yield Finding(self._way, kind, detail, *about)
@@ -70,21 +71,21 @@ class TraceCheck:
             chats = self._chats_of[exchange.number]
             if len(chats) == 1:
                 yield from self._response(exchange, chats[0])
-            elif chats or not self._may_be_unread(exchange):
-                yield "a response has not one chat", f"{_name(exchange)} has {len(chats)}", exchange
+            elif chats:
+                yield "a response has several chats", _name(exchange), exchange
+            elif not self._may_be_unread(exchange):
+                yield "a response has no chat", _name(exchange), exchange
         paired = {chat.span_id for chats in self._chats_of.values() for chat in chats}
         for chat in self._chats:
             if chat.span_id not in paired:
                 yield "a chat has no response", f"{chat.name} {chat.attributes.get('gen_ai.response.id')}"
 
     def _response(self, exchange, chat):
-        agent = self._agent_above(chat)
-        expected_agent = self._plan.launchers.get(exchange.mark, "main")
-        if agent != expected_agent:
-            yield "a chat is under the wrong agent", f"{_name(exchange)}: {agent}, not {expected_agent}", exchange
+        if wrong := self._wrong_agent(chat, exchange):
+            yield "a chat is under the wrong agent", f"{_name(exchange)}: {wrong}", exchange
         if exchange.status != 200:
             return
-        is_whole = not (exchange.was_cut or self._may_be_unread(exchange))
+        is_whole = self._is_whole(exchange)
         for name, served in zip(COUNTS, exchange.counts, strict=True):
             traced = chat.attributes.get(f"gen_ai.usage.{name}")
             is_lower_bound = chat.attributes.get("hookspan.usage.lower_bound") and (traced or 0) <= served
@@ -107,6 +108,9 @@ class TraceCheck:
         if traced != served:
             yield "a chat has a wrong output", f"{_name(exchange)}: {traced}, not {served}", exchange
 
+    def _is_whole(self, exchange):
+        return not (exchange.was_cut or self._may_be_unread(exchange))
+
     def _may_be_unread(self, exchange):
         """Whether the CLI may never have taken in all of this response, or any of it."""
         if exchange.was_cut and not _says_something(exchange):
@@ -115,35 +119,63 @@ class TraceCheck:
         ended = exchange.ended or exchange.arrived + 10 * SLACK
         return exchange.ended is None or any(exchange.arrived - 2 * SLACK < at < ended + 2 * SLACK for at in stops)
 
-    def _agent_above(self, span):
-        """The id of the call that launched its subagent, None for a subagent that no call launched, or "main"."""
+    def _wrong_agent(self, span, exchange):
+        """What is wrong with the span's parent, if anything. The CLI names the subagent in a header of its request."""
         agent = self._by_id.get(span.parent_id)
         if agent is None or not agent.name.startswith("invoke_agent"):
-            return "no agent"
-        if agent.is_turn:
-            return "main"
+            return "it has no agent above it"
+        agent_id = agent.attributes.get("gen_ai.agent.id")
+        if self._plan.launchers.get(exchange.mark, "") is None:  # A slash command's subagent has no such header.
+            return "it is in the turn itself" if agent.is_turn else None
+        if agent_id != exchange.agent_id:
+            return f"{agent_id}, not {exchange.agent_id}"
+        if exchange.agent_id is None:
+            return self._wrong_turn(agent, exchange)
         launcher = self._by_id.get(agent.parent_id)
-        return launcher.attributes.get("gen_ai.tool.call.id") if launcher else "no launcher"
+        launched_by = launcher and launcher.attributes.get("gen_ai.tool.call.id")
+        # A message to a subagent starts a new run of it, unless it is still running.
+        tasks = {each.mark for each in self._exchanges if each.agent_id == agent_id and each.number <= exchange.number}
+        launchers = {self._plan.launchers.get(mark) for mark in tasks}
+        if launcher is None or launched_by not in launchers:
+            return f"its subagent is under {launched_by}, not one of {launchers}"
+        return None
+
+    def _wrong_turn(self, turn, exchange):
+        new_prompts = [name for kind, name, _ in self._new_in(exchange) if kind == "prompt"]
+        prompt = turn.attributes.get("input.value", "")
+        if self._has_content and new_prompts and f"<<{new_prompts[-1]}>>" not in prompt:
+            return f"its turn has {prompt!r}, not {new_prompts[-1]}"
+        return None
 
     # A chat's input is what was new in its request, in order, with hooks' context and the names of attached files.
 
     def _inputs(self):
         if not self._has_content:
             return
-        shown = set()
-        for exchange in self._witnesses.exchanges:
-            chats = self._chats_of.get(exchange.number, [])
-            new = [key for key in _keys(exchange.heard) if key not in shown]
-            if exchange.purpose == "compaction":
-                shown.update(new)
+        for exchange in self._exchanges:
+            chats = self._chats_of[exchange.number]
             if len(chats) != 1:
                 continue
-            shown.update(new)
-            is_own_launch = {("result", self._plan.launchers.get(exchange.mark))}  # A fork is told that it has begun.
-            expected = [key[:2] for key in new if key[:2] not in is_own_launch]
+            own_launch = "result", self._plan.launchers.get(exchange.mark)  # A fork is told that it has begun.
+            expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
             if _in_lanes(traced) != _in_lanes(expected):
                 yield "a chat has a wrong input", f"{_name(exchange)}: {traced}, not {expected}", exchange
+
+    def _new_in(self, exchange):
+        """What no earlier request had, of those that have a span. A fork's requests also have its parent's."""
+        earlier = [
+            each
+            for each in self._witnesses.exchanges[: exchange.number]
+            if each.purpose == "compaction" or self._chats_of.get(each.number)
+        ]
+        known = {key for each in earlier if each.agent_id == exchange.agent_id for key in _keys(each.heard)}
+        known |= {key for each in earlier for key in _keys(each.heard) if self._is_inherited(key, each, exchange)}
+        return [key for key in _keys(exchange.heard) if key not in known]
+
+    def _is_inherited(self, key, earlier, exchange):
+        is_own_launch = key[:2] == ("result", self._plan.launchers.get(earlier.mark))
+        return not is_own_launch and (key[0] != "news" or exchange.agent_id is not None)
 
     # Each call has one span, with the input that really ran, the result that the model really got, and its real length.
 
@@ -154,24 +186,33 @@ class TraceCheck:
                 spans_of.setdefault(span.attributes.get("gen_ai.tool.call.id"), []).append(span)
         for exchange in self._exchanges:
             for part, served_at in exchange.calls:
-                planned = self._plan.calls[part["id"]]
+                planned = self._planned(part)
                 spans = spans_of.pop(planned.id, [])
                 has_shown = planned.id in self._results or planned.id in self._witnesses.stamps
                 if len(spans) == 1:
                     yield from self._call(planned, spans[0], exchange, served_at)
-                elif spans or has_shown or not (exchange.was_cut or self._may_be_unread(exchange)):
-                    yield "a call has not one span", f"{planned.id} has {len(spans)}", planned
+                elif spans:
+                    yield "a call has several spans", planned.id, planned
+                elif has_shown or self._is_whole(exchange):
+                    yield "a call has no span", planned.id, planned
             for part, _ in exchange.served:
-                spans = spans_of.pop(part["id"], []) if part["type"] == "server_tool_use" else None
-                if spans is not None and len(spans) != 1 and not (exchange.was_cut or self._may_be_unread(exchange)):
-                    yield "a call has not one span", f"{part['id']} has {len(spans)}", exchange
+                if part["type"] == "server_tool_use":
+                    spans = spans_of.pop(part["id"], [])
+                    if len(spans) > 1:
+                        yield "a call has several spans", part["id"], exchange
+                    elif not spans and self._is_whole(exchange):
+                        yield "a call has no span", part["id"], exchange
         for call_id in spans_of:
             yield "a span has no call", call_id
 
+    def _planned(self, part):
+        return self._plan.calls.get(part["id"]) or PlannedCall(part["id"], part["name"], part["input"])
+
     def _call(self, planned, span, exchange, served_at):
-        agent = self._agent_above(span)
-        if agent != self._plan.launchers.get(exchange.mark, "main"):
-            yield "a call is under the wrong agent", f"{planned.id}: {agent}", planned
+        if wrong := self._wrong_agent(span, exchange):
+            yield "a call is under the wrong agent", f"{planned.id}: {wrong}", planned
+        if span.name != f"execute_tool {planned.name}":
+            yield "a call has a wrong name", f"{planned.id}: {span.name}, not {planned.name}", planned
         yield from self._what_ran(planned, span)
         yield from self._what_the_model_got(planned, span)
         yield from self._when_it_ran(planned, span, exchange, served_at)
@@ -185,7 +226,9 @@ class TraceCheck:
         if word and outcome == "denied":
             yield "a call has a wrong outcome", f"{planned.id} ran, and its span says that it was denied", planned
         arguments = span.attributes.get("gen_ai.tool.call.arguments", "")
-        if self._has_content and word and word not in arguments:
+        if self._has_content and word and not arguments and span.attributes.get("hookspan.tool.input_changed"):
+            yield "a rewritten input is not known", planned.id, planned
+        elif self._has_content and word and word not in arguments:
             yield "a call has a wrong input", f"{planned.id} ran with {word!r}, not {arguments}", planned
 
     def _what_the_model_got(self, planned, span):
@@ -226,8 +269,9 @@ class TraceCheck:
 
     def _runs_alone(self, call_id):
         stamp = self._witnesses.stamps.get(call_id)
-        is_serial = self._plan.calls[call_id].call.tool not in ("background command", "reading in-process")
-        return is_serial and stamp is not None and stamp.ended is not None
+        if stamp is None or stamp.ended is None:
+            return False
+        return self._plan.calls[call_id].call.tool not in ("background command", "reading in-process")
 
     def _launches(self, span):
         return any(other.parent_id == span.span_id and other.name.startswith("invoke_agent") for other in self._spans)
@@ -248,8 +292,18 @@ class TraceCheck:
             elif "hookspan.hook.event" in span.attributes and "input.value" in span.attributes:
                 traced[span.attributes["hookspan.hook.event"], span.attributes["hookspan.hook.callback"], call_id] += 1
         for key in called | traced:
-            if called[key] != traced[key] and not (key[0] == "PermissionRequest" and traced[key] < called[key]):
+            if called[key] != traced[key] and key[0] != "PermissionRequest":  # The CLI may cancel that as it starts.
                 yield "a callback has not one span", f"{key} ran {called[key]} times, and has {traced[key]}"
+
+    # A turn has failed only if the CLI said so.
+
+    def _endings(self):
+        results = self._witnesses.results
+        have_failed = [each for each in results if each["is_error"] or "aborted" in str(each.get("terminal_reason"))]
+        blocked = [turn for turn in self._plan.scenario.turns if turn.before == "a blocked prompt"]
+        failed_turns = [turn.attributes["error.type"] for turn in self._turns if turn.failed]
+        if self._witnesses.killed_at is None and len(failed_turns) > len(have_failed) + len(blocked):
+            yield "a turn has a wrong ending", f"{failed_turns}, and the CLI gave {len(have_failed)} errors"
 
     # Turns add up to the CLI's cost, and a turn's parts add up to the turn.
 
@@ -260,6 +314,12 @@ class TraceCheck:
         parts = sum(_sum(self._spans, name) for name in PARTS)
         if abs(billed - parts) > CENT_FRACTION:
             yield "parts do not add up to the turns", f"${parts:.6f} of ${billed:.6f}"
+        other = _sum(self._turns, "hookspan.turn.other_cost.usd")
+        answered = [exchange for exchange in self._witnesses.exchanges if exchange.usage]
+        if abs(other) > CENT_FRACTION and all(
+            each.purpose != "side call" and self._is_whole(each) for each in answered
+        ):
+            yield "other cost has no cause", f"${other:.6f} of ${billed:.6f}, so some chat has a wrong cost"
         for turn in self._turns:
             if turn.attributes.get("hookspan.turn.other_cost.usd", 0) < -CENT_FRACTION:
                 yield "a turn's other cost is negative", str(turn.attributes["hookspan.turn.other_cost.usd"])
@@ -274,8 +334,12 @@ class TraceCheck:
     def output_tokens(self):
         """The least and the most that can have been billed."""
         answered = [exchange for exchange in self._witnesses.exchanges if exchange.usage]
-        whole = [exchange for exchange in answered if not (exchange.was_cut or self._may_be_unread(exchange))]
-        return sum(exchange.counts[1] for exchange in whole), sum(exchange.counts[1] for exchange in answered)
+        # The CLI does not bill the side call with which it tries out a new model.
+        whole = [exchange for exchange in answered if self._is_whole(exchange) and exchange.purpose != "side call"]
+        least = sum(exchange.counts[1] for exchange in whole)
+        # For a stream that broke off, the CLI guesses a count from the text, of which a token has one letter at least.
+        guessed = [len(json.dumps(exchange.served)) for exchange in answered if exchange not in whole]
+        return least, least + sum(guessed) + sum(exchange.counts[1] for exchange in answered if exchange not in whole)
 
     # The trace is a tree, and with content off it has none.
 
@@ -293,7 +357,9 @@ def stored_and_billed_once(way, spans, bill, played):
     """A turn that came in by two ways is stored and billed once."""
     check = TraceCheck(way, spans, played.plan, played.witnesses)
     for finding in check.findings():
-        if finding.kind in ("a response has not one chat", "a call has not one span", "a chat has no response"):
+        if finding.kind.startswith(
+            ("a response has", "a call has no span", "a call has several", "a chat has no response")
+        ):
             yield finding
     least, most = check.output_tokens()
     billed = sum(row["output_tokens"] for row in bill)
@@ -352,7 +418,7 @@ def _in_lanes(keys):
 
 def _gist(text):
     """A result without what the CLI appends to it, and without the paths that the gate rewrites."""
-    return re.sub(r"\S*[/\\]\S*", "PATH", text.partition("<system-reminder>")[0]).strip()
+    return re.sub(r"\S*[/\\]\S*|(?<= )\.\.$", "PATH", text.partition("<system-reminder>")[0].strip())
 
 
 def _says_something(exchange):

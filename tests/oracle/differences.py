@@ -1,5 +1,108 @@
-"""The findings that a way in cannot avoid."""
+"""The findings that a way in cannot avoid. docs/ways-in.md repeats this list, and a test holds the two together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from oracle.plan import PlannedCall
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`text` is the manual's. It excuses findings of these `kinds` on these `ways`, in runs where it `applies`."""
+
+    text: str
+    ways: tuple[str, ...]
+    kinds: tuple[str, ...]
+    applies: Callable
+
+
+def is_lost_with_the_app(finding, played):
+    """SIGKILL also loses what was waiting to be exported. SIGTERM loses only the rest of the turn that was running."""
+    witnesses = played.witnesses
+    if witnesses.killed_at is None:
+        return False
+    if played.plan.scenario.ending == "SIGKILL" or finding.about is None:
+        return True
+    prompts = [entry["at"] for entry in witnesses.entries("wrote") if entry["frame"]["type"] == "user"]
+    return _exchange_of(finding.about, played).arrived > prompts[-1]
+
+
+def was_rewritten_by_a_callback(finding, played):
+    scenario = played.plan.scenario
+    return scenario.guards.startswith("callback") or finding.about.call.treatment == "approver rewrites"
+
+
+def has_unlisted_model(finding, played):
+    return played.plan.scenario.model == "local-llama"
+
+
+def has_unpriced_chat(finding, played):
+    return has_unlisted_model(finding, played) and (finding.way == "hooks" or finding.kind == "other cost has no cause")
+
+
+def has_cost_that_only_the_cli_knows(finding, played):
+    exchanges = played.witnesses.exchanges
+    has_uncounted = any(exchange.purpose == "side call" or exchange.was_cut for exchange in exchanges)
+    return has_uncounted or played.witnesses.entries("interrupting") or has_unlisted_model(finding, played)
+
+
+DIFFERENCES = (
+    Difference(
+        "A client that is killed, or closed in the middle of a turn, misses some of what the CLI does afterwards. "
+        "SIGKILL also loses the spans that had not been exported yet. `hookspan import` adds both to the local store.",
+        ways=("client",),
+        kinds=(
+            "a response has no chat",
+            "a chat has wrong tokens",
+            "a chat has a wrong ending",
+            "a chat has a wrong input",
+            "a chat has a wrong output",
+            "a call has no span",
+            "a call has a wrong outcome",
+            "a call has a wrong result",
+            "a call is too short",
+            "a callback has not one span",
+            "a span's parent is missing",
+            "a chat is under the wrong agent",
+            "a call is under the wrong agent",
+            "parts do not add up to the turns",
+            "turns do not add up to the tokens served",
+        ),
+        applies=is_lost_with_the_app,
+    ),
+    Difference(
+        "The log says that an SDK callback or an approver changed a call's input, but not to what. An import then "
+        "leaves the arguments out, and so do the hooks if the call was interrupted.",
+        ways=("import", "hooks"),
+        kinds=("a rewritten input is not known",),
+        applies=was_rewritten_by_a_callback,
+    ),
+    Difference(
+        "Claude Code tells the hooks its cost only as it exits. A turn that they deliver before that has an estimate, "
+        "which lacks side calls, the CLI's guess for a stream that broke off, and a model that has no list price.",
+        ways=("hooks",),
+        kinds=("turns do not add up to the CLI's cost", "turns do not add up to the tokens served"),
+        applies=has_cost_that_only_the_cli_knows,
+    ),
+    Difference(
+        "A model that has no list price is priced from the CLI's first bill. A chat that is exported before that bill "
+        "has no cost of its own, and counts toward its turn's other cost. The hooks give such a turn no total.",
+        ways=("client", "hooks"),
+        kinds=("other cost has no cause", "parts do not add up to the turns"),
+        applies=has_unpriced_chat,
+    ),
+)
 
 
 def unavoidable(finding, played):
-    return False
+    return any(
+        finding.way in difference.ways and finding.kind in difference.kinds and difference.applies(finding, played)
+        for difference in DIFFERENCES
+    )
+
+
+def _exchange_of(about, played):
+    if not isinstance(about, PlannedCall):
+        return about
+    exchanges = played.witnesses.exchanges
+    return next(exchange for exchange in exchanges if any(part["id"] == about.id for part, _ in exchange.calls))

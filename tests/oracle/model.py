@@ -10,7 +10,7 @@ from hookspan.testing import HttpError, ServerToolCall, Text, Thinking, ToolCall
 from hookspan.testing import _wire as wire
 from hookspan.testing._server import LoopbackServer
 from hookspan.testing._server import Response as HttpResponse
-from oracle.plan import LONG_CONTEXT, PRICED_USAGE, PlannedReply
+from oracle.plan import LONG_CONTEXT, PRICED_USAGE, PlannedCall, PlannedReply
 from oracle.scenario import Response
 from oracle.witnesses import Exchange, Heard, heard_in
 
@@ -30,6 +30,7 @@ class Model:
         self._lock = threading.Lock()
         self._replies_given = Counter()
         self._refused = set()
+        self._bad_requests = []
         self._server = LoopbackServer(self._respond)
         self.url = self._server.url
         self.close = self._server.close
@@ -68,16 +69,33 @@ class Model:
 
     def _next_reply(self, exchange):
         """A passing error comes once, and the same reply follows it."""
+        if _gist_of(exchange) in self._bad_requests:  # The CLI tries again, each time with fewer features.
+            return HttpError(400)
         replies = self._plan.replies.get(exchange.mark, [])
         place = exchange.mark, self._replies_given[exchange.mark]
-        if exchange.purpose != "chat" or place[1] >= len(replies):
+        if exchange.purpose != "chat":
             return LAST_ANSWER
+        if place[1] >= len(replies):
+            return self._last_answer(exchange)
         reply = replies[place[1]]
         if reply.response.trouble in RETRIED and place not in self._refused:
             self._refused.add(place)
             return RETRIED[reply.response.trouble]
+        if reply.response.trouble == "bad request":
+            self._bad_requests.append(_gist_of(exchange))
         self._replies_given[exchange.mark] += 1
         return reply
+
+    def _last_answer(self, exchange):
+        """A structured answer is a call, after which the CLI asks the model nothing more."""
+        if (
+            self._plan.scenario.option != "structured output"
+            or exchange.agent_id
+            or exchange.mark in self._plan.launchers
+        ):
+            return LAST_ANSWER
+        call = PlannedCall(f"answer_{exchange.number}", "StructuredOutput", {"is_done": True})
+        return PlannedReply(Response(), calls=[call])
 
     def _message(self, exchange, reply, body):
         response = reply.response
@@ -101,6 +119,8 @@ class Model:
         response = reply.response
         if exchange.purpose == "compaction":  # The conversation goes on from its latest mark.
             return wire.content_of(Text(f"<summary>The work was on <<{exchange.mark}>>.</summary>"), "")
+        if exchange.purpose == "side call":  # Such as that of a prompt hook.
+            return wire.content_of(Text('{"ok": true, "reason": "It is."}'), "")
         blocks = []
         if response.thinks:
             blocks.append(Thinking("Hm."))
@@ -133,6 +153,10 @@ def _purpose_of(body):
     if ASKS_FOR_A_SUMMARY.search(json.dumps(body["messages"][-2:])):
         return "compaction"
     return "chat" if body.get("tools") else "side call"
+
+
+def _gist_of(exchange):
+    return exchange.agent_id, {(each.kind, each.name) for each in exchange.heard}
 
 
 def _latest_mark(heard: list[Heard]):

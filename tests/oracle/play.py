@@ -87,6 +87,9 @@ class Stage:
             files[f"answers/{hook}-{event}-{call_id}"] = json.dumps(answer)
         if self._scenario.guards in ("command", "http"):
             files[".claude/settings.json"] = json.dumps({"hooks": self._guards_in_settings()})
+        if self._scenario.option == "prompt hook":
+            hook = {"type": "prompt", "prompt": "Is the work done?"}
+            files[".claude/settings.local.json"] = json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}})
         for name, text in files.items():
             path = self.box.workspace / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -68,8 +68,9 @@ class Turn(Terse):
 class Scenario(Terse):
     """`watched_by` names the live ways in. The logs are always imported afterwards.
 
-    `guards` is the type of the hooks that give the calls their treatment, and `observed` the events that have a
-    callback which only looks on. The app has a `can_use_tool` if it `approves`.
+    `guards` is the type of the hooks that give the calls their treatment; "callback before" has only PreToolUse ones.
+    `observed` are the events that have a callback which only looks on. The app has a `can_use_tool` if it `approves`.
+    `option` is one more way in which the SDK or the settings are set up.
     """
 
     turns: tuple = (Turn(),)
@@ -81,6 +82,7 @@ class Scenario(Terse):
     model: str = "default"
     gateway: str = "none"
     partial_messages: bool = False
+    option: str = "none"
     content: bool = True
     destination: str = "store"
     ending: str = "closes"
@@ -94,6 +96,8 @@ SUBAGENTS = ("general-purpose", "Explore", "custom", "fork", "skill", "workflow"
 TROUBLES = ("overloaded", "rate limited", "cut", "max_tokens", "stop_sequence", "refusal", "pause_turn", "bad request")
 PRICINGS = ("fast", "us", "long")
 MODELS = ("claude-opus-4-6", "claude-sonnet-4-5[1m]", "claude-haiku-5-5", "local-llama")
+MODELS += ("claude-opus-5.5", "us.anthropic.claude-sonnet-4-20250514-v1:0")
+OPTIONS = ("max_turns", "structured output", "fallback model", "accept edits", "prompt hook")
 GATEWAYS = ("late usage", "one message id", "renames the model")
 EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest")
 EVENTS += ("SubagentStart", "SubagentStop", "Stop", "PreCompact")
@@ -151,7 +155,9 @@ def turns():
         Turn,
         responses=tuples(responses(), least=1, most=3),
         prompt=mostly("text", "attaches a file", "blocks", "forking command", share=0.7),
-        before=mostly("nothing", "/compact", "/clear", "resume", "fork", share=0.5),
+        before=mostly(
+            "nothing", "/compact", "/clear", "resume", "fork", "another model", "a blocked prompt", share=0.5
+        ),
         meanwhile=mostly("nothing", "another prompt", "interrupt", share=0.7),
         stop_is_refused=mostly(False, True, share=0.85),
     )
@@ -162,14 +168,15 @@ def scenarios():
         Scenario,
         turns=tuples(turns(), least=1, most=3),
         watched_by=st.sampled_from(["client", "hooks", "both"]),
-        guards=mostly("none", "callback", "callback", "command", "http", share=0.3),
+        guards=mostly("none", "callback", "callback before", "command", "http", share=0.3),
         observed=st.lists(st.sampled_from(EVENTS), unique=True, max_size=5).map(tuple),
         approves=st.booleans(),
         adds_context=mostly(False, True),
         model=mostly("default", *MODELS),
         gateway=mostly("none", *GATEWAYS, share=0.75),
         partial_messages=mostly(False, True, share=0.8),
+        option=mostly("none", *OPTIONS, share=0.7),
         content=mostly(True, False, share=0.85),
         destination=mostly("store", "otlp", share=0.8),
-        ending=mostly("closes", "SIGTERM", "SIGKILL", share=0.85),
+        ending=mostly("closes", "leaves", "SIGTERM", "SIGKILL", share=0.85),
     )

@@ -19,7 +19,6 @@ from recorded.through_commands import command_output, store_of, through_hooks, t
 from support import tree
 
 WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
-NOT_YET_TRUE = pytest.mark.xfail(reason="The traces still have faults that the oracle finds.", strict=False)
 each_run = pytest.mark.parametrize("name", RUNS)
 each_way = pytest.mark.parametrize("way", WAYS)
 pytestmark = pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked")  # A guard asks, so it is.
@@ -60,7 +59,6 @@ def test_no_recording_or_snapshot_is_left_over():
     assert {path.stem for path in snapshots.FOLDER.iterdir()} == {f"{name}.{way}" for name in RUNS for way in WAYS}
 
 
-@NOT_YET_TRUE
 @each_run
 class TestTruth:
     @each_way
@@ -81,7 +79,7 @@ class TestTruth:
         traces = {way: replayed(name, way)[1] for way in WAYS}
         if RUNS[name].ending != "closes":
             del traces["client"]  # The CLI works on without it.
-        assert list(agreement.disagreements(traces)) == []
+        assert list(agreement.disagreements(name, traces)) == []
 
 
 def faults_in(recording, traces=None, overlaps=None):

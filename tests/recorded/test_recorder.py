@@ -9,6 +9,7 @@ from recorded.runs import RUNS
 from support import SDK
 
 
+@pytest.mark.binary
 @pytest.mark.parametrize("name", RUNS)
 def test_recording(name, record_mode, tmp_path):
     if record_mode == "none" or list(PINS["claude-agent-sdk"])[-1] != SDK:

@@ -7,19 +7,18 @@ the tracker's own events already, with no owner yet.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..charges import Charges
 from ..events import (
     INTERRUPTED,
+    AddedContext,
     Answer,
     Compacted,
     Failure,
     HookEnded,
     HookStarted,
     Incident,
-    ModelAnswered,
     Outcome,
     ServerCall,
     ToolEnded,
@@ -46,6 +45,15 @@ class PromptEntry:
     branch: str | None = None
     skill: str | None = None  # The one that the command invoked.
     digest: str | None = None  # Only where a hook told of it.
+    files: list[str] = field(default_factory=list)  # The names of those that it attaches.
+
+
+@dataclass(slots=True)
+class ContextEntry:
+    """A hook added something to the conversation."""
+
+    at: int
+    context: AddedContext
 
 
 @dataclass(slots=True)
@@ -60,6 +68,8 @@ class Block:
     stop_reason: str | None = None
     is_final: bool = False
     uuid: str | None = None  # The same in a frame and in the transcript.
+    is_opening: bool = False  # It only says that the response has begun, and no log has it.
+    request: str | None = None  # The agent's own id of the request that it answers.
     requested_at: int | None = None
     requested_model: str | None = None
     cost: float | None = None
@@ -102,13 +112,33 @@ class HookRun:
     failure: Failure | None = None
     mistake: str | None = None
     matcher: str | None = None
+    updated_input: object = None
 
     def events(self, id_: str, owner: str | None, call: str | None) -> tuple[HookStarted, HookEnded]:
         """`call` is the tracker's id of its call, if it has one."""
         name = self.name or "command"
         began = self.at - self.duration
-        started = HookStarted(id_, began, owner, self.event, name, None, call, guard=True, matcher=self.matcher)
-        ended = HookEnded(id_, self.at, "ok", None, self.decision, self.reason, self.failure, self.stops_turn)
+        started = HookStarted(
+            id=id_,
+            at=began,
+            owner=owner,
+            event=self.event,
+            callback=name,
+            payload=None,
+            call_id=call,
+            guard=True,
+            matcher=self.matcher,
+        )
+        ended = HookEnded(
+            id=id_,
+            at=self.at,
+            outcome="ok",
+            output=None,
+            decision=self.decision,
+            reason=self.reason,
+            failure=self.failure,
+            stops_turn=self.stops_turn,
+        )
         return started, ended
 
 
@@ -130,6 +160,8 @@ class CallResult:
     skill: str | None = None  # The one that it loaded.
     workflow: str | None = None  # The id of the run that it began, which has subagents of its own.
     last_response: Block | None = None  # Of a subagent that the call waited for. It has no id.
+    input_was_changed: bool | None = None  # By a hook or an approver, where the agent says.
+    only_reads: bool | None = None  # Where the agent shows whether it took the call for one that may write.
 
     def given(self, ran: bool = False, refused: bool = False, interrupted: bool = False) -> CallResult:
         """This result in the light of what was seen elsewhere.
@@ -148,7 +180,17 @@ class CallResult:
 
     def as_event(self, id_: str, at: int) -> ToolEnded:
         denied_by = self.denied_by or (self.refusal.name or "hook" if self.refusal else None)
-        return ToolEnded(id_, at, self.outcome, self.content, self.failure, denied_by, self.allowed_by, self.skill)
+        return ToolEnded(
+            id=id_,
+            at=at,
+            outcome=self.outcome,
+            result=self.content,
+            failure=self.failure,
+            denied_by=denied_by,
+            allowed_by=self.allowed_by,
+            skill=self.skill,
+            input_was_changed=self.input_was_changed,
+        )
 
     def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:
         failure = replace(self.failure or Failure(error_type), type=error_type)
@@ -162,6 +204,7 @@ class Ending:
     at: int
     failure: Failure | None = None
     is_final: bool = True
+    answer: str | None = None  # Where no response of its own has it.
 
 
 @dataclass(slots=True)
@@ -195,6 +238,7 @@ class Totals:
 
 Entry = (
     PromptEntry
+    | ContextEntry
     | Block
     | HookRun
     | CallRequest
@@ -207,13 +251,6 @@ Entry = (
     | Compacted
     | Incident
 )
-
-
-def advice_in(answered: ModelAnswered, advice: Iterable[tuple[str | None, Usage]]) -> Iterator[ModelAnswered]:
-    """The API does not say when, within a response, it consulted another model."""
-    for number, (model, usage) in enumerate(advice, 1):
-        id_ = f"{answered.id}/advisor-{number}"
-        yield ModelAnswered(id_, answered.at, answered.owner, answered.started, True, model, usage=usage)
 
 
 def exited(call_id: str, at: int, code: int, output: object) -> CallResult:
@@ -232,7 +269,9 @@ def failed(call_id: str, at: int, outcome: Outcome, text: str | None) -> CallRes
 def without_text(entry: Entry) -> Entry:
     """`entry` with its ids, times and counts, and nothing that a person, a model or a tool said."""
     if isinstance(entry, PromptEntry):
-        return replace(entry, text="")
+        return replace(entry, text="", files=[])
+    if isinstance(entry, ContextEntry):
+        return replace(entry, context=replace(entry.context, text=""))
     if isinstance(entry, CallRequest):
         return replace(entry, request=replace(entry.request, input=None))
     if isinstance(entry, Block):
@@ -247,9 +286,9 @@ def without_text(entry: Entry) -> Entry:
         failure = _without_message(entry.failure)
         return replace(entry, content=None, failure=failure, last_response=last, refusal=refusal)
     if isinstance(entry, HookRun):
-        return replace(entry, reason=None, failure=_without_message(entry.failure))
+        return replace(entry, reason=None, updated_input=None, failure=_without_message(entry.failure))
     if isinstance(entry, Ending) and entry.failure is not INTERRUPTED:
-        return replace(entry, failure=_without_message(entry.failure))
+        return replace(entry, answer=None, failure=_without_message(entry.failure))
     return entry
 
 

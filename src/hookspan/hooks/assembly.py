@@ -12,6 +12,7 @@ Nothing here looks at text, so no policy can change the result's shape.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,8 +24,10 @@ from ..agents import entries as log
 from ..agents.hook_event import HookEvent
 from ..charges import by_model
 from ..events import INTERRUPTED, Answer, Compacted, Failure, Incident, ModelChanged, ModelRetried, ToolRequest, Usage
+from ..turns.inputs import Unsent
+from ..turns.responses import Response, ResponseIndex
 from .calls import Calls
-from .runs import UNKNOWN, Call, Exit, Response, Run
+from .runs import UNKNOWN, Call, Exit, Run
 
 # How long after a run's end its last entries may be dated. Logs and hooks take their times at different moments.
 _SLACK = 50 * MILLISECOND
@@ -48,13 +51,23 @@ class Assembly:
         self._is_continued = is_continued
         self._calls = Calls()
         self._early_runs: list[log.HookRun] = []
+        self._responses: ResponseIndex[Response] = ResponseIndex()  # Those of the last run.
+        self._previous: Response | None = None  # The next response answers its calls, even in a later run.
+        self._unsent = Unsent()
+        self._result_numbers = itertools.count()
+        self._early_starts: dict[str, int] = {}  # By the id of a call that has not been requested yet.
 
     @property
     def last(self) -> Run | None:
         return self.runs[-1] if self.runs else None
 
     def take_entry(self, entry: log.Entry) -> None:
-        _ON_ENTRY[type(entry)](self, entry)
+        if isinstance(entry, log.PromptEntry):
+            self.take_prompt(entry)
+            return
+        self._unsent.note(entry)
+        if handler := _ON_ENTRY.get(type(entry)):
+            handler(self, entry)
 
     def take_event(self, event: HookEvent) -> None:
         if handler := _ON_EVENT.get(event.kind):
@@ -83,6 +96,7 @@ class Assembly:
             run = self._begin(hook.at if hook and free_since < hook.at < entry.at else entry.at)
         run.is_logged = True
         _add_prompt(run, entry)
+        self._unsent.note(entry)
         if hook:
             _note_hook(run, hook)
 
@@ -93,6 +107,7 @@ class Assembly:
             self.exits[-1].until = at
         self.runs.append(Run(at, self._agent_id, latest=at, hook_runs=self._early_runs))
         self._early_runs = []
+        self._responses = ResponseIndex()
         self.is_waiting = False
         return self.runs[-1]
 
@@ -115,33 +130,46 @@ class Assembly:
     def _block(self, block: log.Block) -> None:
         at = block.at or 0
         run = self.last
-        if run is None or block.response_id not in run.responses:
+        if run is None or self._responses.find(block) is None:
             run = self._at_work(at, block.requested_at)
         run.is_logged = True
         run.saw_life(at)
         self._add_block(run, block, at)
 
     def _add_block(self, run: Run, block: log.Block, at: int) -> None:
-        response = run.responses.setdefault(block.response_id, Response(block.response_id, at))
-        for part in block.parts:
-            if isinstance(part, ToolRequest) and part not in response.parts:
-                call = self._calls.requested(run, part, at)
-                call.is_in_response = True
-                response.calls.append(call)
-        response.add(block)
+        response = self._responses.find(block) or self._begin_response(run, block, at)
+        for request in response.add(block):
+            call = self._calls.requested(run, request, at)
+            call.is_in_response = True
+            call.began_running = call.began_running or self._early_starts.pop(request.id, None)
+            response.calls.append(call)
+
+    def _begin_response(self, run: Run, block: log.Block, at: int) -> Response:
+        response = Response(id=block.response_id, ended=at, told=self._unsent.take())
+        if self._previous:
+            response.answers = self._previous.calls
+        self._responses.add(response)
+        run.responses[response.key] = response
+        self._previous = response
+        return response
 
     def _call_request(self, entry: log.CallRequest) -> None:
         self._calls.requested(self._at_work(entry.at), entry.request, entry.at)
 
     def _call_start(self, entry: log.CallStart) -> None:
         call = self._resumed(entry.call_id, entry.at)
-        if call and call.asked and call.answered is None:
+        if call is None:  # The line is written at once, and those of the response only when that has ended.
+            self._early_starts[entry.call_id] = entry.at
+            return
+        call.began_running = entry.at
+        if call.asked and call.answered is None:
             call.answer(max(entry.at, call.asked), "allow")
             self.is_waiting = False
 
     def _call_result(self, result: log.CallResult) -> None:
         if (call := self._resumed(result.call_id, result.at or 0)) and (run := self.last):
             call.logged = result
+            call.result_number = next(self._result_numbers)
             call.launched = result.launched or call.launched
             call.hook_runs += [result.refusal] if result.refusal else []
             if result.outcome == "denied" and result.at:
@@ -153,7 +181,9 @@ class Assembly:
         """The call with this id. One that was deferred runs in a later turn, as a call of that one."""
         call = self._calls.get(call_id)
         if call and call.logged and call.logged.outcome == "deferred":
-            return self._calls.requested(self._at_work(at), ToolRequest(call_id, call.name, call.input), at)
+            return self._calls.requested(
+                self._at_work(at), ToolRequest(id=call_id, name=call.name, input=call.input), at
+            )
         return call
 
     def _compacted(self, event: Compacted) -> None:
@@ -164,6 +194,7 @@ class Assembly:
         run = run if run and event.trigger == "manual" else self._at_work(event.at, event.started)
         run.is_logged = True
         run.compactions.append(event)
+        self._previous = None
         run.saw_life(event.at)
         if event.trigger == "manual":
             run.end(event.at)
@@ -192,6 +223,7 @@ class Assembly:
 
     def _ending(self, entry: log.Ending) -> None:
         if self.last:
+            self.last.last_words = entry.answer or self.last.last_words
             self.last.end(entry.at, entry.failure, entry.is_final)
 
     def _continuation(self, entry: log.Continuation) -> None:
@@ -227,7 +259,9 @@ class Assembly:
         if not any(each.digest == event.digest for each in run.prompts):
             prompt = log.PromptEntry(event.at, event.prompt or "", event.prompt_id, event.origin, event.task_id)
             prompt.digest = event.digest
+            prompt.joins = bool(run.prompts)
             _add_prompt(run, prompt)
+            self._unsent.note(prompt)
         run.stamp = run.stamp or event.stamp
 
     def _started(self, event: HookEvent) -> None:
@@ -245,6 +279,11 @@ class Assembly:
     def _failed(self, event: HookEvent) -> None:
         failure = INTERRUPTED if event.kind == "Interrupt" else Failure("api_error", event.error)
         run = self.last
+        # The agent does not wait for this hook, so it may come when the next turn has begun.
+        own = [each for each in self.runs if event.prompt_id and each.prompt_id == event.prompt_id]
+        if own and own[-1] is not run and own[-1].failure:
+            own[-1].end(event.at, failure)
+            return
         went_on = run and run.is_over and not run.failure and event.at > (run.ended or 0) + SECOND
         if event.kind == "StopFailure" and self._agent_id is None and (went_on or (run is None and self._is_continued)):
             run = self._begin(event.at)
@@ -279,9 +318,9 @@ class Assembly:
             return
         block = log.Block(event.response_id, event.at, event.model, requested_at=event.started)
         if event.last_assistant_message:
-            block.parts.append(Answer(event.last_assistant_message))
+            block.parts.append(Answer(text=event.last_assistant_message))
         if event.call_id:
-            block.parts.append(ToolRequest(event.call_id, event.tool_name or "", None))
+            block.parts.append(ToolRequest(id=event.call_id, name=event.tool_name or "", input=None))
         if event.outcome == "error":
             block.failure = Failure("api_error", event.error)
         elif event.tokens:
@@ -322,7 +361,6 @@ def _note_hook(run: Run, event: HookEvent) -> None:
 
 
 _ON_ENTRY: dict[type, Callable[[Assembly, Any], None]] = {
-    log.PromptEntry: Assembly.take_prompt,
     log.Block: Assembly._block,
     log.CallRequest: Assembly._call_request,
     log.CallStart: Assembly._call_start,

@@ -21,7 +21,8 @@ from ..turns.bills import guessed_among, other_cost, summary_in, turn_ended, une
 from ..turns.models import key_of
 from ..turns.prices import Rate, price
 from ..turns.rates import read_rate
-from .runs import Exit, Response, Run
+from ..turns.responses import Response
+from .runs import Exit, Run
 from .timeline import Timeline
 
 
@@ -152,7 +153,7 @@ class Bills:
         parts: list[_Item] = []
 
         def add(model: str | None, charge: Charge, is_shown: bool) -> None:
-            key = f"{run.id} {response.id}"
+            key = f"{run.id} {response.key}"
             if parts:
                 key += f" {len(parts)}"
             name = model or "unknown"

@@ -26,13 +26,14 @@ from ..store.bills import UNSETTLED
 from ..store.imports import Changes, Imported, Imports
 from ..store.live import LiveSession, LiveTurn, live_session
 from ..store.spans import SpanStore, StoredSpan
+from ..turns.responses import Response
 from .backlog import UNUSABLE, Backlog, Outgoing
 from .billing import Bills
 from .completion import complete
 from .deliver import Sender
 from .gates import gate_for
 from .overlap import Overlap
-from .runs import Response, Run
+from .runs import Run
 from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
 

@@ -10,9 +10,10 @@ import math
 from dataclasses import dataclass, field, replace
 
 from .._json import Json
-from ..agents.entries import Block, CallResult, HookRun, PromptEntry, Totals
-from ..charges import provisional
-from ..events import Answer, Compacted, Failure, Incident, ServerCall, ToolRequest, Usage, text_in
+from ..agents.entries import CallResult, HookRun, PromptEntry, Totals
+from ..events import Compacted, Failure, Incident
+from ..turns.answers import answer_of, structured_answer_in
+from ..turns.responses import Response
 
 UNKNOWN = Failure("unknown", "The agent never reported how this ended.")
 
@@ -29,9 +30,11 @@ class Call:
     digest: str | None = None
     stamp: str | None = None
     has_pre_hook: bool = False
+    began_running: int | None = None  # As the log has it, after any hook and any wait for permission.
     is_in_response: bool = False
     reported: CallResult | None = None  # By a Post hook.
     logged: CallResult | None = None
+    result_number: int = 0  # The place of that result in the log.
     closed: int | None = None  # When a PostToolBatch hook named it.
     asked: int | None = None  # For permission.
     answered: int | None = None
@@ -71,58 +74,6 @@ class Call:
         return logged
 
 
-@dataclass(eq=False)
-class Response:
-    """Unless it `is_final`, the output count in `usage` is provisional."""
-
-    id: str
-    ended: int
-    started: int | None = None
-    model: str | None = None
-    requested_model: str | None = None
-    usage: Usage | None = None
-    is_final: bool = False
-    stop_reason: str | None = None
-    cost: float | None = None
-    failure: Failure | None = None
-    status: int | None = None
-    max_tokens: int | None = None
-    shape: str | None = None
-    server_calls: list[ServerCall] = field(default_factory=list)
-    advice: list[tuple[str | None, Usage]] = field(default_factory=list)
-    parts: list[Answer | ToolRequest] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-
-    def add(self, block: Block) -> None:
-        self.ended = max(self.ended, block.at or 0)
-        self.started = self.started or block.requested_at
-        self.model = block.model or self.model
-        self.requested_model = self.requested_model or block.requested_model
-        self.failure = block.failure or self.failure
-        self.status = block.status or self.status
-        self.max_tokens = block.max_tokens or self.max_tokens
-        self.shape = block.shape or self.shape
-        self.server_calls += block.server_calls
-        self.advice = block.advice or self.advice
-        self.parts += [part for part in block.parts if part not in self.parts]
-        if block.usage and (block.is_final or not self.is_final):
-            self.usage = block.usage
-        if block.is_final:
-            self.is_final = True
-            self.stop_reason = block.stop_reason
-            self.cost = block.cost
-
-    @property
-    def known_usage(self) -> Usage | None:
-        return self.usage if self.is_final or self.usage is None else provisional(self.usage)
-
-    @property
-    def priced_model(self) -> str | None:
-        """A gateway may answer under a name of its own, and the agent prices the one that it asked for."""
-        asked = self.requested_model and self.requested_model.removesuffix("[1m]")
-        return asked or self.model
-
-
 @dataclass
 class Exit:
     """The totals that one process of the agent left. It ran from `since` until the next turn began."""
@@ -153,7 +104,7 @@ class Run:
     traceparent: str | None = None
     is_logged: bool = False
     is_hooked: bool = False
-    responses: dict[str, Response] = field(default_factory=dict)
+    responses: dict[str, Response] = field(default_factory=dict)  # By their keys.
     calls: list[Call] = field(default_factory=list)
     hook_runs: list[HookRun] = field(default_factory=list)  # Those that belong to no call.
     compactions: list[Compacted] = field(default_factory=list)
@@ -178,17 +129,20 @@ class Run:
         return next(reversed(self.responses.values()), None)
 
     @property
-    def answer(self) -> str | None:
-        last = self.last_response
+    def answer(self) -> object:
         if self.failure:
             return None
-        return (text_in(last.parts) if last else None) or self.last_words
+        return answer_of(self.last_response) or self.last_words
 
     @property
     def has_answered(self) -> bool:
         """Whether the model had nothing more to do. Old logs, which no hook saw, never mark a response as final."""
         last = self.last_response
-        return last is not None and not (last.calls or last.failure) and (last.is_final or not self.is_hooked)
+        if last is None or last.failure:
+            return False
+        if last.calls:
+            return structured_answer_in(last) is not None
+        return last.is_final or not self.is_hooked
 
     @property
     def only_compacts(self) -> bool:

@@ -35,7 +35,7 @@ from ..tracker import Tracker
 from .billing import Bills
 from .recorder import Recorder
 from .runs import Call, Run
-from .telling import model_calls, tool_ended
+from .telling import inferred_starts, model_calls, tool_ended, tool_started
 from .timeline import Timeline
 
 # In this time an agent writes the end of its log, and hooks that it did not wait for finish.
@@ -91,24 +91,34 @@ class SpanMaker:
         self._tracker.watchers = [lambda span, more: self.so_far.append(span.stored(more))]
 
     def add_turn(self, turn: Run) -> None:
-        first, *joined = [prompt.text for prompt in turn.prompts] or [""]
+        first = turn.prompts[0].text if turn.prompts else ""
+        joined = [prompt.text for prompt in turn.prompts[1:] if prompt.task_id is None]  # News of a task is no prompt.
         woken_by = self.launches.get(turn.prompts[0].task_id or "") if turn.prompts else None
         carrier = {"traceparent": woken_by or turn.traceparent or ""}
         caller = TraceContextTextMapPropagator().extract(carrier, Context())
-        self._tell(ev.TurnStarted(turn.id, turn.started, self._facts.session, first, turn.origin, caller))
-        self._tell(ev.TurnIdentified(turn.id, None, turn.prompt_id))
+        self._tell(
+            ev.TurnStarted(
+                id=turn.id,
+                at=turn.started,
+                session_id=self._facts.session,
+                prompt=first,
+                origin=turn.origin,
+                caller=caller,
+            )
+        )
+        self._tell(ev.TurnIdentified(id=turn.id, session_id=None, prompt_id=turn.prompt_id))
         self._tell(self._configuration_of(turn))
         ids = get_current_span(self._tracker.context_of(turn.id)).get_span_context()
         self._traceparent = f"00-{ids.trace_id:032x}-{ids.span_id:016x}-01"
         for text in filter(None, joined):
-            self._tell(ev.PromptJoined(turn.id, text))
+            self._tell(ev.PromptJoined(id=turn.id, prompt=text))
         self._add_contents(turn, turn.is_over)
         if turn.is_over:
             self._tell(self._bills.ending_of(turn))
         self._add_subagents(turn, turn.is_over)
 
     def show_running(self, since: int) -> None:
-        self._tell(ev.StillRunning(since))
+        self._tell(ev.StillRunning(since=since))
 
     def _tell(self, event: ev.Event) -> None:
         key = f"{event.owner} {event.id}" if isinstance(event, ev.ModelAnswered) else getattr(event, "id", "")
@@ -124,8 +134,8 @@ class SpanMaker:
         hooks = sorted(str((hook.event, hook.matcher, hook.command)) for hook in self._hooks)
         log = self._facts.log
         return ev.TurnConfigured(
-            turn.id,
-            self._dead,
+            id=turn.id,
+            dead_matchers=self._dead,
             model=first.priced_model if first else None,
             fingerprint=fingerprint_of(shape, hooks, turn.permission_mode) if shape else None,
             folder=self._facts.folder,
@@ -139,12 +149,16 @@ class SpanMaker:
         for subagent in parent.subagents:
             self._add_contents(subagent, is_for_good and subagent.is_over)
             if subagent.is_over:
-                self._tell(ev.SubagentEnded(subagent.id, subagent.ended or 0, subagent.answer, subagent.failure))
+                self._tell(
+                    ev.SubagentEnded(
+                        id=subagent.id, at=subagent.ended or 0, answer=subagent.answer, failure=subagent.failure
+                    )
+                )
             self._add_subagents(subagent, is_for_good and subagent.is_over)
 
     def _add_contents(self, run: Run, is_for_good: bool) -> None:
         """News of a call can come until its run is over. A model call is whole much sooner, and need not wait."""
-        is_placed = run.agent_id is None or run.call is not None  # Else its ids may yet change.
+        is_placed = _is_placed(run)
         for response, event in model_calls(run, self._bills):
             has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
@@ -156,33 +170,39 @@ class SpanMaker:
             self._tell(replace(compaction, owner=run.id, charges=self._bills.summary_of(compaction)))
         for incident in run.incidents:
             self._tell(replace(incident, owner=run.id))
+        starts = inferred_starts(run)
         for number, call in enumerate(run.calls):
-            self._add_call(call, f"{run.id}/{call.id}#{number}")
+            self._add_call(call, f"{run.id}/{call.id}#{number}", starts.get(call))
         self._add_hook_runs(run.hook_runs, run, None, run.id)
         for subagent in run.subagents:
             if subagent.call is None:
                 self._start_subagent(subagent, run, None)
 
-    def _add_call(self, call: Call, id_: str) -> None:
+    def _add_call(self, call: Call, id_: str, inferred_start: int | None) -> None:
         run = call.run
-        call_id = call.id or f"input-{call.digest}@{call.stamp}"
-        self._tell(ev.ToolStarted(id_, call.started, run.id, call.name, call.input, not call.has_pre_hook, call_id))
+        self._tell(tool_started(call, id_, inferred_start))
         ended = tool_ended(call, id_)
         has_ended = run.is_over or call.ended is not None
         never_ran = ended.outcome != "ok" and call.reported is None
         if call.asked and (call.answered or never_ran):
             failure = None if call.answered else ended.failure
-            self._tell(ev.PermissionAsked(f"{id_}/permission", call.asked, run.id, call.name, id_))
+            self._tell(
+                ev.PermissionAsked(id=f"{id_}/permission", at=call.asked, owner=run.id, tool=call.name, call_id=id_)
+            )
             if call.answered or has_ended:
                 answered = call.answered or ended.at
-                self._tell(ev.PermissionAnswered(f"{id_}/permission", answered, call.decision, None, failure))
+                self._tell(
+                    ev.PermissionAnswered(
+                        id=f"{id_}/permission", at=answered, decision=call.decision, reason=None, failure=failure
+                    )
+                )
         for subagent in run.subagents:
             if subagent.call is call:
                 self._start_subagent(subagent, run, id_)
         self._add_hook_runs(call.hook_runs, run, call, id_)
         if files := call.files:
-            changes = [files[name] for name in ("paths", "added", "removed", "shared", "count")]
-            self._tell(ev.FilesChanged(id_, *changes))
+            changes = {name: files[name] for name in ("paths", "added", "removed", "shared", "count")}
+            self._tell(ev.FilesChanged(id=id_, **changes))
         if has_ended:
             self._tell(ended)
         self.traces[call] = self._traceparent.split("-")[1]
@@ -197,5 +217,21 @@ class SpanMaker:
 
     def _start_subagent(self, subagent: Run, parent: Run, call_id: str | None) -> None:
         prompt = subagent.prompts[0].text if subagent.prompts else None
-        about = subagent.name, subagent.agent_id, prompt, subagent.description
-        self._tell(ev.SubagentStarted(subagent.id, subagent.started, parent.id, call_id, *about))
+        started = ev.SubagentStarted(
+            id=subagent.id,
+            at=subagent.started,
+            owner=parent.id,
+            call_id=call_id,
+            name=subagent.name,
+            agent_id=subagent.agent_id,
+            prompt=prompt,
+            description=subagent.description,
+        )
+        self._tell(started)
+
+
+def _is_placed(run: Run) -> bool:
+    """Whether the calls that led to this run are all known. Until they are, its spans' ids may change."""
+    if run.agent_id is None:
+        return True
+    return run.call is not None and _is_placed(run.call.run)

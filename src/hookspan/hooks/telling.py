@@ -4,14 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from .. import events as ev
 from .. import tools
-from ..agents.entries import advice_in
+from ..turns.calls import CallInput, CallOrder, allowed_by, runs_side_by_side
+from ..turns.chats import advice_of, chat_of
+from ..turns.responses import Response
 from .billing import Bills
-from .runs import Call, Response, Run
+from .runs import Call, Run
 
 _UNCLEAR = replace(ev.NO_RESULT, message="The agent gave this call's result, but not whether it had succeeded.")
+
+
+def inferred_starts(run: Run) -> dict[Call, int]:
+    """When each call that has ended began, by the order of the calls alone."""
+    order = CallOrder()
+    ended = [(call, result) for call in run.calls if (result := call.result) and call.ended]
+    for call, _ in ended:
+        order.note_request(call)
+    starts = {}
+    for call, result in sorted(ended, key=lambda each: each[0].ended or 0):
+        starts[call] = order.note_end(
+            call,
+            result,
+            requested_at=call.started,
+            at=call.ended or 0,
+            side_by_side=runs_side_by_side(call.name, call.input, only_reads=result.only_reads),
+        )
+    return starts
+
+
+def tool_started(call: Call, id_: str, inferred_start: int | None) -> ev.ToolStarted:
+    at = call.started
+    if not (call.has_pre_hook or call.reported):
+        at = _start_in_log(call) or inferred_start or at
+    return ev.ToolStarted(
+        id=id_,
+        at=at,
+        owner=call.run.id,
+        name=call.name,
+        input=_input_that_ran(call),
+        inferred=not (call.has_pre_hook or call.began_running),
+        call_id=call.id or f"input-{call.digest}@{call.stamp}",
+    )
 
 
 def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
@@ -21,60 +57,52 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     if result and result.outcome == "unknown" and not (run.is_hooked or tools.is_shell(call.name)):
         result = replace(result, outcome="ok")  # Codex's log marks failures only.
     if result and result.outcome != "unknown":
-        allowed_by = result.allowed_by or ("user" if call.decision == "allow" else None)
-        return replace(result.as_event(id_, at), allowed_by=run.permission_mode if allowed_by == "mode" else allowed_by)
+        ended = result.as_event(id_, at)
+        approvers = ["user"] if call.decision == "allow" else []
+        return replace(
+            ended, allowed_by=allowed_by(ended, approvers=approvers, mode=run.permission_mode, is_ruled=None)
+        )
     if call.ended is None and run.failure and run.failure.type == "interrupted":
-        return ev.ToolEnded(id_, at, "interrupted", failure=run.failure)
-    return ev.ToolEnded(id_, at, "unknown", result.content if result else None, _UNCLEAR if result else ev.NO_RESULT)
+        return ev.ToolEnded(id=id_, at=at, outcome="interrupted", failure=run.failure)
+    if result:
+        return ev.ToolEnded(id=id_, at=at, outcome="unknown", result=result.content, failure=_UNCLEAR)
+    return ev.ToolEnded(id=id_, at=at, outcome="unknown", failure=ev.NO_RESULT)
 
 
 def model_calls(run: Run, bills: Bills) -> Iterator[tuple[Response, ev.ModelAnswered]]:
-    """Each has for its input what is new since the one before: the results of that one's calls, and prompts."""
+    """The chat of each response, followed by those of its advisers."""
+
+    def price(model: str | None, usage: ev.Usage, at: int) -> float | None:
+        return bills.charge_for(model, usage, at).cost_usd
+
     ready = run.started
-    prompts = list(run.prompts)
-    results: list[ev.ToolResult] = []
     for response in run.responses.values():
-        is_first = ready == run.started
-        taken = [prompt for prompt in prompts if prompt.at <= response.ended or (is_first and not prompt.joins)]
-        prompts = [prompt for prompt in prompts if prompt not in taken]
-        broke_off = bills.broke_off(run, response)
-        is_lower_bound = bills.is_lower_bound(run, response)
-        answered = ev.ModelAnswered(
-            id=response.id,
-            at=response.ended,
+        chat = chat_of(
+            response,
             owner=run.id,
-            started=min(response.started or ready, response.ended),
-            inferred=response.started is None,
-            model=response.model,
-            requested_model=response.requested_model,
-            usage=response.usage if is_lower_bound else response.known_usage,
-            inputs=[*results, *(ev.Prompt(prompt.text) for prompt in taken if prompt.text)],
-            outputs=_outputs(response),
-            finish_reason=response.stop_reason,
-            failure=ev.INTERRUPTED if broke_off else response.failure,
-            status=response.status,
-            max_tokens=response.max_tokens,
-            server_calls=response.server_calls,
+            ready=ready,
             cost_usd=bills.cost_of(response),
-            is_lower_bound=is_lower_bound,
+            cut_short_by=ev.INTERRUPTED if bills.broke_off(run, response) else None,
+            is_lower_bound=bills.is_lower_bound(run, response),
         )
-        yield response, answered
-        for advice in advice_in(answered, response.advice):
-            cost = bills.charge_for(advice.model, advice.usage or ev.Usage(), advice.at).cost_usd
-            yield response, replace(advice, cost_usd=cost)
-        results = [
-            ev.ToolResult(call.id or "", call.name, result.content, result.failure is not None)
-            for call in response.calls
-            if (result := call.result)
-        ]
-        ready = max([response.ended, *(call.ended or 0 for call in response.calls)])
+        yield response, chat
+        for advice in advice_of(response, chat, partial(price, at=response.ended)):
+            yield response, advice
+        ready = response.ended
 
 
-def _outputs(response: Response) -> list[ev.Answer | ev.ToolRequest]:
-    """Where the response's own record lacks a call's input, a hook's stands in."""
-    calls = {call.id: call for call in response.calls}
-    outputs = list(response.parts)
-    for index, part in enumerate(outputs):
-        if isinstance(part, ev.ToolRequest) and part.input is None:
-            outputs[index] = ev.ToolRequest(part.id, calls[part.id].name, calls[part.id].input)
-    return outputs
+def _start_in_log(call: Call) -> int | None:
+    """A call's span begins with its first hook, if the log shows any."""
+    if call.began_running is None:
+        return None
+    return min([call.began_running, *(hook.at - hook.duration for hook in call.hook_runs)])
+
+
+def _input_that_ran(call: Call) -> object:
+    if call.reported or call.logged is None:  # A Post hook is told the input that ran.
+        return call.input
+    history = CallInput(call.name, requested=call.input)
+    for hook in call.hook_runs:
+        if hook.updated_input is not None:
+            history.note_rewrite(hook.updated_input, hook.at)
+    return history.what_ran(call.logged.input_was_changed)

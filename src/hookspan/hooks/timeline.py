@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from .. import tools
-from ..agents.entries import Entry, PromptEntry, without_text
+from ..agents.entries import CallStart, Entry, PromptEntry, without_text
 from ..agents.hook_event import HookEvent
+from ..turns.answers import finish_last_response
 from . import prompts
 from .assembly import Assembly
 from .runs import UNKNOWN, Call, Run
@@ -134,8 +135,12 @@ class Timeline:
     def _place_subagents(self) -> None:
         calls = [call for run in self.runs for call in run.calls] if self.subagents else []
         woken = {prompt.task_id: prompt.at for run in self.runs for prompt in run.prompts}
+        launchers: dict[str | None, Call | None] = {}  # Of each subagent's latest run.
         for subagent in self.subagents:
-            subagent.call = call = self._launcher(subagent, calls)
+            own_call = self._launcher(subagent, calls)
+            # One that its own background work wakes has no new call, and stays under the one that launched it.
+            subagent.call = call = own_call or launchers.get(subagent.agent_id)
+            launchers[subagent.agent_id] = call
             parent = call.run if call else self._running_at(subagent.parent_agent_id, subagent.started)
             subagent.id = f"{subagent.agent_id}@{subagent.started}"
             if parent:  # It has none, and so no spans, if it began before the hooks were installed.
@@ -145,9 +150,9 @@ class Timeline:
             if call and subagent.workflow:
                 if woken.get(call.launched, 0) > subagent.started:
                     subagent.conclude()
-            elif call:
-                calls.remove(call)
-                _hand_back(subagent, call)
+            elif own_call:
+                calls.remove(own_call)
+                _hand_back(subagent, own_call)
             if woken.get(subagent.agent_id, 0) > subagent.started:
                 subagent.conclude()
 
@@ -180,7 +185,7 @@ def _feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hoo
         if isinstance(item, HookEvent):
             assembly.take_event(item)
         elif isinstance(item, PromptEntry) and (hook := hook_of.get(id(item))):
-            assembly.take_prompt(replace(item, text=hook.prompt or "") if hooks_text_only else item, hook)
+            assembly.take_prompt(replace(item, text=hook.prompt or "", files=[]) if hooks_text_only else item, hook)
         else:
             assembly.take_entry(without_text(item) if hooks_text_only else item)
 
@@ -189,7 +194,8 @@ def _timed(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
     """The log's own order stands, even where its times run backwards."""
     at = 0
     for entry in entries:
-        at = max(at, entry.at or 0)
+        if not isinstance(entry, CallStart):  # That one is written at once, ahead of older lines.
+            at = max(at, entry.at or 0)
         yield at, entry
 
 
@@ -214,8 +220,6 @@ def _hand_back(subagent: Run, call: Call) -> None:
     last = subagent.last_response
     if handed_back is None:
         return
-    if subagent.is_hooked and handed_back.usage and last and last.usage and not last.is_final:
-        is_same_response = replace(handed_back.usage, output_tokens=last.usage.output_tokens) == last.usage
-        if is_same_response:
-            last.add(replace(handed_back, at=None, model=None, parts=[]))
+    if subagent.is_hooked and last:
+        finish_last_response(last, handed_back)
     subagent.conclude()

@@ -124,13 +124,13 @@ def _hook_started(
 ) -> otel.Context | None:
     owner = _owner(connection, string(payload.get("agent_id")))
     started = ev.HookStarted(
-        id_,
-        time.time_ns(),
-        owner,
-        hook.event,
-        hook.name,
-        payload,
-        call_id,
+        id=id_,
+        at=time.time_ns(),
+        owner=owner,
+        event=hook.event,
+        callback=hook.name,
+        payload=payload,
+        call_id=call_id,
         guard=hook.event in _GUARD_EVENTS,
         optional=hook.event == "PermissionRequest",  # There, the first answer wins.
         matcher=hook.matcher,
@@ -154,7 +154,16 @@ def _hook_returned(
     elif verdict.caution:
         warn_once(f"Check the {event} hook {hook.name}. {verdict.caution}")
     connection.tracker.handle(
-        ev.HookEnded(id_, now, "ok", output, decision, verdict.reason, failure, verdict.stops_turn)
+        ev.HookEnded(
+            id=id_,
+            at=now,
+            outcome="ok",
+            output=output,
+            decision=decision,
+            reason=verdict.reason,
+            failure=failure,
+            stops_turn=verdict.stops_turn,
+        )
     )
     if call_id and event in _GUARD_EVENTS:
         connection.tracker.answered(call_id, "hook", decision)
@@ -170,7 +179,9 @@ def _hook_returned(
 @contained
 def _hook_failed(connection: Connection, id_: str, hook: _Hook, error: BaseException) -> None:
     has_raised = isinstance(error, Exception)
-    ended = ev.HookEnded(id_, time.time_ns(), "raised" if has_raised else "cancelled", failure=_failure(error))
+    ended = ev.HookEnded(
+        id=id_, at=time.time_ns(), outcome="raised" if has_raised else "cancelled", failure=_failure(error)
+    )
     connection.tracker.handle(ended)
     if has_raised and hook.event in _GUARD_EVENTS:
         warn_once(f"The {hook.event} hook {hook.name} raised {type(error).__name__}, which refuses nothing.")
@@ -181,7 +192,9 @@ def _permission_asked(
     connection: Connection, id_: str, tool: str, call_id: str | None, agent_id: str | None, name: str
 ) -> otel.Context | None:
     connection.tracker.handle(
-        ev.PermissionAsked(id_, time.time_ns(), _owner(connection, agent_id), tool, call_id, name)
+        ev.PermissionAsked(
+            id=id_, at=time.time_ns(), owner=_owner(connection, agent_id), tool=tool, call_id=call_id, callback=name
+        )
     )
     return connection.tracker.context_of(id_)
 
@@ -192,7 +205,11 @@ def _permission_answered(connection: Connection, id_: str, call_id: str | None, 
     reason = string(getattr(answer, "message", None))
     failure = None if decision else ev.Failure("invalid_output", f"Not a PermissionResult: {type(answer).__name__}.")
     stops_turn = decision == "deny" and getattr(answer, "interrupt", False) is True
-    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), decision, reason, failure, stops_turn))
+    connection.tracker.handle(
+        ev.PermissionAnswered(
+            id=id_, at=time.time_ns(), decision=decision, reason=reason, failure=failure, stops_turn=stops_turn
+        )
+    )
     connection.tracker.answered(call_id, "user", decision)
     if call_id:
         _rewrite(connection, call_id, getattr(answer, "updated_input", None))
@@ -200,7 +217,7 @@ def _permission_answered(connection: Connection, id_: str, call_id: str | None, 
 
 @contained
 def _permission_failed(connection: Connection, id_: str, error: BaseException) -> None:
-    connection.tracker.handle(ev.PermissionAnswered(id_, time.time_ns(), failure=_failure(error)))
+    connection.tracker.handle(ev.PermissionAnswered(id=id_, at=time.time_ns(), failure=_failure(error)))
 
 
 def _owner(connection: Connection, agent_id: str | None) -> str | None:
@@ -211,7 +228,7 @@ def _owner(connection: Connection, agent_id: str | None) -> str | None:
 def _rewrite(connection: Connection, call_id: str, input_: object) -> None:
     if isinstance(input_, dict) and (found := connection.find_call(call_id)):
         conversation, call = found
-        conversation.calls.change_input(call, dict(input_))
+        conversation.calls.change_input(call, dict(input_), time.time_ns())
 
 
 def _failure(error: BaseException) -> ev.Failure:
@@ -231,6 +248,8 @@ def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, o
     async def handle_in_context(server_name: str, message: Any) -> Any:
         call_id = mcp_call_id(mapping(message))
         context = connection.tracker.context_of(call_id)
+        if call_id and context is None:  # It is not known yet whose call this is.
+            context = connection.tracker.context_of(connection.last_turn_id)
         withdraw = _hand_over(servers.get(server_name), call_id, context) if call_id and context else None
         try:
             return await _run_in(context, handle, server_name, message)

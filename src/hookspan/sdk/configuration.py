@@ -35,7 +35,15 @@ class Configuration:
         fingerprint = fingerprint_of(self._prompt, self._tools, mcp_tools, hooks, init.permission_mode)
         instructions = self._as_sent or self._as_given(init) if self._wants_instructions else None
         model = init.model and init.model.removesuffix("[1m]")
-        return TurnConfigured(turn_id, guarding.dead_matchers, model, fingerprint, None, instructions, init.cwd)
+        return TurnConfigured(
+            id=turn_id,
+            dead_matchers=guarding.dead_matchers,
+            model=model,
+            fingerprint=fingerprint,
+            skill=None,
+            instructions=instructions,
+            folder=init.cwd,
+        )
 
     def news(self, transcript: FollowedTranscript | None) -> Instructions | None:
         """The instructions as they were really sent, once the transcript has new ones. Only newer CLIs write them."""
@@ -47,4 +55,4 @@ class Configuration:
 
     def _as_given(self, init: Init) -> Instructions:
         text = string(self._prompt) or string(mapping(self._prompt).get("append"))
-        return Instructions([text] if text else [], [{"name": name} for name in init.tools])
+        return Instructions(system=[text] if text else [], tools=[{"name": name} for name in init.tools])

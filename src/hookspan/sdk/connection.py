@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,9 +26,11 @@ from .. import events as ev
 from .._json import MILLISECOND
 from ..agents.claude import frames
 from ..agents.claude.lookups import deferred_in
+from ..agents.claude.messages import DETAILS_CALLS
 from ..agents.entries import PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT
+from ..turns.responses import RequestedCall
 from .billing import Billing
 from .calls import OpenCall
 from .compactions import Compactions
@@ -68,6 +70,7 @@ class Connection:
         self._may_have_deferred = resumed is not None  # Then the next turn may begin with that call.
         self._late: list[Conversation] = []  # Of turns that have ended, waiting for the transcript.
         self._last_response: str | None = None  # The one that ended the previous turn.
+        self._unanswered_calls: Sequence[RequestedCall] = ()  # Of the previous turn, if that was cut short.
         self._read_at = 0
         self._frames_are_timed = False  # Such a CLI has also written its transcript by the time of a result.
 
@@ -98,6 +101,8 @@ class Connection:
         """Reads the transcripts and reports what they complete."""
         self._read_at = now
         self._read_prompts()
+        if self.turn:
+            self.turn.learn_prompt_id()
         self.tasks.read(now, give_up)
         self._take_hook_runs(now)
         self._tell_instructions()
@@ -129,7 +134,7 @@ class Connection:
                 self.turn.open()
             for conversation in self.conversations():
                 conversation.calls.start_running(now - _LONG)
-            self.tracker.handle(ev.StillRunning(now - _LONG))
+            self.tracker.handle(ev.StillRunning(since=now - _LONG))
 
     def close(self, at: int, outcome: ev.Outcome, failure: ev.Failure) -> None:
         """Ends whatever is open at `at`, also the turns of prompts that were never answered."""
@@ -138,6 +143,7 @@ class Connection:
         self.closed = True
         try:
             self.transcripts.search_if_missing()
+            self._begin_unheard_turn()
             if self.turn:
                 self.turn.open()
                 replay(self.turn.conversation, self._free_since)
@@ -147,11 +153,27 @@ class Connection:
             session_id = self.transcripts.session_id
             for prompt in self.prompts.waiting:
                 turn_id = self.new_id("turn")
-                self.tracker.handle(ev.TurnStarted(turn_id, prompt.at, session_id, prompt.text, "user", prompt.caller))
+                self.tracker.handle(
+                    ev.TurnStarted(
+                        id=turn_id,
+                        at=prompt.at,
+                        session_id=session_id,
+                        prompt=prompt.text,
+                        origin="user",
+                        caller=prompt.caller,
+                    )
+                )
         finally:
-            self.tracker.handle(ev.Closed(at, outcome, failure))
+            self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))
             self.turn = None
             self._late = []
+
+    def _begin_unheard_turn(self) -> None:
+        """A CLI that is being closed still answers a queued prompt or news of a task, and no one reads those frames."""
+        prompts = self._read_prompts()
+        main = self.transcripts.main
+        if self.turn is None and prompts and main and main.latest > max(self._free_since, prompts[0].at):
+            self.begin_turn(prompts[0].at)
 
     def begin_turn(self, at: int) -> Turn:
         """The running turn, or else a new one."""
@@ -161,6 +183,7 @@ class Connection:
             self.turn = Turn(
                 id_, at, self._free_since, self.tracker, self.prompts, self._read_prompts, self._billing, main
             )
+            self.turn.conversation.left_over_calls = self._unanswered_calls
             self._may_have_deferred = False
             self.turn.identify(self.transcripts.session_id)
         return self.turn
@@ -206,7 +229,7 @@ class Connection:
     def _tell_instructions(self) -> None:
         if self.last_turn_id and (instructions := self._configuration.news(self.transcripts.main)):
             emit = self.turn.emit if self.turn else self.tracker.handle
-            emit(ev.TurnConfigured(self.last_turn_id, instructions=instructions))
+            emit(ev.TurnConfigured(id=self.last_turn_id, instructions=instructions))
 
     def _take_hook_runs(self, now: int) -> None:
         followed = {self.last_turn_id or "": self.transcripts.main}
@@ -228,6 +251,8 @@ class Connection:
         self.gate.check_private_tools(frame.tools, frame.pending_servers)
         turn = self.begin_turn(_time(frame.at, now))
         self.follow(frame.session_id)
+        if self.transcripts.main:
+            self.transcripts.main.marks_writing_calls = (frame.version or ()) >= DETAILS_CALLS
         self.tracker.guarding.initialised(frame)
         turn.initialised(frame.at, now, self._configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
 
@@ -265,7 +290,8 @@ class Connection:
         for result in frame.results:
             if found := self.find_call(result.call_id) or self._deferred_call(result.call_id, frame.session_id):
                 conversation, call = found
-                if call.untimed_response and not call.started:  # The transcript knows when it was requested.
+                if not call.started and (call.untimed_block or conversation.calls.has_neighbours(call)):
+                    # The transcript knows when it was requested, and whether it had to wait for others.
                     self._read_prompts()
                 self.tasks.call_returned(result, now)
                 if result.refusal:
@@ -288,15 +314,21 @@ class Connection:
 
     def _task_started(self, frame: frames.TaskStarted, now: int) -> None:
         at = _time(frame.at, now)
+        if frame.launch and (frame.call_id is None or self.transcripts.main is None):
+            self.follow(frame.session_id)  # A command that forks has its `init` only when it is over.
+        if frame.launch and self.tasks.wake(frame, at):
+            return
         if frame.call_id is None:
             if frame.launch:
                 self.fork_command(at, frame.launch)
             return
         parent, call = self.find_call(frame.call_id) or (self.conversation_of(frame.parent_task_id), None)
+        if parent and call and frame.is_workflow:  # Its subagents go under it.
+            parent.calls.start_in_turn(call)
         if parent and frame.launch:
             if call and not call.started and frame.at is None:
-                at = parent.calls.start_by_order(call)
-            call = call or parent.calls.get(frame.call_id, "Agent", None, at)
+                at = parent.calls.start_in_turn(call)
+            call = call or parent.calls.get(frame.call_id, self.tasks.launching_tool(frame), None, at)
             self.start_subagent(parent, call, at, frame.launch)
         self.tasks.started(frame, parent.owner if parent else None, self._turn_context(parent))
 
@@ -351,6 +383,7 @@ class Connection:
         at = turn.conclude(result, now, last_response)
         self._free_since = at
         self._last_response = last_response
+        self._unanswered_calls = conversation.unanswered_calls
         transcript = self.transcripts.main
         if transcript is None or (self._frames_are_timed and not transcript.found):  # There will be none.
             conversation.report(give_up=True)
@@ -374,7 +407,7 @@ class Connection:
         """The conversation that a model's frame belongs to."""
         if launched_by is None:
             return self.begin_turn(now).conversation
-        subagent = self.tasks.launched_by(launched_by)
+        subagent = self.tasks.speaker(launched_by)
         if subagent is None:
             found = self.find_call(launched_by)
             if found is None:

@@ -20,9 +20,11 @@ from ..agents.claude import commands
 from ..agents.claude.answers import TOOL_EVENTS
 from ..agents.claude.frames import Init
 from ..agents.claude.matchers import Tools, is_covered_by
+from ..agents.claude.messages import DETAILS_CALLS
 from ..agents.claude.settings import plugin_hooks
 from ..agents.entries import HookRun
 from ..tracker import Tracker
+from ..turns.calls import CallInput, allowed_by
 
 _PATIENCE = SECOND
 
@@ -45,10 +47,12 @@ class Guarding:
             *self.allowed_tools,
             *(str(rule) for each in permissions if isinstance(each, list) for rule in each),
         ]
+        self.version: tuple[int, ...] = ()  # The CLI's.
         self._checked: object = None
 
     def initialised(self, frame: Init) -> None:
         self.permission_mode = frame.permission_mode
+        self.version = frame.version or ()
         if self._checked == (frame.tools, frame.pending_servers, frame.plugins):
             return
         self._checked = frame.tools, frame.pending_servers, frame.plugins
@@ -66,7 +70,7 @@ class Guarding:
 class _Call:
     owner: str
     name: str
-    input: object
+    input: CallInput
     answers: dict[str, str] = field(default_factory=dict)  # The decision of a callback, as a "hook" or for the "user".
     ending: ev.ToolEnded | None = None  # While it is held back.
     has_ended: bool = False
@@ -108,15 +112,15 @@ class GuardedTracker(Tracker):
     @contained
     def _holds_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.ToolStarted):
-            remember(self._calls, event.id, _Call(event.owner, event.name, event.input), 256)
+            input_ = CallInput(event.name, requested=event.input)
+            remember(self._calls, event.id, _Call(owner=event.owner, name=event.name, input=input_), 256)
         elif isinstance(event, ev.ToolInputChanged) and (call := self._calls.get(event.id)):
-            call.input = event.input
+            if call.input.requested is None:
+                call.input.requested = event.input
+            else:
+                call.input.note_rewrite(event.input, event.at)
         elif isinstance(event, ev.ToolEnded) and (call := self._calls.get(event.id)) and not call.has_ended:
-            call.has_ended = True
-            call.ending = replace(event, allowed_by=self._allowed_by(call, event))
-            self._held[event.id] = call
-            if not (self.guarding.hooks and event.result is not None):
-                self._release(call)
+            self._hold(call, event)
             return True
         elif isinstance(event, (ev.TurnEnded, ev.SubagentEnded, ev.Closed)):
             for call in list(self._held.values()):
@@ -125,13 +129,27 @@ class GuardedTracker(Tracker):
             self._tell_runs(give_up=isinstance(event, ev.Closed))
         return False
 
+    def _hold(self, call: _Call, ending: ev.ToolEnded) -> None:
+        if ending.input_was_changed is False and self.guarding.version < DETAILS_CALLS:
+            ending = replace(ending, input_was_changed=None)
+        call.has_ended = True
+        call.ending = ending
+        self._held[ending.id] = call
+        may_have_hook_runs = self.guarding.hooks and ending.result is not None
+        if not may_have_hook_runs and call.input.is_known(ending.input_was_changed):
+            self._release(call)
+
     def _release(self, call: _Call) -> None:
         self._tell_runs(give_up=False)
-        if call.ending:
-            del self._held[call.ending.id]
-            super().handle(call.ending)
-            call.input = None
-            call.ending = None
+        ending = call.ending
+        if ending is None:
+            return
+        del self._held[ending.id]
+        ran = call.input.what_ran(ending.input_was_changed)
+        super().handle(ev.ToolInputChanged(id=ending.id, at=ending.at, input=ran))
+        super().handle(replace(ending, allowed_by=self._allowed_by(call, ran, ending)))
+        call.input = CallInput(call.name, requested=None)  # The call is remembered for longer than its input is needed.
+        call.ending = None
 
     def _tell_runs(self, give_up: bool) -> None:
         waiting = []
@@ -144,6 +162,8 @@ class GuardedTracker(Tracker):
         self._runs = waiting[-256:]
 
     def _tell(self, run: HookRun, owner: str | None, call: _Call | None) -> None:
+        if call and run.updated_input is not None:
+            call.input.note_rewrite(run.updated_input, run.at)
         if commands.name_the_rest(run, call.name if call else None, self.guarding.hooks) is None:
             return
         for event in run.events(f"command:{next(self._ids)}", owner, run.call_id if call else None):
@@ -151,18 +171,13 @@ class GuardedTracker(Tracker):
         if run.mistake:
             warn_once(f"The {run.event} command hook {run.name} does not guard. {run.mistake}")
 
-    def _allowed_by(self, call: _Call, event: ev.ToolEnded) -> str | None:
-        """Where the CLI does not say, it is the first of these that could have."""
-        mode = self.guarding.permission_mode
-        if event.allowed_by:
-            return mode if event.allowed_by == "mode" else event.allowed_by
-        if event.outcome not in ("ok", "error") or (event.failure and event.failure.came_before_running):
-            return None
-        for role in "user", "hook":
-            if call.answers.get(role) in ("allow", "approve"):
-                return role
-        is_ruled = mode != "bypassPermissions" and is_covered_by(self.guarding.rules, call.name, call.input)
-        return "rule" if is_ruled else mode
+    def _allowed_by(self, call: _Call, input_: object, ending: ev.ToolEnded) -> str | None:
+        return allowed_by(
+            ending,
+            approvers=[role for role, answer in call.answers.items() if answer in ("allow", "approve")],
+            mode=self.guarding.permission_mode,
+            is_ruled=not ending.allowed_by and is_covered_by(self.guarding.rules, call.name, input_),
+        )
 
 
 _WATCHED = frozenset([ev.ToolStarted, ev.ToolInputChanged, ev.ToolEnded, ev.TurnEnded, ev.SubagentEnded, ev.Closed])

@@ -27,11 +27,17 @@ def arrived(connection: Connection, request: Request, now: int) -> None:
 
 
 def _mcp(connection: Connection, request: Request, now: int) -> None:
-    caller = next((each for each in connection.tasks.subagents if each.next_tool == request.tool), None)
-    if caller:
-        request.agent_id = caller.agent_id
-        if not connection.find_call(request.call_id):
+    """An MCP message does not say whose call it is, and it can come before the frame or the line that does."""
+    if not connection.find_call(request.call_id):
+        connection.tasks.read(now, give_up=False)
+    if not connection.find_call(request.call_id):
+        running = [subagent for subagent in connection.tasks.subagents if subagent.ended_at is None]
+        caller = next((subagent for subagent in running if subagent.next_tool == request.tool), None)
+        if caller:
+            request.agent_id = caller.agent_id
             caller.next_tool = None
+        elif running:
+            return  # A span cannot change its parent, so this one waits until the call is known.
     if call := _start_call(connection, request, now):
         call.ran = True
 
@@ -78,11 +84,14 @@ def _start_call(connection: Connection, request: Request, now: int) -> OpenCall 
     has_run = request.result is not None
     if not has_run:
         conversation.calls.start(call, now)
+    elif request.duration is None:
+        conversation.calls.start_in_turn(call)
     else:
-        conversation.calls.start(call, None if request.duration is None else now - request.duration)
-    # Until a call runs, requests can cross with a callback's rewrite and still carry the old input.
-    if input_ is not None and input_ != call.input and (has_run or call.input is None):
-        conversation.calls.change_input(call, input_)
+        conversation.calls.start(call, now - request.duration)
+    # A hook's request can cross with another hook's rewrite, and still carry the old input. The others come later.
+    is_after_rewrites = has_run or request.kind == "permission"
+    if input_ is not None and (is_after_rewrites or call.input is None):
+        conversation.calls.change_input(call, input_, now)
     return call
 
 

@@ -20,7 +20,7 @@ Command hooks reach the same spans by another road, which `hookspan.hooks.spans`
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -30,7 +30,8 @@ from .. import events as ev
 from .._json import mapping
 from .._recent import remember
 from ..agents.claude import frames, wire
-from ..agents.entries import Block, CallResult
+from ..agents.entries import Block, CallResult, Entry, PromptEntry
+from ..turns.answers import answer_of, finish_last_response
 from .billing import Billing
 from .calls import Emit, OpenCall
 from .conversation import Conversation
@@ -43,16 +44,21 @@ class Subagent:
     def __init__(self, started: ev.SubagentStarted, emit: Emit, billing: Billing, turn_context: Context | None) -> None:
         self.id = started.id
         self.call_id = started.call_id
+        self.first_call_id = started.call_id  # Its frames name that one, also in a later run.
         self.agent_id = started.agent_id
+        self.started = started
         self.turn_context = turn_context
-        self.conversation = Conversation(started.id, emit, billing, None)
-        self.conversation.began(started.at, [started.prompt or ""])
+        self.conversation = Conversation(
+            started.id, emit=emit, billing=billing, transcript=None, first_prompts=lambda: [started.prompt or ""]
+        )
+        self.conversation.began(started.at)
         self.has_frames = False
         self.compactions: list[ev.Compacted] = []  # Until someone takes them.
         self.next_tool: str | None = None  # The only hint of who makes an MCP call when no frame or hook says.
         self.ended_at: int | None = None
         self._emit = emit
         self._failure: ev.Failure | None = None
+        self._unread: deque[Entry] = deque()
         self._held: list[CallResult] = []
         self._handed_back: Block | None = None
         emit(started)
@@ -87,7 +93,10 @@ class Subagent:
 
     def read(self, now: int, give_up: bool) -> None:
         conversation = self.conversation
-        for entry in conversation.transcript.read() if conversation.transcript else ():
+        if conversation.transcript:
+            self._unread += conversation.transcript.read()
+        while self._unread and not self._may_begin_next_run(self._unread[0], give_up):
+            entry = self._unread.popleft()
             if isinstance(entry, Block):
                 conversation.add_block(entry, now, from_frame=False)
             elif isinstance(entry, CallResult):
@@ -100,44 +109,50 @@ class Subagent:
                 conversation.add_result(result, now)
         self._held = [result for result in self._held if result.call_id in conversation.calls.open]
 
+    def _may_begin_next_run(self, entry: Entry, give_up: bool) -> bool:
+        """A subagent that has ended may be given more to do. That is another run, in the same transcript."""
+        if not isinstance(entry, PromptEntry) or entry.joins or entry.after is None:
+            return False
+        if self.ended_at is None:  # The transcript may be ahead of the frame that tells of the end.
+            return not give_up
+        return self.ended_at <= entry.at
+
     def _has_answered(self) -> bool:
         """Whether the transcript has the subagent's last response."""
         conversation = self.conversation
         logged = conversation.last_logged
-        if logged is None or conversation.calls.open or logged.at < conversation.ready:
+        if logged is None or conversation.calls.open or logged.ended < conversation.ready:
             return False
-        if logged.last.stop_reason not in (None, "tool_use") or logged.last.failure:
+        if logged.failure or logged.stop_reason not in (None, "tool_use"):
             return True
         handed_back = ev.text_in(self._handed_back.parts) if self._handed_back else ""
-        return bool(handed_back) and self._answer().endswith(handed_back)
-
-    def _answer(self) -> str:
-        last = self.conversation.last
-        return ev.text_in(last.parts) if last else ""
+        return bool(handed_back) and logged.text.endswith(handed_back)
 
     def _finish(self, now: int) -> None:
         if self._handed_back:
             self._take_last_response(self._handed_back, now)
-        answer = self._answer()
+        answer = answer_of(self.conversation.last)
         self.conversation.calls.abandon()
         self.conversation.report(give_up=True)
         if self.ended_at is not None:  # Else the connection is closing, and says why.
-            self._emit(ev.SubagentEnded(self.id, self.ended_at, answer or None, self._failure))
+            self._emit(ev.SubagentEnded(id=self.id, at=self.ended_at, answer=answer, failure=self._failure))
 
     def _take_last_response(self, handed_back: Block, now: int) -> None:
         """Makes up for a transcript that lacks it, or (before SDK 0.2.205) keeps its provisional count for good."""
         last = self.conversation.last
-        if last is None or last.calls:
-            if handed_back.parts and self.ended_at is not None:
-                model = handed_back.model or (last.model if last else None)
-                self.conversation.add_block(replace(handed_back, at=self.ended_at, model=model), now)
-            return
-        logged = self.conversation.last_logged
-        usage = handed_back.usage
-        if usage and not (logged and logged.last.is_final):
-            is_same_response = replace(usage, output_tokens=last.usage.output_tokens) == last.usage
-            if is_same_response:
-                last.set_final(usage, "end_turn")
+        if last and not last.calls:
+            finish_last_response(last, handed_back)
+        elif handed_back.parts and self.ended_at is not None:
+            model = handed_back.model or (last.model if last else None)
+            self.conversation.add_block(replace(handed_back, at=self.ended_at, model=model), now)
+
+
+@dataclass
+class _EndedRun:
+    started: ev.SubagentStarted
+    first_call_id: str | None
+    ended_at: int
+    turn_context: Context | None
 
 
 @dataclass
@@ -156,7 +171,7 @@ class Tasks:
         self._transcripts = transcripts
         self._workflows: dict[str, _Workflow] = {}
         self._new_id = new_id
-        self._ended_at: OrderedDict[str, int] = OrderedDict()  # A subagent may be continued, in the same file.
+        self._ended: OrderedDict[str, _EndedRun] = OrderedDict()  # By agent id, since a subagent may be continued.
         self._turn_contexts: dict[str, Context | None] = {}  # Of the turn that each task descends from.
         self._in_background: set[str] = set()
 
@@ -169,6 +184,33 @@ class Tasks:
     def launched_by(self, call_id: str) -> Subagent | None:
         return next((subagent for subagent in self.subagents if subagent.call_id == call_id), None)
 
+    def speaker(self, launched_by: str) -> Subagent | None:
+        """The subagent whose frames name this call: its latest run, if it has had several."""
+        for subagent in reversed(self.subagents):
+            if launched_by in (subagent.call_id, subagent.first_call_id):
+                return subagent
+        return None
+
+    def launching_tool(self, frame: frames.TaskStarted) -> str:
+        """For a call that has not been seen yet, since its agent sends no frames and its transcript lags."""
+        if frame.is_skill:
+            return "Skill"
+        if frame.task_id in self._ended:
+            return "SendMessage"
+        return "Agent"
+
+    def wake(self, frame: frames.TaskStarted, at: int) -> bool:
+        """Starts the next run of a subagent that its own background work has woken. Returns whether this is one."""
+        earlier = self._ended.get(frame.task_id)
+        if earlier is None or frame.call_id not in (earlier.started.call_id, earlier.first_call_id):
+            return False
+        started = replace(earlier.started, id=self._new_id("agent"), at=at, prompt=None)
+        subagent = Subagent(started, self._emit, self._billing, earlier.turn_context)
+        self.subagents.append(subagent)
+        self._follow(subagent, frame.task_id)
+        self.started(frame, None, earlier.turn_context)
+        return True
+
     def start_subagent(
         self, parent: Conversation, call: OpenCall | None, at: int, launch: frames.Launch, turn_context: Context | None
     ) -> Subagent:
@@ -179,9 +221,9 @@ class Tasks:
                 parent.calls.start(call, at)
             asked = wire.launch_of(mapping(call.input if call else None))
             started = ev.SubagentStarted(
-                self._new_id("agent"),
-                at,
-                parent.owner,
+                id=self._new_id("agent"),
+                at=at,
+                owner=parent.owner,
                 call_id=call.id if call else None,
                 name=launch.name or asked.name or "general-purpose",
                 agent_id=launch.agent_id,
@@ -191,8 +233,15 @@ class Tasks:
             subagent = Subagent(started, self._emit, self._billing, turn_context)
             self.subagents.append(subagent)
         if launch.agent_id:
-            subagent.follow(launch.agent_id, self._transcripts, self._ended_at.get(launch.agent_id))
+            self._follow(subagent, launch.agent_id)
         return subagent
+
+    def _follow(self, subagent: Subagent, agent_id: str) -> None:
+        since = None
+        if earlier := self._ended.get(agent_id):
+            since = earlier.ended_at
+            subagent.first_call_id = earlier.first_call_id
+        subagent.follow(agent_id, self._transcripts, since)
 
     def command_ended(self, at: int, now: int) -> None:
         """0.1.x never says that a forked command's subagent has ended."""
@@ -217,9 +266,16 @@ class Tasks:
         if launch.agent_id is None or launch.agent_id in workflow.agents:
             return
         workflow.agents.add(launch.agent_id)
-        id_ = self._new_id("agent")
-        about = launch.name, launch.agent_id, launch.prompt, launch.description
-        started = ev.SubagentStarted(id_, at, workflow.owner, workflow.call_id, *about)
+        started = ev.SubagentStarted(
+            id=self._new_id("agent"),
+            at=at,
+            owner=workflow.owner,
+            call_id=workflow.call_id,
+            name=launch.name,
+            agent_id=launch.agent_id,
+            prompt=launch.prompt,
+            description=launch.description,
+        )
         subagent = Subagent(started, self._emit, self._billing, workflow.turn_context)
         subagent.call_id = f"{workflow.call_id}/{launch.agent_id}"  # The call's own result says nothing of it.
         self.subagents.append(subagent)
@@ -244,8 +300,9 @@ class Tasks:
             self._end(self.running(agent_id), at, failure, now)
         in_background = task_id in self._in_background
         self._in_background.discard(task_id)
-        ended_at = min(at, self._ended_at.get(task_id, at))
-        return ended_at, self._turn_contexts.pop(task_id, None), in_background
+        if ended := self._ended.get(task_id):
+            at = min(at, ended.ended_at)
+        return at, self._turn_contexts.pop(task_id, None), in_background
 
     def call_returned(self, result: CallResult, now: int) -> None:
         subagent = self.launched_by(result.call_id)
@@ -265,4 +322,10 @@ class Tasks:
     def _end(self, subagent: Subagent | None, at: int, failure: ev.Failure | None, now: int) -> None:
         if subagent and subagent.ended_at is None:
             subagent.end(at, failure, now)
-            remember(self._ended_at, subagent.agent_id or "", at, 256)
+            run = _EndedRun(
+                started=replace(subagent.started, prompt=None),
+                first_call_id=subagent.first_call_id,
+                ended_at=at,
+                turn_context=subagent.turn_context,
+            )
+            remember(self._ended, subagent.agent_id or "", run, 256)

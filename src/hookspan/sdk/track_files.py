@@ -132,7 +132,9 @@ class FileTracking:
 
     def _tell(self, call_id: str, changes: Changes | None) -> None:
         if changes:
-            event = ev.FilesChanged(call_id, changes.paths, changes.added, changes.removed, changes.shared)
+            event = ev.FilesChanged(
+                id=call_id, paths=changes.paths, added=changes.added, removed=changes.removed, shared=changes.shared
+            )
             self._connection.tracker.handle(event)
 
     def _begin(self, call_id: str, payload: Json) -> None:

@@ -1,32 +1,26 @@
 """Finds and follows the transcripts of one CLI process.
 
 A frame carries a response's opening token count. The final one is only in a transcript, which the CLI writes a
-little later. A `FollowedTranscript` therefore keeps what the file has said of each response (`LoggedResponse`) until
-a conversation comes to ask for it. The main transcript also shows which prompts the CLI really took in, and when.
+little later. A `FollowedTranscript` therefore keeps what the file has said of each response until a conversation comes
+to ask for it. The main transcript also shows which prompts the CLI really took in, and when.
 """
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ..agents.claude.lookups import moved_to
 from ..agents.claude.transcript import Transcript, subagent_path
-from ..agents.entries import Block, Entry, HookRun, PromptEntry
-
-
-@dataclass(slots=True)
-class LoggedResponse:
-    """What a transcript has of one model response so far. `at` is its last block's time."""
-
-    at: int
-    first: Block
-    last: Block  # The latest with a stop reason, if any has one.
-    uuids: set[str | None] = field(default_factory=set)
+from ..agents.entries import Block, CallResult, Entry, HookRun, PromptEntry
+from ..turns.inputs import Unsent
+from ..turns.responses import Response, ResponseIndex
 
 
 class FollowedTranscript(Transcript):
@@ -38,9 +32,12 @@ class FollowedTranscript(Transcript):
         super().__init__(path, since, brief)
         self._find = find
         self.shape: str | None = None  # Of the last request.
-        self.responses: dict[str, LoggedResponse] = {}
         self.hook_runs: list[HookRun] = []  # Until someone takes them.
         self.latest = 0  # The time of the last response in the file.
+        self.marks_writing_calls = False  # Whether it has a `call-started` line for each call that may write.
+        self._responses: dict[Response, None] = {}  # An ordered set.
+        self._index: ResponseIndex[Response] = ResponseIndex()
+        self._unsent = Unsent()
 
     def read(self) -> list[Entry]:
         entries = super().read()
@@ -49,21 +46,39 @@ class FollowedTranscript(Transcript):
             entries = super().read()
         for entry in entries:
             if isinstance(entry, Block):
-                self._note(entry, entry.at or 0)
+                self._note(entry)
             elif isinstance(entry, HookRun):
                 self.hook_runs.append(entry)
+            else:
+                self._unsent.note(entry)
         return entries
 
-    def forget_before(self, at: int) -> None:
-        self.responses = {id_: logged for id_, logged in self.responses.items() if logged.at >= at}
+    def response_with(self, block: Block) -> Response | None:
+        """What the file has so far of the response that this frame's block belongs to."""
+        return self._index.find(block)
 
-    def _note(self, block: Block, at: int) -> None:
-        logged = self.responses.setdefault(block.response_id, LoggedResponse(at, block, block))
-        logged.at = max(logged.at, at)
-        logged.uuids.add(block.uuid)
-        if block.stop_reason:
-            logged.last = block
-        self.latest = max(self.latest, at)
+    def explain(self, result: CallResult) -> None:
+        """Adds to a frame's result what only the transcript knows."""
+        may_write = self.take_start_of(result.call_id)
+        if self.marks_writing_calls and self.found and (may_write or not result.failure):
+            result.only_reads = not may_write
+
+    def forget(self, response: Response) -> None:
+        del self._responses[response]
+        self._index.remove(response)
+
+    def forget_before(self, at: int) -> None:
+        for response in [response for response in self._responses if response.ended < at]:
+            self.forget(response)
+
+    def _note(self, block: Block) -> None:
+        response = self._index.find(block)
+        if response is None:
+            response = Response(id=block.response_id, ended=block.at or 0, told=self._unsent.take())
+            self._index.add(response)
+            self._responses[response] = None
+        response.add(block)
+        self.latest = max(self.latest, response.ended)
         self.shape = block.shape or self.shape
 
 
@@ -95,6 +110,8 @@ class Transcripts:
             return
         if path:
             self._project = Path(path).parent
+        elif self._project is None:
+            self._project = self._project_of_subagents(session_id)
         if self._project:
             self.session_id = session_id
             self.main = FollowedTranscript(self._project / f"{session_id}.jsonl", self._since, _find_main, brief=True)
@@ -131,6 +148,13 @@ class Transcripts:
             return self.main.path
         others = (path for path in self.main.path.parent.glob("*.jsonl") if path != self.main.path)
         return max(others, key=os.path.getmtime, default=None)
+
+    def _project_of_subagents(self, session_id: str) -> Path | None:
+        """A session has a folder for its subagents before its own transcript is written."""
+        with suppress(OSError):
+            for folder in self._projects.glob(f"*/{glob.escape(session_id)}"):
+                return folder.parent
+        return None
 
     def _search(self, session_id: str) -> Path | None:
         if not re.fullmatch(r"[\w-]+", session_id):

@@ -68,7 +68,9 @@ class Turn:
         transcript: FollowedTranscript | None,
     ) -> None:
         self.id = id_
-        self.conversation = Conversation(id_, self.emit, billing, transcript)
+        self.conversation = Conversation(
+            id_, emit=self.emit, billing=billing, transcript=transcript, first_prompts=self._first_prompts
+        )
         self.resumes_call = False  # It runs a deferred call, and takes no prompt.
         self.inits = 0
         self._first_sign = at
@@ -84,6 +86,7 @@ class Turn:
         self._blocked: ev.Failure | None = None
         self._first: QueuedPrompt | None = None
         self._joined: list[QueuedPrompt] = []
+        self._began_with: list[str] = []
         self._session_id: str | None = None
         self._prompt_id: str | None = None
 
@@ -96,6 +99,8 @@ class Turn:
         return self._tracker.context_of(self.id)
 
     def follow(self, transcript: FollowedTranscript | None) -> None:
+        if self.conversation.transcript not in (None, transcript):  # After /clear.
+            self.conversation.left_over_calls = ()
         self.conversation.transcript = transcript
 
     def identify(self, session_id: str | None, prompt_id: str | None = None) -> None:
@@ -103,7 +108,14 @@ class Turn:
         self._session_id = session_id or self._session_id
         self._prompt_id = self._prompt_id or prompt_id
         if self._started is not None and before != (self._session_id, self._prompt_id):
-            self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
+            self._tracker.handle(ev.TurnIdentified(id=self.id, session_id=self._session_id, prompt_id=self._prompt_id))
+
+    def learn_prompt_id(self) -> None:
+        """Without a callback, only the transcript has it. The spans that start from now on carry it."""
+        if self._prompt_id is None and self._first:
+            logged = self._read_prompts()
+            if logged and logged[0].text.startswith(self._first.text):
+                self.identify(None, logged[0].prompt_id)
 
     def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured, skills: list[object]) -> None:
         self._configured = configured
@@ -149,12 +161,17 @@ class Turn:
             origin = "deferred"
         elif origin is None or origin == "user":
             origin = "agent"
-        self.conversation.began(self._started, [text or "", *(prompt.text for prompt in self._joined)])
+        self._began_with = [text or "", *(prompt.text for prompt in self._joined)]
+        self.conversation.began(self._started)
         if logged:
             self._branch = logged[0].branch
             self._prompt_id = self._prompt_id or logged[0].prompt_id
-        self._tracker.handle(ev.TurnStarted(self.id, self._started, self._session_id, text, origin, caller))
-        self._tracker.handle(ev.TurnIdentified(self.id, self._session_id, self._prompt_id))
+        self._tracker.handle(
+            ev.TurnStarted(
+                id=self.id, at=self._started, session_id=self._session_id, prompt=text, origin=origin, caller=caller
+            )
+        )
+        self._tracker.handle(ev.TurnIdentified(id=self.id, session_id=self._session_id, prompt_id=self._prompt_id))
         self._tell_configuration()
         # If the app is killed, an import finds the turn's other spans by this one.
         self._tracker.handle(ev.StillRunning(since=self._started))
@@ -204,7 +221,7 @@ class Turn:
         elif self._first:  # Its own prompt was missed, and so was any that was merged into it.
             transcript_is_whole = False
         for prompt in self._queue.correct(self._joined, logged if transcript_is_whole else None, result.prompt_uuids):
-            self._tracker.handle(ev.PromptJoined(self.id, prompt.text, prompt.caller))
+            self._tracker.handle(ev.PromptJoined(id=self.id, prompt=prompt.text, caller=prompt.caller))
         return at
 
     def end(self, result: TurnResult, at: int, charges: Charges | None, other_cost: float | None) -> None:
@@ -224,6 +241,10 @@ class Turn:
             traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", ended.cost_usd, ended.usage)
             with _lock:
                 remember(_finished, result.uuid, traced, _REMEMBERED)
+
+    def _first_prompts(self) -> list[str]:
+        self.open()
+        return self._began_with
 
     def _tell_configuration(self) -> None:
         command = self._first.text[1:].partition(" ")[0] if self._first and self._first.is_command else None

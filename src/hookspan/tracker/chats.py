@@ -54,8 +54,8 @@ class Chats:
 
     def answered(self, event: ev.ModelAnswered) -> bool:
         """Returns whether the call is new."""
-        id_ = event.id or f"{event.owner}@{event.at}"
-        if self._tree.is_repeat(id_, event.owner, event.started):
+        id_ = f"{event.owner} {event.id or event.at}"
+        if self._tree.has_seen(id_):
             return False
         owner, scope = self._place(event.owner)
         label = self._gate.label
@@ -67,7 +67,8 @@ class Chats:
         attributes = None
         if chat.recording:
             attributes = {
-                names.RESPONSE_ID: None if event.status else label(event.id),  # For a refusal the agent makes one up.
+                # For a refusal, the agent makes an id up.
+                names.RESPONSE_ID: None if event.status else label(event.response_id or event.id),
                 names.FINISH_REASONS: self._gate.labels([event.finish_reason]) if event.finish_reason else None,
                 names.TIME_TO_FIRST_CHUNK: event.seconds_to_first_chunk,
                 names.CHAT_TIMING: timing(event.inferred),
@@ -116,7 +117,7 @@ class Chats:
         }
         self._note(event, "hookspan.retry", attributes)
         if event.status == 429:
-            self.rate_limited(ev.RateLimited(event.at, event.owner, "rejected"))
+            self.rate_limited(ev.RateLimited(at=event.at, owner=event.owner, status="rejected"))
 
     def changed(self, event: ev.ModelChanged) -> None:
         attributes = {

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _names as names
 from .. import tools
 from ..events import (
+    AddedContext,
     Answer,
     FilesChanged,
     HookEnded,
@@ -84,6 +85,7 @@ def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
     result = _allows_result(gate, call.tool, event.outcome != "ok")
     return {
         names.TOOL_ARGUMENTS: arguments(gate, call),
+        names.TOOL_INPUT_CHANGED: event.input_was_changed or None,
         names.TOOL_RESULT: gate.text(event.result) if result else None,
         names.TOOL_FAILED_GUARDS: gate.labels(list(dict.fromkeys(call.failed_guards))) if call.failed_guards else None,
         names.EXIT_CODE: event.failure.exit_code if event.failure else None,
@@ -150,9 +152,16 @@ def _message(role: str, part: dict[str, Any]) -> dict[str, Any]:
     return {"role": role, "parts": [part]}
 
 
-def _input(gate: Gate, item: Prompt | ToolResult, launcher: str | None) -> dict[str, Any] | None:
+def _input(gate: Gate, item: Prompt | AddedContext | ToolResult, launcher: str | None) -> dict[str, Any] | None:
     if isinstance(item, Prompt):
-        return _message("user", _text(gate.clean(item.text))) if _allows_prompt(gate, item.text, launcher) else None
+        if not _allows_prompt(gate, item.text, launcher):
+            return None
+        files = [{"type": "uri", "modality": "document", "uri": gate.clean(name)} for name in item.files]
+        return {"role": "user", "parts": [_text(gate.clean(item.text)), *files]}
+    if isinstance(item, AddedContext):
+        if not gate.allows(item.field, item.tool or launcher, output=True):
+            return None
+        return _message("system", _text(gate.clean(item.text)))
     part = {"type": "tool_call_response", "id": gate.label(item.id, "tool_use_id")}
     allowed = _allows_result(gate, item.name, item.failed)
     return _message("tool", {**part, "response": gate.clean(item.result)} if allowed else part)

@@ -168,9 +168,21 @@ class Tracker:
         for call in event.server_calls:
             at = min(call.at or event.at, event.at)
             if call.name:
-                self.handle(ev.ToolStarted(call.id, at, event.owner, call.name, call.input, is_on_server=True))
+                self.handle(
+                    ev.ToolStarted(
+                        id=call.id, at=at, owner=event.owner, name=call.name, input=call.input, is_on_server=True
+                    )
+                )
             else:
-                self.handle(ev.ToolEnded(call.id, at, "error" if call.failure else "ok", call.result, call.failure))
+                self.handle(
+                    ev.ToolEnded(
+                        id=call.id,
+                        at=at,
+                        outcome="error" if call.failure else "ok",
+                        result=call.result,
+                        failure=call.failure,
+                    )
+                )
 
     def _tool_started(self, event: ev.ToolStarted) -> None:
         if self._tree.is_repeat(event.id, event.owner, event.at):
@@ -244,15 +256,15 @@ class Tracker:
     def _close(self, event: ev.Closed) -> None:
         for node in reversed(list(self._tree.open.values())):  # Children first.
             if isinstance(node, ToolNode):
-                self.handle(ev.ToolEnded(node.id, event.at, event.outcome, failure=event.failure))
+                self.handle(ev.ToolEnded(id=node.id, at=event.at, outcome=event.outcome, failure=event.failure))
             elif isinstance(node, HookNode):
-                self.handle(ev.HookEnded(node.id, event.at, "cancelled", failure=event.failure))
+                self.handle(ev.HookEnded(id=node.id, at=event.at, outcome="cancelled", failure=event.failure))
             elif isinstance(node, PermissionNode):
-                self.handle(ev.PermissionAnswered(node.id, event.at, failure=event.failure))
+                self.handle(ev.PermissionAnswered(id=node.id, at=event.at, failure=event.failure))
             elif isinstance(node, AgentNode) and node.is_turn:
                 self.handle(self._unbilled(node, event.at, event.failure))
             else:
-                self.handle(ev.SubagentEnded(node.id, event.at, failure=event.failure))
+                self.handle(ev.SubagentEnded(id=node.id, at=event.at, failure=event.failure))
         self._closed = True
         self._tree.clear()
         self._gate.scrubber.seen.forget()
@@ -264,9 +276,9 @@ class Tracker:
     def _end_agent(
         self, agent: AgentNode, at: int, answer: object, failure: ev.Failure | None, attributes: Mapping[str, Any]
     ) -> None:
-        left = ev.ToolEnded("", at, "unknown", failure=ev.NO_RESULT)
+        left = ev.ToolEnded(id="", at=at, outcome="unknown", failure=ev.NO_RESULT)
         if failure and failure.type == "interrupted":
-            left = ev.ToolEnded("", at, "interrupted", failure=failure)
+            left = ev.ToolEnded(id="", at=at, outcome="interrupted", failure=failure)
         for call in [node for node in self._tree.open.values() if node.parent is agent and isinstance(node, ToolNode)]:
             self.handle(replace(left, id=call.id))
         if agent.recording:

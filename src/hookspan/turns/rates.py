@@ -61,21 +61,17 @@ def read_rate(model: str, stated: Charge, calls: Sequence[Usage], expected: Rate
     # The calls that we did not see may have been dearer than their sum shows.
     usual = Rate(scale=expected.scale)
     lowest = listed(usual, rest)
-    highest = listed(usual, _at_its_dearest(rest, calls), is_sum=False)
+    highest = listed(usual, _at_its_dearest(rest), is_sum=False)
     if lowest < of_tokens <= highest * (1 + 10**-_DIGITS):
         return Reading(usual, is_certain)
     return Reading(rates[0], is_certain)
 
 
-def _at_its_dearest(rest: Usage, calls: Sequence[Usage]) -> Usage:
-    """`rest`, served in the dearest way that any of the known calls was, or in any way if none is known."""
+def _at_its_dearest(rest: Usage) -> Usage:
+    """`rest`, served in the dearest way."""
     if rest.one_hour_write_tokens is None:
         rest = replace(rest, one_hour_write_tokens=rest.cache_write_input_tokens)
-    if not calls or any(call.speed == "fast" for call in calls):
-        rest = replace(rest, speed="fast")
-    if not calls or any(call.inference_geo == "us" for call in calls):
-        rest = replace(rest, inference_geo="us")
-    return rest
+    return replace(rest, speed="fast", inference_geo="us")
 
 
 class Rates:

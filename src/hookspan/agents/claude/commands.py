@@ -136,6 +136,7 @@ def _judge(run: HookRun, output: str) -> None:
         run.reason = string(verdict.reason)
         run.stops_turn = verdict.stops_turn
         run.mistake = verdict.mistake
+        run.updated_input = verdict.updated_input
     elif re.search(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""", output):
         run.mistake = "The answer has no effect: the output must be one JSON object, with nothing around it."
     if run.mistake:

@@ -96,6 +96,8 @@ class TaskStarted:
     launch: Launch | None  # None for a command or a workflow.
     in_background: bool
     is_workflow: bool
+    is_skill: bool
+    session_id: str | None
 
 
 @dataclass(slots=True)

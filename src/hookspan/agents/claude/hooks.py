@@ -34,7 +34,9 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
     said.provider = provider_of(env)
     said.server = server_of(env)
     response = mapping(payload.get("tool_response"))
-    said.launched = string(response.get("agentId") or response.get("backgroundTaskId"))
+    said.launched = string(
+        response.get("agentId") or response.get("resumedAgentId") or response.get("backgroundTaskId")
+    )
     if said.error and (code := re.match(r"Exit code (\d{1,4})", said.error)):
         said.exit_code = int(code[1])
     if "stdout" in response:

@@ -28,7 +28,7 @@ def instructions_in(transcript: Path, shape: str) -> Instructions | None:
         if line.get("type") == "api-request-shape":
             given = mapping(line.get("shape"))
             system = [text for part in mappings(given.get("system")) if (text := string(part.get("text")))]
-            return Instructions(system, mappings(given.get("tools")))
+            return Instructions(system=system, tools=mappings(given.get("tools")))
     return None
 
 
@@ -36,7 +36,7 @@ def deferred_in(transcript: Path, call_id: str) -> ToolRequest | None:
     for line in _lines_with(transcript, '"hook_deferred_tool"'):
         call = mapping(line.get("attachment"))
         if call.get("toolUseID") == call_id:
-            return ToolRequest(call_id, string(call.get("toolName")) or "", call.get("toolInput"))
+            return ToolRequest(id=call_id, name=string(call.get("toolName")) or "", input=call.get("toolInput"))
     return None
 
 

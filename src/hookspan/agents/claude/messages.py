@@ -13,7 +13,9 @@ from . import outcomes
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
-_NAMES_RULE_SOURCES = (2, 1, 358)  # The oldest version whose transcript was seen to.
+# The oldest version whose transcript was seen to name the rule that allowed a call, to note that a call's input was
+# changed, and to have a `call-started` line for each call that may write.
+DETAILS_CALLS = (2, 1, 358)
 
 
 def version_in(value: object) -> tuple[int, ...]:
@@ -73,6 +75,7 @@ def block_of(line: Json, with_parts: bool = True) -> Block | None:
         stop_reason=stop_reason,
         is_final=stop_reason is not None,
         uuid=string(line.get("uuid")),
+        request=string(line.get("requestRef")),
         server_calls=[call for item in content if (call := _server_call(item, at))],
         advice=[(string(each.get("model")), usage_of(each)) for each in consulted],
     )
@@ -81,8 +84,8 @@ def block_of(line: Json, with_parts: bool = True) -> Block | None:
 def compaction_of(line: Json, at: int) -> Compacted:
     about = mapping(line.get("compact_metadata") or line.get("compactMetadata"))
     return Compacted(
-        f"compact:{line.get('uuid') or at}",
-        at,
+        id=f"compact:{line.get('uuid') or at}",
+        at=at,
         owner="",
         started=at - (nanoseconds(about.get("duration_ms") or about.get("durationMs")) or 0),
         trigger=string(about.get("trigger")),
@@ -95,7 +98,7 @@ def compaction_of(line: Json, at: int) -> Compacted:
 def fallback_of(line: Json, at: int) -> ModelChanged:
     old = string(line.get("original_model") or line.get("originalModel"))
     new = string(line.get("fallback_model") or line.get("fallbackModel"))
-    return ModelChanged(at, "", old, new, string(line.get("trigger")))
+    return ModelChanged(at=at, owner="", old=old, new=new, trigger=string(line.get("trigger")))
 
 
 def results_of(line: Json, at: int | None) -> list[CallResult]:
@@ -109,6 +112,7 @@ def results_of(line: Json, at: int | None) -> list[CallResult]:
             if item.get("is_error") is True or outcomes.was_cut_short(details):
                 outcomes.explain(result, text_of(result.content), details, notes)
             result.allowed_by = outcomes.allowed_by(notes)
+            result.input_was_changed = _input_was_changed(line, notes)
             _add_launch(result, details)
             results.append(result)
     return results
@@ -138,7 +142,7 @@ def _refusal(response_id: str, line: Json) -> Block | None:
 def _server_call(item: Json, at: int | None) -> ServerCall | None:
     kind = str(item.get("type"))
     if kind in ("server_tool_use", "mcp_tool_use") and (call_id := string(item.get("id"))):
-        return ServerCall(call_id, at, string(item.get("name")) or kind, item.get("input"))
+        return ServerCall(id=call_id, at=at, name=string(item.get("name")) or kind, input=item.get("input"))
     if not (kind.endswith("_tool_result") and (call_id := string(item.get("tool_use_id")))):
         return None
     content = item.get("content")
@@ -148,7 +152,7 @@ def _server_call(item: Json, at: int | None) -> ServerCall | None:
             {name: value for name, value in each.items() if name != "encrypted_content"} for each in mappings(content)
         ]
     return ServerCall(
-        call_id, at, result=content, failure=Failure("tool_error", code) if code or item.get("is_error") else None
+        id=call_id, at=at, result=content, failure=Failure("tool_error", code) if code or item.get("is_error") else None
     )
 
 
@@ -158,7 +162,7 @@ def _notes(line: Json, call_id: str) -> Json:
         if notes.get("id") == call_id:
             return notes
     decision = mapping(line.get("permissionDecision"))
-    if decision and "ruleSource" not in decision and version_in(line.get("version")) < _NAMES_RULE_SOURCES:
+    if decision and "ruleSource" not in decision and version_in(line.get("version")) < DETAILS_CALLS:
         # As in a frame, the reason is then the only sign of a rule.
         decision = {**decision, "reason_type": decision.get("reasonType")}
     return {
@@ -170,8 +174,17 @@ def _notes(line: Json, call_id: str) -> Json:
     }
 
 
+def _input_was_changed(line: Json, notes: Json) -> bool | None:
+    """A frame does not name the CLI's version. Whoever reads one must not believe a False from before DETAILS_CALLS."""
+    if notes.get("input_changed") is True or "executedInput" in line:
+        return True
+    if "id" in notes or version_in(line.get("version")) >= DETAILS_CALLS:
+        return False
+    return None
+
+
 def _add_launch(result: CallResult, details: Json) -> None:
-    result.launched = string(details.get("agentId") or details.get("backgroundTaskId"))
+    result.launched = string(details.get("agentId") or details.get("resumedAgentId") or details.get("backgroundTaskId"))
     result.in_background = bool(details.get("isAsync") or details.get("backgroundTaskId"))
     result.skill = string(details.get("commandName"))
     if details.get("runId") and details.get("taskId"):
@@ -183,7 +196,7 @@ def _add_launch(result: CallResult, details: Json) -> None:
             "",
             result.at,
             string(details.get("resolvedModel")),
-            parts=[Answer(text)] if text else [],
+            parts=[Answer(text=text)] if text else [],
             usage=usage_of(mapping(details.get("usage"))),
             stop_reason="end_turn",
             is_final=True,
@@ -211,7 +224,7 @@ def _part(item: Json) -> Answer | ToolRequest | None:
     kind = item.get("type")
     if kind == "tool_use" and (call_id := string(item.get("id"))):
         # A copy: the application gets the same dict, and may change it before the span is made.
-        return ToolRequest(call_id, string(item.get("name")) or "", dict(mapping(item.get("input"))))
+        return ToolRequest(id=call_id, name=string(item.get("name")) or "", input=dict(mapping(item.get("input"))))
     if kind in ("text", "thinking") and (text := string(item.get(kind))):
-        return Answer(text, reasoning=kind == "thinking")
+        return Answer(text=text, reasoning=kind == "thinking")
     return None

@@ -4,6 +4,7 @@ A session's transcript is `CONFIG/projects/FOLDER/SESSION.jsonl`, and each subag
 It is the only place with a response's final token counts. A turn with one call looks like this:
 
     user          the prompt, with a new `promptId`           PromptEntry
+    attachment    a file that it names, or a hook's context   (goes into the PromptEntry), ContextEntry
     api-request   when the request was sent                   (goes into the next Block)
     assistant     a line for each content block               Block
     call-started  only for a call that may write              CallStart
@@ -22,21 +23,40 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ..._json import Json, count, mapping, number, parse, string
+from ..._json import Json, count, mapping, mappings, number, parse, string
 from ...charges import Charges, beyond
-from ...events import CUT_OFF, INTERRUPTED, Failure, ModelRetried
-from ..entries import CallResult, CallStart, Continuation, Ending, Entry, HookRun, PromptEntry, Totals
+from ...events import CUT_OFF, INTERRUPTED, AddedContext, Failure, ModelRetried, ToolRequest
+from ...tools import WAKE_PREFIX, is_mcp
+from ..entries import (
+    Block,
+    CallResult,
+    CallStart,
+    ContextEntry,
+    Continuation,
+    Ending,
+    Entry,
+    HookRun,
+    PromptEntry,
+    Totals,
+)
 from ..hook_event import origin_of
 from ..jsonl import FIRST_LOOK, skip_history, time_of
-from . import commands
-from .messages import block_of, compaction_of, fallback_of, message_text, results_of, text_of
+from . import attachments, commands
+from .messages import DETAILS_CALLS, block_of, compaction_of, fallback_of, message_text, results_of, text_of, version_in
+from .opening import Opening, Place, task_in
 from .totals import totals_of
 
 BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
-_BRIEF = re.compile(rb'"(?:assistant|api-request|user|queued_command|hook_\w+|stop_hook_summary|preventContinuation)"')
+# A brief reader takes only the lines that have one of these words, as a key or as a value.
+_BRIEF = re.compile(
+    rb'"(?:assistant|api-request|user|queued_command|displayPath|call-started|compact_boundary'
+    rb'|hook_\w+|stop_hook_summary|preventContinuation|max_turns_reached)"'
+)
+_STOP_FEEDBACK = "Stop hook feedback"
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
 _COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
 _ENDINGS = {"hook_stopped_continuation": "stopped_by_hook", "max_turns_reached": "error_max_turns"}
@@ -56,7 +76,13 @@ class Transcript:
         self._offset: int | None = None
         self._requested_at: int | None = None
         self._request: Json = {}  # The latest.
+        self._streams_tried = 0  # The requests for the next response that the API did not refuse.
         self._command: PromptEntry | None = None  # If that was the last thing that the user said.
+        self._unanswered: PromptEntry | None = None  # The latest prompt, until the model has it.
+        self._unfinished: Block | None = None  # The last line's, if that had no stop reason.
+        self._opening = Opening(path)
+        self._started_calls: set[str] = set()  # These two hold the ids of calls that have no result yet.
+        self._mcp_calls: set[str] = set()
         self._began: int | None = None
         self._latest: int | None = None  # For a line that has no time of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
@@ -81,10 +107,17 @@ class Transcript:
             self.is_missing = True
             return []
 
+    def take_start_of(self, call_id: str) -> bool:
+        """Whether the call has had a `call-started` line. It is then forgotten."""
+        has_started = call_id in self._started_calls
+        self._started_calls.discard(call_id)
+        return has_started
+
     def _lines(self, file: BinaryIO) -> Iterator[Json]:
         if self._offset is None or self._offset > os.fstat(file.fileno()).st_size:
             self._offset = skip_history(file, self._since)
             self._totals = None if self._offset else {}
+            self._opening = Opening(self.path, is_past=self._offset > 0)
         file.seek(self._offset)
         for line in file:
             if not line.endswith(b"\n"):
@@ -101,29 +134,35 @@ class Transcript:
         kind = line.get("type")
         if kind == "cost-state":
             return self._cost_state(line)
+        place = self._opening.place_of(line)
         at = self._latest = at or self._latest
-        if at is None:
+        if at is None or place is Place.INHERITED:
             return []
-        self._began = self._began or at
-        # A fork begins with a line of its own, and then has its parent's older ones, and its totals.
-        if kind == "assistant" and at < max(self._since, self._began):
+        if kind != "call-started":  # That line is written at once, ahead of older ones.
+            self._began = self._began or at
+        # A forked session begins with a line of its own, and then has its parent's older ones, and its totals.
+        if kind == "assistant" and at < max(self._since, self._began or 0):
             self._totals = None
         if at < self._since:
             return []
         if kind == "assistant":
             return self._assistant(line, at)
+        if place is Place.TASK:
+            return [self._prompt(task_in(line), at, line)]
         if kind == "user":
-            return [*results_of(line, at)] or self._user(line, at)
+            self._unfinished = None
+            return self._results(line, at) or self._user(line, at)
         if kind == "attachment":
-            attachment = mapping(line.get("attachment"))
-            return _attachment(attachment, at) or self._hook_run(attachment, at)
+            return self._attachment(mapping(line.get("attachment")), at)
         if kind == "system":
             return self._system(line, at)
         if kind == "call-started" and (call_id := string(line.get("toolUseId"))):
+            self._started_calls.add(call_id)
             return [CallStart(call_id, at)]
         if kind == "api-request" and str(line.get("querySource")).startswith(_OWN_REQUEST):
             self._requested_at = self._requested_at or at  # Retries belong to the same call.
             self._request = line
+            self._streams_tried += 1
         return []
 
     def _cost_state(self, line: Json) -> list[Entry]:
@@ -135,9 +174,13 @@ class Transcript:
 
     def _assistant(self, line: Json, at: int) -> list[Entry]:
         requested_at = self._requested_at
+        # After a stream that gave nothing, the CLI asks for the whole response at once.
+        was_streamed = self._streams_tried < 2 and len(mappings(mapping(line.get("message")).get("content"))) < 2
         self._requested_at = None
+        self._streams_tried = 0
         self._stop_was_refused = False
         self._command = None
+        self._unanswered = None
         block = block_of(line, with_parts=not self._brief)
         if block:
             block.at = at
@@ -152,37 +195,92 @@ class Transcript:
             return [block, ending] if block else [ending]
         if block is None:
             return []
-        if block.is_final and _broke_off(line):
+        if block.is_final and was_streamed and _broke_off(line):
             block.is_final = False
             block.failure = CUT_OFF
         self._last_response = block.response_id
-        return [block]
+        self._mcp_calls.update(part.id for part in block.parts if isinstance(part, ToolRequest) and is_mcp(part.name))
+        return [*self._broken_off_before(block), block]
+
+    def _broken_off_before(self, block: Block) -> list[Block]:
+        """A response that has no end, and is followed by another request with nothing new in it, broke off."""
+        unfinished = self._unfinished
+        self._unfinished = block if block.stop_reason is None else None
+        if unfinished is None or unfinished.request == block.request:
+            return []
+        return [replace(unfinished, parts=[], failure=CUT_OFF)]
+
+    def _results(self, line: Json, at: int) -> list[Entry]:
+        results = results_of(line, at)
+        for result in results:
+            result.only_reads = self._only_reads(result, line)
+        return [*results]
+
+    def _only_reads(self, result: CallResult, line: Json) -> bool | None:
+        """A call that may write has a `call-started` line. In a subagent none has, but an MCP call's result says so."""
+        is_of_mcp = result.call_id in self._mcp_calls
+        self._mcp_calls.discard(result.call_id)
+        if self.take_start_of(result.call_id) or "mcpCallNotReadOnly" in line:
+            return False
+        if result.failure or version_in(line.get("version")) < DETAILS_CALLS:
+            return None
+        if line.get("isSidechain") and not is_of_mcp:
+            return None
+        return True
 
     def _user(self, line: Json, at: int) -> list[Entry]:
         self._requested_at = None
+        self._streams_tried = 0
         text = message_text(line)
-        if self._command and line.get("isMeta") and text.startswith("Base directory for this skill"):
-            self._command.skill = self._command.text.split()[0].removeprefix("/")
-        if line.get("isMeta") and text.startswith("Stop hook feedback"):
-            self._stop_was_refused = True
-            return [Continuation(at)]
-        if line.get("isMeta") or line.get("isCompactSummary") or text.startswith(_COMMAND_OUTPUT):
+        if line.get("isMeta") and "origin" not in line:  # One with an origin is a message from another agent.
+            return self._note_to_the_model(text, at)
+        if line.get("isCompactSummary") or text.startswith(_COMMAND_OUTPUT):
             return []
         if text.startswith("[Request interrupted by user"):
             return [Ending(at, INTERRUPTED)]
-        prompt = _prompt(text, at, line)
+        if line.get("isMeta") and WAKE_PREFIX in text:  # The gate knows such news by how it begins.
+            text = text[text.index(WAKE_PREFIX) :]
+        return [self._prompt(text, at, line)]
+
+    def _note_to_the_model(self, text: str, at: int) -> list[Entry]:
+        if self._command and text.startswith("Base directory for this skill"):
+            self._command.skill = self._command.text.split()[0].removeprefix("/")
+        if text.startswith(_STOP_FEEDBACK):
+            self._stop_was_refused = True
+            return [Continuation(at), ContextEntry(at, AddedContext(text=text, field="reason"))]
+        return []
+
+    def _prompt(self, text: str, at: int, line: Json) -> PromptEntry:
+        prompt = _prompt_of(text, at, line)
         prompt.prompt_id = string(line.get("promptId"))
         prompt.permission_mode = string(line.get("permissionMode"))
         prompt.branch = string(line.get("gitBranch"))
         prompt.after = self._last_response
         self._command = prompt if prompt.is_command and prompt.text else None
-        return [prompt]
+        self._unanswered = prompt
+        return prompt
+
+    def _attachment(self, attachment: Json, at: int) -> list[Entry]:
+        kind = string(attachment.get("type"))
+        if kind == "queued_command":
+            prompt = self._unanswered = _prompt_of(text_of(attachment.get("prompt")), at, attachment)
+            prompt.joins = True
+            return [prompt]
+        if kind == "hook_deferred_tool":
+            return [CallResult(str(attachment.get("toolUseID")), at, outcome="deferred"), Ending(at)]
+        if kind in _ENDINGS:
+            return [Ending(at, Failure(_ENDINGS[kind]))]
+        if self._unanswered and (file := attachments.file_in(attachment)):
+            self._unanswered.files.append(file)
+        entries = self._hook_run(attachment, at)
+        if context := attachments.context_in(attachment):
+            entries.append(ContextEntry(at, context))
+        return entries
 
     def _system(self, line: Json, at: int) -> list[Entry]:
         subtype = line.get("subtype")
         if line.get("preventContinuation"):
-            refusal = commands.refusal_in(string(line.get("content")) or "", at)
-            return [*self._new([refusal]), Ending(at, Failure("prompt_blocked"))]
+            return self._blocked_prompt(line, at)
         if subtype == "stop_hook_summary":
             goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
             prompts = commands.prompts_at_stop(line)
@@ -192,13 +290,38 @@ class Transcript:
             self._stop_hooks.clear()
             return runs if goes_on else [*runs, Ending(at)]
         if subtype == "compact_boundary":
+            self._unanswered = None  # The files that follow are the CLI's own choice.
             return [compaction_of(line, at)]
+        if subtype == "local_command" and self._unanswered and self._unanswered.text.startswith("/"):
+            # A command that forks is answered by its subagent, and this line is the only sign of its end.
+            self._unanswered = None
+            return [Ending(at, answer=_tagged("local-command-stdout", string(line.get("content")) or ""))]
         if subtype == "model_fallback":
             return [fallback_of(line, at)]
         if subtype == "api_error":
+            self._streams_tried = 0
             status = count(mapping(line.get("error")).get("status"))
-            return [ModelRetried(at, "", count(line.get("retryAttempt")), status, None, number(line.get("retryInMs")))]
+            return [
+                ModelRetried(
+                    at=at,
+                    owner="",
+                    attempt=count(line.get("retryAttempt")),
+                    status=status,
+                    error_type=None,
+                    delay_ms=number(line.get("retryInMs")),
+                )
+            ]
         return [Ending(at)] if subtype == "turn_duration" else []
+
+    def _blocked_prompt(self, line: Json, at: int) -> list[Entry]:
+        """A prompt that a hook blocks has no line of its own. The notice quotes it."""
+        notice = string(line.get("content")) or ""
+        text = notice.partition("\n\nOriginal prompt: ")[2]
+        entries: list[Entry] = []
+        if not line.get("isSidechain") and not (self._unanswered and self._unanswered.text == text):
+            entries.append(self._prompt(text, at, line))
+        self._unanswered = None
+        return [*entries, *self._new([commands.refusal_in(notice, at)]), Ending(at, Failure("prompt_blocked"))]
 
     def _hook_run(self, attachment: Json, at: int) -> list[Entry]:
         if attachment.get("hookEvent") == "Stop":  # Only the summary that follows tells a command from a prompt.
@@ -225,18 +348,7 @@ def _broke_off(line: Json) -> bool:
     return "apiBlockIndex" in line and "stop_details" not in line["message"]
 
 
-def _attachment(attachment: Json, at: int) -> list[Entry]:
-    kind = string(attachment.get("type"))
-    if kind == "queued_command":
-        prompt = _prompt(text_of(attachment.get("prompt")), at, attachment)
-        prompt.joins = True
-        return [prompt]
-    if kind == "hook_deferred_tool":
-        return [CallResult(str(attachment.get("toolUseID")), at, outcome="deferred"), Ending(at)]
-    return [Ending(at, Failure(_ENDINGS[kind]))] if kind in _ENDINGS else []
-
-
-def _prompt(text: str, at: int, line: Json) -> PromptEntry:
+def _prompt_of(text: str, at: int, line: Json) -> PromptEntry:
     command = _as_typed(text)
     prompt = PromptEntry(at, command or text, is_command=command is not None)
     prompt.origin, prompt.task_id = origin_of(text)

@@ -101,6 +101,8 @@ def _stream_event(frame: Json) -> Assistant | StreamEnd | None:
     if event.get("type") == "message_start":
         opening = _assistant({**frame, "message": event.get("message")})
         milliseconds = number(frame.get("ttft_ms"))
+        if opening.block:
+            opening.block.is_opening = True
         opening.seconds_to_first_chunk = None if milliseconds is None else milliseconds / 1000
         return opening
     if event.get("type") == "message_delta":
@@ -129,6 +131,8 @@ def _task_started(frame: Json) -> TaskStarted | None:
         launch=launch_of(frame) if frame.get("task_type") == "local_agent" else None,
         in_background=frame.get("is_backgrounded") is True,
         is_workflow=frame.get("task_type") == "local_workflow",
+        is_skill=frame.get("ambient") is True and str(frame.get("description")).startswith("/"),
+        session_id=string(frame.get("session_id")),
     )
 
 
@@ -172,7 +176,7 @@ def _permission_denied(frame: Json) -> PermissionDenied:
 
 def _api_retry(frame: Json) -> News:
     retried = ModelRetried(
-        time_of(frame) or 0,
+        at=time_of(frame) or 0,
         owner="",
         attempt=count(frame.get("attempt")),
         status=count(frame.get("error_status")),
@@ -188,7 +192,11 @@ def _rate_limit(frame: Json) -> News | None:
     if status is None or status == "allowed":
         return None
     limited = RateLimited(
-        time_of(frame) or 0, "", status, string(about.get("rateLimitType")), count(about.get("resetsAt"))
+        at=time_of(frame) or 0,
+        owner="",
+        status=status,
+        kind=string(about.get("rateLimitType")),
+        resets_at=count(about.get("resetsAt")),
     )
     return News(None, limited)
 

@@ -111,7 +111,7 @@ class Rollout:
     def _said(self, text: str, at: int, reasoning: bool) -> None:
         self._spoke_at = at
         if text:
-            self._parts.append(Answer(text, reasoning))
+            self._parts.append(Answer(text=text, reasoning=reasoning))
 
     def _requested(self, body: Json, at: int) -> list[Entry]:
         self._spoke_at = at
@@ -123,7 +123,7 @@ class Rollout:
             input_ = json.loads(body["arguments"])
         except (ValueError, LookupError, TypeError):
             input_ = body.get("input")
-        request = ToolRequest(call_id, "Bash" if name == "exec_command" else name, input_)
+        request = ToolRequest(id=call_id, name="Bash" if name == "exec_command" else name, input=input_)
         self._parts.append(request)
         return [CallRequest(at, request)]
 

@@ -61,7 +61,9 @@ def _usage(usage: Json, at: int) -> Block:
 
 def _request(request: Json) -> ToolRequest:
     name = string(request.get("name")) or ""
-    return ToolRequest(str(request.get("toolCallId")), _HOOK_NAMES.get(name, name), request.get("arguments"))
+    return ToolRequest(
+        id=str(request.get("toolCallId")), name=_HOOK_NAMES.get(name, name), input=request.get("arguments")
+    )
 
 
 def _message(data: Json, requests: list[ToolRequest], at: int) -> list[Entry]:
@@ -70,7 +72,7 @@ def _message(data: Json, requests: list[ToolRequest], at: int) -> list[Entry]:
     if not (response_id or model):  # The CLI's own request for a background command's output.
         return [CallRequest(at, request) for request in requests]
     text = string(data.get("content"))
-    answers = [Answer(text)] if text else []
+    answers = [Answer(text=text)] if text else []
     return [Block(response_id or f"response@{at}", at, model, [*answers, *requests])]
 
 

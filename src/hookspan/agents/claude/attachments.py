@@ -1,0 +1,36 @@
+"""The transcript's `attachment` lines that add something to the model's next request."""
+
+from __future__ import annotations
+
+from ..._json import Json, mapping, string
+from ...events import AddedContext
+
+_FILES = ("file", "directory", "already_read_file", "pdf_reference")
+# What a command hook prints at these events goes to the model as it is.
+_PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
+
+
+def file_in(attachment: Json) -> str | None:
+    """The name of the file or folder that a prompt attached with `@`."""
+    if attachment.get("type") not in _FILES:
+        return None
+    return string(attachment.get("displayPath") or attachment.get("filename") or attachment.get("path"))
+
+
+def context_in(attachment: Json) -> AddedContext | None:
+    """What a hook of any type told the model."""
+    kind = attachment.get("type")
+    event = str(attachment.get("hookEvent"))
+    content = attachment.get("content")
+    tool = None
+    if "ToolUse" in event or event.startswith("Permission"):
+        tool = string(str(attachment.get("hookName")).partition(":")[2])
+
+    if kind == "hook_additional_context" and isinstance(content, list):
+        return AddedContext(text="\n".join(filter(string, content)), tool=tool)
+    if kind == "hook_success" and event in _PRINTS_CONTEXT and isinstance(content, str) and content:
+        return AddedContext(text=content)
+    if kind == "hook_blocking_error" and event.startswith("PostTool"):  # The tool has run, so this is only feedback.
+        reason = string(mapping(attachment.get("blockingError")).get("blockingError"))
+        return AddedContext(text=reason or "", field="reason", tool=tool)
+    return None

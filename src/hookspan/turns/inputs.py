@@ -1,0 +1,46 @@
+"""What a request tells the model besides the results of its calls: prompts, and the context that hooks add."""
+
+from __future__ import annotations
+
+from ..agents.entries import ContextEntry, Ending, Entry, PromptEntry
+from ..events import Compacted
+
+
+class Unsent:
+    """Follows one agent's log, and keeps what it has gained since the model last answered."""
+
+    def __init__(self) -> None:
+        self._entries: list[PromptEntry | ContextEntry] = []
+        # So many of the first entries are from turns that were cut short. They go out with the next request.
+        self._left_over = 0
+
+    def note(self, entry: Entry) -> None:
+        if isinstance(entry, PromptEntry):
+            if not entry.joins:
+                self._drop_prompts(unless_sent_with=entry)
+            self._entries.append(entry)
+        elif isinstance(entry, ContextEntry):
+            self._entries.append(entry)
+        elif isinstance(entry, Ending) and entry.failure and entry.failure.type == "prompt_blocked":
+            del self._entries[self._left_over :]
+        elif isinstance(entry, Ending) and entry.failure:
+            self._left_over = len(self._entries)
+        elif isinstance(entry, Compacted):
+            self.take()  # They were sent to be summarised.
+
+    def take(self) -> list[PromptEntry | ContextEntry]:
+        """All that the request of a new response carried."""
+        taken = self._entries
+        self._entries = []
+        self._left_over = 0
+        return taken
+
+    def _drop_prompts(self, unless_sent_with: PromptEntry) -> None:
+        """A prompt that led to nothing was taken back, or was a command that the agent answered by itself."""
+
+        def stays(entry: PromptEntry | ContextEntry) -> bool:
+            if isinstance(entry, ContextEntry) or entry.joins:
+                return True
+            return not entry.is_command and entry.prompt_id == unless_sent_with.prompt_id
+
+        self._entries[self._left_over :] = filter(stays, self._entries[self._left_over :])
