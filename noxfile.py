@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shlex
 import shutil
 import subprocess
@@ -131,6 +132,24 @@ def quick(session):
     finally:
         if starts.exists():
             session.error(f"These tests start the binary, so they need @pytest.mark.binary:\n{starts.read_text()}")
+
+
+@nox.session(python=python_for(NEWEST_SDK), reuse_venv=True)
+def soak(session):
+    """The oracle, on new scenarios: `nox -s soak -- 200`. A second number is the first seed, to play some again."""
+    if not 1 <= len(session.posargs) <= 2 or not all(argument.isdecimal() for argument in session.posargs):
+        session.error("Say how many scenarios, and perhaps the first seed: nox -s soak -- 200")
+    count, *given_seed = session.posargs
+    first_seed = given_seed[0] if given_seed else random.randrange(10**9)
+    session.log(f"The seeds begin at {first_seed}.")
+    install(session, NEWEST_SDK)
+    pytest(
+        session,
+        "tests/oracle/test_oracle.py::test_a_generated_run_is_traced_truly",
+        "--exitfirst",
+        "--override-ini=faulthandler_timeout=0",  # Shrinking a failure takes minutes.
+        env={"ORACLE_SEEDS": f"{first_seed}:{count}"},
+    )
 
 
 def replace_the_binary(session, starts):

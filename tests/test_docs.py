@@ -13,6 +13,7 @@ from files.repo import Repo
 from hookspan import _names as names
 from hookspan.export.destination import Destination
 from hookspan.hooks import config
+from oracle.differences import DIFFERENCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -70,3 +71,9 @@ def test_links_between_pages_lead_somewhere():
     links = [page.parent / to for page in PAGES for to in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert len(links) > 20
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_manual_has_the_oracles_list_of_differences():
+    page = (ROOT / "docs" / "ways-in.md").read_text()
+    listed = [" ".join(item.split()) for item in page.partition("## What differs")[2].split("\n- ")[1:]]
+    assert listed == [difference.text for difference in DIFFERENCES]

@@ -1,0 +1,72 @@
+"""Small runs whose traces were once wrong, by the fault that they had."""
+
+from oracle.scenario import Call, Response, Scenario, Subagent, Turn
+
+
+def calling(*calls, **fields):
+    return Response(calls=calls, **fields)
+
+
+def one_turn(*responses, watched_by="both", **fields):
+    return Scenario(turns=(Turn(responses=responses),), watched_by=watched_by, **fields)
+
+
+def two_turns(first, second, **fields):
+    """The hooks deliver the first before the CLI has stated any cost."""
+    return Scenario(turns=(first, second), watched_by="both", **fields)
+
+
+ONE_CALL = calling(Call())
+SLOW_CALL = calling(Call(seconds=0.6))
+SLOW_TURN = Turn(responses=(calling(Call(seconds=2)),))
+
+MENDED = {
+    "the simplest run": one_turn(ONE_CALL, watched_by="client"),
+    "the prompt was on the second chat": one_turn(calling(Call(seconds=3)), watched_by="client", destination="otlp"),
+    "an import timed a call from its request": one_turn(calling(Call(seconds=0.6), Call(), Call("Read"))),
+    "a cut stream's cost was in no part": one_turn(calling(Call(), text=True, trouble="cut"), ONE_CALL),
+    "a long context was priced twice over": two_turns(
+        Turn(responses=(calling(Call(), pricing="long"),)), SLOW_TURN, model="claude-sonnet-4-5[1m]"
+    ),
+    "a fork had the response that launched it": one_turn(calling(Subagent("fork", (ONE_CALL,)))),
+    "one message id gave one chat": one_turn(ONE_CALL, ONE_CALL, gateway="one message id"),
+    "a rewrite that did not hold was shown": one_turn(
+        calling(Call(treatment="ask and allow a rewrite")), guards="callback before", approves=True
+    ),
+    "context and attached files were in no input": Scenario(
+        turns=(Turn(responses=(calling(Call(treatment="context")),), prompt="attaches a file", stop_is_refused=True),),
+        watched_by="both",
+        guards="callback",
+        adds_context=True,
+    ),
+    "SIGTERM and an import billed a turn twice": one_turn(SLOW_CALL, ONE_CALL, watched_by="client", ending="SIGTERM"),
+    "SIGKILL and an import billed a turn twice": Scenario(turns=(Turn(), SLOW_TURN), ending="SIGKILL"),
+    "fast and regional calls had the base price": two_turns(
+        Turn(responses=(calling(Call(), pricing="fast"), calling(Call(), pricing="us"))),
+        SLOW_TURN,
+        model="claude-opus-4-6",
+    ),
+    "haiku's long tier was missed": one_turn(calling(Call(), pricing="long"), ONE_CALL, model="claude-haiku-5-5"),
+    "a dotted version had another model's price": two_turns(Turn(), SLOW_TURN, model="claude-opus-5.5"),
+    "a Bedrock id had no price": two_turns(Turn(), SLOW_TURN, model="us.anthropic.claude-sonnet-4-20250514-v1:0"),
+    "a made-up cost was shown as exact": one_turn(ONE_CALL, model="local-llama"),
+    "an import showed the input from before a rewrite": one_turn(calling(Call(treatment="rewrite")), guards="command"),
+    "a continued subagent was lost or doubled": one_turn(calling(Subagent(continued=True))),
+    "a subagent that its own command woke was lost": one_turn(
+        calling(Subagent(responses=(calling(Call("background command", seconds=0.6)),), background=True))
+    ),
+    "a fork inside a subagent had its parent's lines": Scenario(
+        turns=(Turn(responses=(calling(Subagent("fork", (ONE_CALL,))),), prompt="forking command"),), watched_by="both"
+    ),
+    "a skill inside a forking command had no chats": Scenario(
+        turns=(Turn(responses=(calling(Subagent("skill")), calling(Call(seconds=3))), prompt="forking command"),)
+    ),
+    "a workflow's MCP call was under the turn": one_turn(
+        calling(Subagent("workflow", (calling(Call("in-process")),)), Call(seconds=2)), watched_by="client"
+    ),
+    "results of an interrupted turn were in no input": two_turns(
+        Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"), Turn()
+    ),
+    "a blocked prompt failed the turn before it": two_turns(Turn(), Turn(before="a blocked prompt")),
+    "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
+}

@@ -1,0 +1,58 @@
+"""Generated runs, and the smallest runs that once had a fault, on the real binary."""
+
+import os
+
+import hypothesis
+import pytest
+from hypothesis import HealthCheck, Phase
+
+from oracle.checks import findings_in
+from oracle.differences import unavoidable
+from oracle.mended import MENDED
+from oracle.play import play
+from oracle.scenario import scenarios
+from support import since_0_2_205
+
+pytestmark = [pytest.mark.binary, since_0_2_205("does not log enough to be held to all of this")]
+# `nox -s soak` names other seeds, as "FIRST:COUNT". Each seed is one scenario.
+SOAK = os.environ.get("ORACLE_SEEDS")
+# On a busy machine the CLI itself may date a line late. A fault of ours comes again when the run is repeated.
+OF_LATENESS = ("a chat has wrong times", "a call starts too late", "a call ends too late", "a call is too short")
+
+
+def seeds():
+    first, count = map(int, (SOAK or "1:8").split(":"))
+    return range(first, first + count)
+
+
+def faults_of(scenario):
+    for _ in range(3):
+        played = play(scenario)
+        findings = [finding for finding in findings_in(played) if not unavoidable(finding, played)]
+        if not findings or any(finding.kind not in OF_LATENESS for finding in findings):
+            break
+    return [str(finding) for finding in findings]
+
+
+@pytest.mark.parametrize("name", MENDED)
+def test_a_run_that_had_a_fault_is_traced_truly(name):
+    assert faults_of(MENDED[name]) == []
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_a_generated_run_is_traced_truly(seed):
+    # Hypothesis always begins with the simplest example, so the seed's own is the second.
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=2,
+        derandomize=False,
+        phases=[Phase.generate, Phase.shrink] if SOAK else [Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(scenarios())
+    def check(scenario):
+        if scenario != MENDED["the simplest run"]:
+            assert faults_of(scenario) == []
+
+    check()
