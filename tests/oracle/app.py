@@ -123,6 +123,7 @@ class App:
         await progress.send(client, prompt.content)
         await progress.has_begun.wait()
         if prompt is self._plan.prompts[-1] and self._scenario.ending != "closes":
+            await anyio.sleep(self._scenario.ends_after)
             self._diary.note("killed")
             if self._scenario.ending == "leaves":  # It closes its client in the middle of the turn.
                 return

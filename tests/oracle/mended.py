@@ -40,13 +40,17 @@ MENDED = {
         adds_context=True,
     ),
     "SIGTERM and an import billed a turn twice": one_turn(SLOW_CALL, ONE_CALL, watched_by="client", ending="SIGTERM"),
-    "SIGKILL and an import billed a turn twice": Scenario(turns=(Turn(), SLOW_TURN), ending="SIGKILL"),
+    "SIGKILL and an import left a turn half billed": one_turn(
+        ONE_CALL, calling(Call(seconds=3)), watched_by="client", ending="SIGKILL", ends_after=2.5
+    ),
     "fast and regional calls had the base price": two_turns(
         Turn(responses=(calling(Call(), pricing="fast"), calling(Call(), pricing="us"))),
         SLOW_TURN,
         model="claude-opus-4-6",
     ),
-    "haiku's long tier was missed": one_turn(calling(Call(), pricing="long"), ONE_CALL, model="claude-haiku-5-5"),
+    "haiku's long tier was missed": two_turns(
+        Turn(responses=(calling(Call(), pricing="fairly long"),)), SLOW_TURN, model="claude-haiku-5-5"
+    ),
     "a dotted version had another model's price": two_turns(Turn(), SLOW_TURN, model="claude-opus-5.5"),
     "a Bedrock id had no price": two_turns(Turn(), SLOW_TURN, model="us.anthropic.claude-sonnet-4-20250514-v1:0"),
     "a made-up cost was shown as exact": one_turn(ONE_CALL, model="local-llama"),
@@ -67,6 +71,6 @@ MENDED = {
     "results of an interrupted turn were in no input": two_turns(
         Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"), Turn()
     ),
-    "a blocked prompt failed the turn before it": two_turns(Turn(), Turn(before="a blocked prompt")),
+    "a blocked prompt failed the turn before it": Scenario(turns=(Turn(), Turn(before="a blocked prompt"))),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

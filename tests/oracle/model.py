@@ -10,7 +10,7 @@ from hookspan.testing import HttpError, ServerToolCall, Text, Thinking, ToolCall
 from hookspan.testing import _wire as wire
 from hookspan.testing._server import LoopbackServer
 from hookspan.testing._server import Response as HttpResponse
-from oracle.plan import LONG_CONTEXT, PRICED_USAGE, PlannedCall, PlannedReply
+from oracle.plan import CONTEXT_TOKENS, PRICED_USAGE, PlannedCall, PlannedReply
 from oracle.scenario import Response
 from oracle.witnesses import Exchange, Heard, heard_in
 
@@ -103,7 +103,9 @@ class Model:
         content = self._content(exchange, reply)
         exchange.id = "msg_gateway" if gateway == "one message id" else f"msg_{exchange.number}"
         exchange.stop_reason = _stop_reason(reply)
-        exchange.usage = wire.usage_of(_counts(exchange.number, response), content) | PRICED_USAGE[response.pricing]
+        exchange.usage = wire.usage_of(_counts(exchange.number, response), content) | PRICED_USAGE.get(
+            response.pricing, {}
+        )
         return {
             "id": exchange.id,
             "type": "message",
@@ -172,7 +174,7 @@ def _stop_reason(reply):
 
 def _counts(number, response):
     """No two responses have the same counts, so one that is on the wrong span shows."""
-    fresh = LONG_CONTEXT if response.pricing == "long" else 100
+    fresh = CONTEXT_TOKENS.get(response.pricing, 100)
     return {
         "input_tokens": fresh + 7 * number,
         "output_tokens": 40 + 3 * number,

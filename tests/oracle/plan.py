@@ -14,8 +14,8 @@ STAMPING_TOOLS = {
     "reading in-process": "mcp__app__look",
     "stdio": "mcp__server__work",
 }
-PRICED_USAGE = {"list": {}, "fast": {"speed": "fast"}, "us": {"inference_geo": "us"}, "long": {}}
-LONG_CONTEXT = 300_000
+PRICED_USAGE = {"fast": {"speed": "fast"}, "us": {"inference_geo": "us"}}
+CONTEXT_TOKENS = {"fairly long": 150_000, "long": 300_000}
 MASK = "<<masked>>"
 NONCE = "@NONCE@"  # A hook puts a number of its own here, so that each context that it adds is a new one.
 LAUNCHED_AGENT = "@AGENT OF {call_id}@"  # The model puts here the id that it was told in that call's result.

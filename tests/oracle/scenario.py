@@ -86,6 +86,7 @@ class Scenario(Terse):
     content: bool = True
     destination: str = "store"
     ending: str = "closes"
+    ends_after: float = 0  # For an app that does not wait: the seconds from the last turn's first block.
 
 
 TOOLS = ("command", "reading command", "Read", "Write", "background command")
@@ -94,7 +95,7 @@ TREATMENTS = ("deny", "allow", "ask", "rewrite", "ask and rewrite", "mask", "con
 TREATMENTS += ("allow a rewrite", "ask and allow a rewrite", "approver denies", "approver rewrites")
 SUBAGENTS = ("general-purpose", "Explore", "custom", "fork", "skill", "workflow")
 TROUBLES = ("overloaded", "rate limited", "cut", "max_tokens", "stop_sequence", "refusal", "pause_turn", "bad request")
-PRICINGS = ("fast", "us", "long")
+PRICINGS = ("fast", "us", "fairly long", "long")
 MODELS = ("claude-opus-4-6", "claude-sonnet-4-5[1m]", "claude-haiku-5-5", "local-llama")
 MODELS += ("claude-opus-5.5", "us.anthropic.claude-sonnet-4-20250514-v1:0")
 OPTIONS = ("max_turns", "structured output", "fallback model", "accept edits", "prompt hook")
@@ -179,4 +180,5 @@ def scenarios():
         content=mostly(True, False, share=0.85),
         destination=mostly("store", "otlp", share=0.8),
         ending=mostly("closes", "leaves", "SIGTERM", "SIGKILL", share=0.85),
+        ends_after=mostly(0, 1.5),
     )

@@ -103,6 +103,7 @@ HOOKS_ALONE = {
               execute_tool Bash
           execute_tool Bash
           invoke_agent claude
+          invoke_agent claude
     """,
 }
 
