@@ -85,8 +85,12 @@ class Guards:
         labels = {names.HOOK_EVENT: hook.event, names.HOOK_CALLBACK: hook.callback}
         self._metrics.hook.record(seconds, {**labels, names.HOOK_OUTCOME: event.outcome})
         if has_failed and (event.failure is None or event.failure.type != "interrupted"):
-            self._metrics.failed_guards.add(
-                1, {**labels, names.ERROR_TYPE: event.failure.type if event.failure else ""}
+            self._metrics.guard_failed(
+                hook,
+                event=hook.event,
+                callback=hook.callback,
+                error_type=event.failure.type if event.failure else "",
+                failed_open=failed_open,
             )
         if hook.unreviewed:
             self._metrics.unreviewed.add(len(hook.unreviewed), {names.HOOK_EVENT: hook.event})
@@ -119,7 +123,7 @@ class Guards:
         call.failed_guards += tuple(call.waiting_on.values())
         for guard in call.denied_by if outcome == "ok" else ():
             call.failed_guards += (guard,)
-            self._metrics.failed_guards.add(1, {names.HOOK_CALLBACK: guard, names.ERROR_TYPE: "overruled"})
+            self._metrics.guard_failed(call, event=None, callback=guard, error_type="overruled", failed_open=True)
             warn_once(f"The guard {guard} refused a call that ran all the same: something else had allowed it first.")
         if outcome == "denied":
             blamed = call.denied_by or ((event.denied_by,) if event.denied_by else call.failed_guards)

@@ -15,6 +15,7 @@ _SECONDS = [0.01 * 2**n for n in range(14)]  # The buckets that the GenAI conven
 _LONG_SECONDS = [0.1 * 2**n for n in range(16)]
 _SHORT_SECONDS = [0.00025 * 4**n for n in range(10)]
 _TOKENS = [float(4**n) for n in range(14)]
+_MCP_SERVER = "hookspan.mcp.server"
 
 Labels = dict[str, str]
 
@@ -31,9 +32,37 @@ class Metrics:
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens of a model call.", _TOKENS)
         self.cost = meter.create_counter("hookspan.cost", "{USD}", "Cost of turns, as the agent reports it.")
         self.failed_guards = meter.create_counter("hookspan.guard.failures", "{failure}", "Guards that did not guard.")
+        self._open_guards = meter.create_counter(
+            "hookspan.guard.failed_open", "{failure}", "Guards that failed, and so let something through."
+        )
+        self._connects = meter.create_counter("hookspan.connect.failures", "{failure}", "Clients that did not connect.")
+        self._servers = meter.create_counter("hookspan.mcp.failures", "{failure}", "MCP servers that did not start.")
+        self._stores = meter.create_counter(
+            "hookspan.session_store.failures", "{failure}", "Writes that the session store did not take."
+        )
         self.unreviewed = meter.create_counter(
             names.UNREVIEWED_FIELDS, "{field}", "Hook fields that were dropped because no allowlist knows them."
         )
+
+    def guard_failed(self, node: Node, *, event: str | None, callback: str, error_type: str, failed_open: bool) -> None:
+        """`node` is the guard's own, or that of the call that it guards. The names have passed the gate."""
+        guard = known({names.HOOK_EVENT: event, names.HOOK_CALLBACK: callback})
+        self.failed_guards.add(1, {**guard, names.ERROR_TYPE: error_type})
+        if failed_open:
+            self._open_guards.add(1, guard)
+
+    def connect_failed(self, error_type: str) -> None:
+        self._connects.add(1, {names.ERROR_TYPE: error_type})
+
+    def mcp_server_seen(self, server: str) -> None:
+        """Gives the server's series its zero."""
+        self._servers.add(0, {_MCP_SERVER: server})
+
+    def mcp_server_failed(self, server: str) -> None:
+        self._servers.add(1, {_MCP_SERVER: server})
+
+    def session_store_failed(self) -> None:
+        self._stores.add(1)
 
     def count_tokens(self, usage: Usage, labels: Labels) -> None:
         for kind, count in ("input", usage.input_tokens), ("output", usage.output_tokens):
