@@ -6,6 +6,8 @@
     connection          sends each frame to the turn or subagent that it belongs to
     requests            the same for the CLI's requests: a hook, a permission, an MCP call
     callbacks           runs the application's own callbacks, each inside its span
+    mcp_tools           runs its in-process MCP tools, each inside its call's span
+    app_code            what those two share: the current span, and what an exception says
     guards              matchers, command hooks, and who let a call run
     turns, prompts      a turn, and which prompts it took
     subagents           a subagent, and the call that launched it

@@ -2,19 +2,15 @@
 
 Each wrapper tells the tracker that the callback starts, makes the new span current while it runs, and tells the
 tracker how it ended. The telling is `contained`, so a fault of ours costs a span and never the callback's answer.
-An in-process MCP handler gets no span of its own: it runs in its tool call's.
 """
 
 from __future__ import annotations
 
 import functools
-import os
 import time
-import traceback
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
-from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from opentelemetry import context as otel
 
@@ -22,30 +18,11 @@ from .. import events as ev
 from .._faults import contained, warn_once
 from .._json import Json, mapping, string
 from ..agents.claude.answers import TOOL_EVENTS, verdict_of
-from ..agents.claude.wire import mcp_call_id
+from .app_code import Callback, failure_of, run_in
 from .connection import Connection
-
-T = TypeVar("T")
-Callback = Callable[..., Awaitable[Any]]
 
 _GUARD_EVENTS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
 _BEFORE_A_MODEL_CALL = ("UserPromptSubmit", "SubagentStart", "PostToolBatch")
-_CANCELLED = ev.Failure("cancelled", "The callback was cancelled: it timed out, or its turn was stopped.")
-
-
-async def _run_in(context: otel.Context | None, function: Callable[..., Awaitable[T]], *args: Any) -> T:
-    if context is None:
-        return await function(*args)
-    token = otel.attach(context)
-    collected = False
-    try:
-        return await function(*args)
-    except GeneratorExit:  # The garbage collector closes us from another context, where detaching logs an error.
-        collected = True
-        raise
-    finally:
-        if not collected:
-            otel.detach(token)
 
 
 def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[dict[str, Any]]]:
@@ -83,7 +60,7 @@ def _traced_hook(connection: Connection, hook: _Hook, callback: Callback) -> Cal
         given = dict(mapping(payload))  # The callback may change its own.
         context = _hook_started(connection, id_, hook, given, call)
         try:
-            output = await _run_in(context, callback, payload, call_id, *rest)
+            output = await run_in(context, callback, payload, call_id, *rest)
         except BaseException as error:
             _hook_failed(connection, id_, hook, error)
             raise
@@ -101,7 +78,7 @@ def traced_permission(connection: Connection, callback: Callback) -> Callback:
         call_id = getattr(request, "tool_use_id", None)
         context = _permission_asked(connection, id_, tool, call_id, getattr(request, "agent_id", None), name)
         try:
-            answer = await _run_in(context, callback, tool, input_, request)
+            answer = await run_in(context, callback, tool, input_, request)
         except BaseException as error:
             _permission_failed(connection, id_, error)
             raise
@@ -180,7 +157,7 @@ def _hook_returned(
 def _hook_failed(connection: Connection, id_: str, hook: _Hook, error: BaseException) -> None:
     has_raised = isinstance(error, Exception)
     ended = ev.HookEnded(
-        id=id_, at=time.time_ns(), outcome="raised" if has_raised else "cancelled", failure=_failure(error)
+        id=id_, at=time.time_ns(), outcome="raised" if has_raised else "cancelled", failure=failure_of(error)
     )
     connection.tracker.handle(ended)
     if has_raised and hook.event in _GUARD_EVENTS:
@@ -217,7 +194,7 @@ def _permission_answered(connection: Connection, id_: str, call_id: str | None, 
 
 @contained
 def _permission_failed(connection: Connection, id_: str, error: BaseException) -> None:
-    connection.tracker.handle(ev.PermissionAnswered(id=id_, at=time.time_ns(), failure=_failure(error)))
+    connection.tracker.handle(ev.PermissionAnswered(id=id_, at=time.time_ns(), failure=failure_of(error)))
 
 
 def _owner(connection: Connection, agent_id: str | None) -> str | None:
@@ -229,71 +206,3 @@ def _rewrite(connection: Connection, call_id: str, input_: object) -> None:
     if isinstance(input_, dict) and (found := connection.find_call(call_id)):
         conversation, call = found
         conversation.calls.change_input(call, dict(input_), time.time_ns())
-
-
-def _failure(error: BaseException) -> ev.Failure:
-    if not isinstance(error, Exception):
-        return _CANCELLED
-    # File names only: the application's own folders are not among those that the gate knows.
-    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    stack = "".join(
-        f'  File "{os.path.basename(code.co_filename)}", line {line}, in {code.co_name}\n'
-        for code, line in places
-        if code.co_filename != __file__
-    )
-    return ev.Failure(type(error).__qualname__, contained(str)(error), stack=stack)
-
-
-def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, object]) -> Callback:
-    async def handle_in_context(server_name: str, message: Any) -> Any:
-        call_id = mcp_call_id(mapping(message))
-        context = connection.tracker.context_of(call_id)
-        if call_id and context is None:  # It is not known yet whose call this is.
-            context = connection.tracker.context_of(connection.last_turn_id)
-        withdraw = _hand_over(servers.get(server_name), call_id, context) if call_id and context else None
-        try:
-            return await _run_in(context, handle, server_name, message)
-        finally:
-            if withdraw:
-                withdraw()
-
-    return handle_in_context
-
-
-class _Relay:
-    """Stands in for a server's tool handler while calls are in flight. Several clients may share the server."""
-
-    def __init__(self, handler: Callback) -> None:
-        self.handler = handler
-        self.in_flight = 0
-        self.waiting: list[tuple[str, otel.Context]] = []
-
-    async def __call__(self, request: Any) -> Any:
-        return await _run_in(self._take(request), self.handler, request)
-
-    @contained
-    def _take(self, request: Any) -> otel.Context | None:
-        call_id = getattr(request.params.meta, "claudecode/toolUseId", None)
-        index = next((i for i, (id_, _) in enumerate(self.waiting) if id_ == call_id), None)
-        return None if index is None else self.waiting.pop(index)[1]
-
-
-@contained
-def _hand_over(server: object, call_id: str, context: otel.Context) -> Callable[[], None] | None:
-    """mcp 1.x runs handlers in the server's own task, which our context does not reach. 2.x carries it along."""
-    handlers = getattr(server, "request_handlers", None)
-    key = import_module("mcp.types").CallToolRequest
-    if not isinstance(handlers, dict) or key not in handlers:
-        return None
-    relay: _Relay = handlers[key] if isinstance(handlers[key], _Relay) else _Relay(handlers[key])
-    handlers[key] = relay
-    relay.in_flight += 1
-    relay.waiting.append((call_id, context))
-
-    def withdraw() -> None:
-        relay.in_flight -= 1
-        relay.waiting = [entry for entry in relay.waiting if entry[1] is not context]
-        if not relay.in_flight and handlers.get(key) is relay:
-            handlers[key] = relay.handler
-
-    return withdraw

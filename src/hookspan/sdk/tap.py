@@ -1,4 +1,4 @@
-"""The tap on one `Query`. With `patch` and the MCP relay in `callbacks`, it is all that touches the SDK's privates.
+"""The tap on one `Query`. With `patch` and the relay in `mcp_tools`, it is all that touches the SDK's privates.
 
 It wraps that instance's callbacks and its transport's two directions. The application and the CLI see the same messages
 in the same order. A frame waits only for the loop's `pace`, and for a snapshot if files are tracked.
@@ -21,7 +21,7 @@ from .._json import mapping, string
 from ..agents.claude import frames, wire
 from ..agents.claude.messages import message_text
 from ..events import Failure, Outcome
-from . import callbacks, requests
+from . import callbacks, mcp_tools, requests
 from .connection import Connection
 from .pace import Pace
 from .prompts import QueuedPrompt
@@ -53,7 +53,7 @@ class Tap:
             query.can_use_tool = callbacks.traced_permission(connection, query.can_use_tool)
         if self.tracking:
             self._track_files(query, self.tracking)
-        query._handle_sdk_mcp_request = callbacks.traced_mcp(
+        query._handle_sdk_mcp_request = mcp_tools.traced_mcp(
             connection, query._handle_sdk_mcp_request, query.sdk_mcp_servers
         )
         query.close = self._closing(query.close)

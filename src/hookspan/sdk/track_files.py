@@ -21,7 +21,7 @@ from ..files.ledger import CallIds
 from ..files.watch import SECONDS, Watch
 from ..store.database import StoreError, home
 from ..tools import WRITE_NO_FILES, may_write
-from .callbacks import Callback
+from .app_code import Callback
 from .connection import Connection
 
 _LONG_ENOUGH_TO_TYPE = 0.1

@@ -1,0 +1,70 @@
+"""Runs the handlers of in-process MCP tools. A handler gets no span of its own: it runs in its tool call's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from opentelemetry import context as otel
+
+from .._faults import contained
+from .._json import mapping
+from ..agents.claude.wire import mcp_call_id
+from .app_code import Callback, run_in
+from .connection import Connection
+
+
+def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, object]) -> Callback:
+    async def handle_in_context(server_name: str, message: Any) -> Any:
+        call_id = mcp_call_id(mapping(message))
+        context = connection.tracker.context_of(call_id)
+        if call_id and context is None:  # It is not known yet whose call this is.
+            context = connection.tracker.context_of(connection.last_turn_id)
+        withdraw = _hand_over(servers.get(server_name), call_id, context) if call_id and context else None
+        try:
+            return await run_in(context, handle, server_name, message)
+        finally:
+            if withdraw:
+                withdraw()
+
+    return handle_in_context
+
+
+class _Relay:
+    """Stands in for a server's tool handler while calls are in flight. Several clients may share the server."""
+
+    def __init__(self, handler: Callback) -> None:
+        self.handler = handler
+        self.in_flight = 0
+        self.waiting: list[tuple[str, otel.Context]] = []
+
+    async def __call__(self, request: Any) -> Any:
+        return await run_in(self._take(request), self.handler, request)
+
+    @contained
+    def _take(self, request: Any) -> otel.Context | None:
+        call_id = getattr(request.params.meta, "claudecode/toolUseId", None)
+        index = next((i for i, (id_, _) in enumerate(self.waiting) if id_ == call_id), None)
+        return None if index is None else self.waiting.pop(index)[1]
+
+
+@contained
+def _hand_over(server: object, call_id: str, context: otel.Context) -> Callable[[], None] | None:
+    """mcp 1.x runs handlers in the server's own task, which our context does not reach. 2.x carries it along."""
+    handlers = getattr(server, "request_handlers", None)
+    key = import_module("mcp.types").CallToolRequest
+    if not isinstance(handlers, dict) or key not in handlers:
+        return None
+    relay: _Relay = handlers[key] if isinstance(handlers[key], _Relay) else _Relay(handlers[key])
+    handlers[key] = relay
+    relay.in_flight += 1
+    relay.waiting.append((call_id, context))
+
+    def withdraw() -> None:
+        relay.in_flight -= 1
+        relay.waiting = [entry for entry in relay.waiting if entry[1] is not context]
+        if not relay.in_flight and handlers.get(key) is relay:
+            handlers[key] = relay.handler
+
+    return withdraw
