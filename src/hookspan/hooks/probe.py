@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..agents import hook_format
-from ..agents.claude import commands
+from ..agents.claude.configured import configured, script_of
 from ..agents.claude.matchers import Tools
 from ..agents.claude.settings import managed_settings, read_json, settings_files, settings_of
 from . import install, spool
@@ -63,17 +63,17 @@ def switched_off(agent: str, folder: Path) -> str | None:
 def broken_guards(folder: Path) -> list[str]:
     """What is wrong with the other command hooks that Claude Code would run in `folder`."""
     problems = []
-    for hook in commands.configured(settings_of(hook_format("claude").home(), str(folder))):
-        about = f"The {hook.event} hook {commands.name_of(hook.command)} in {hook.source}"
+    for hook in configured(settings_of(hook_format("claude").home(), str(folder))):
+        about = f"The {hook.event} hook {hook.name} in {hook.source}"
         if why := Tools().why_dead(hook.event, hook.matcher):
             problems.append(f"{about} never fires with the matcher {hook.matcher!r}: {why}")
-        if why := _why_it_cannot_run(hook.command, folder):
+        if hook.type == "command" and (why := _why_it_cannot_run(hook.command, folder)):
             problems.append(f"{about} cannot run: {why}.")
     return problems
 
 
 def _why_it_cannot_run(command: str, folder: Path) -> str | None:
-    script, is_direct = commands.script_of(re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", ".", command))
+    script, is_direct = script_of(re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", ".", command))
     script = os.path.expandvars(os.path.expanduser(script))
     if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", command):  # Only a shell could tell.
         return None

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from .._process import this_process
-from ..agents.claude.commands import configured
+from ..agents.claude.configured import configured
 from ..agents.claude.settings import config_folder, given_to_cli, settings_of
 from ..privacy import Gate, Policy
 from ..store.database import StoreError

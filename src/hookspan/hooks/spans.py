@@ -24,7 +24,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from .. import _names as names
 from .. import events as ev
 from .._json import MILLISECOND
-from ..agents.claude.commands import CommandHook, name_the_rest
+from ..agents.claude.commands import name_the_rest
+from ..agents.claude.configured import ConfiguredHook
 from ..agents.claude.lookups import instructions_in
 from ..agents.claude.matchers import Tools
 from ..agents.claude.settings import fingerprint_of
@@ -51,7 +52,7 @@ class SessionFacts:
 
     agent: str
     session: str
-    hooks: Sequence[CommandHook] = ()
+    hooks: Sequence[ConfiguredHook] = ()
     log: str | None = None
     folder: str | None = None
     is_history: bool = False

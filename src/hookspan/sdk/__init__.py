@@ -8,7 +8,8 @@
     callbacks           runs the application's own callbacks, each inside its span
     mcp_tools           runs its in-process MCP tools, each inside its call's span
     app_code            what those two share: the current span, and what an exception says
-    guards              matchers, command hooks, and who let a call run
+    guarding            the hooks and rules that a client is set up with, and which can never work
+    guards              the runs of command hooks, and who let a call run
     turns, prompts      a turn, and which prompts it took
     subagents           a subagent, and the call that launched it
     conversation, calls the model responses and tool calls of one turn or subagent

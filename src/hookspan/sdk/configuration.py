@@ -11,7 +11,7 @@ from ..agents.claude.frames import Init
 from ..agents.claude.lookups import instructions_in
 from ..agents.claude.settings import fingerprint_of
 from ..events import Instructions, TurnConfigured
-from .guards import Guarding
+from .guarding import Guarding
 from .transcripts import FollowedTranscript
 
 

@@ -14,56 +14,18 @@ from typing import Any
 
 from .. import events as ev
 from .._faults import contained, warn_once
-from .._json import SECOND, Json, mapping
+from .._json import SECOND
 from .._recent import remember
 from ..agents.claude import commands
 from ..agents.claude.answers import TOOL_EVENTS
-from ..agents.claude.frames import Init
-from ..agents.claude.matchers import Tools, is_covered_by
+from ..agents.claude.matchers import is_covered_by
 from ..agents.claude.messages import DETAILS_CALLS
-from ..agents.claude.settings import plugin_hooks
 from ..agents.entries import HookRun
 from ..tracker import Tracker
 from ..turns.calls import CallInput, allowed_by
+from .guarding import Guarding
 
 _PATIENCE = SECOND
-
-
-@dataclass
-class Guarding:
-    """`callbacks` has the event, pattern and name of each. `more_tools` are those that only subagents have."""
-
-    settings: list[tuple[str, Json]] = field(default_factory=list)
-    allowed_tools: list[str] = field(default_factory=list)
-    more_tools: list[str] = field(default_factory=list)
-    callbacks: list[tuple[str, str | None, str]] = field(default_factory=list)
-    permission_mode: str | None = None
-
-    def __post_init__(self) -> None:
-        self.hooks = commands.configured(self.settings)
-        self.dead_matchers: list[str] = []
-        permissions = [mapping(document.get("permissions")).get("allow") for _, document in self.settings]
-        self.rules = [
-            *self.allowed_tools,
-            *(str(rule) for each in permissions if isinstance(each, list) for rule in each),
-        ]
-        self.version: tuple[int, ...] = ()  # The CLI's.
-        self._checked: object = None
-
-    def initialised(self, frame: Init) -> None:
-        self.permission_mode = frame.permission_mode
-        self.version = frame.version or ()
-        if self._checked == (frame.tools, frame.pending_servers, frame.plugins):
-            return
-        self._checked = frame.tools, frame.pending_servers, frame.plugins
-        self.hooks = commands.configured([*self.settings, *plugin_hooks(frame.plugins)])
-        tools = Tools([*frame.tools, *self.more_tools], frame.pending_servers, frame.version)
-        self.dead_matchers = []
-        matchers = [each[:2] for each in self.callbacks] + [(hook.event, hook.matcher) for hook in self.hooks]
-        for event, matcher in dict.fromkeys(matchers):
-            if frame.tools and (why := tools.why_dead(event, matcher)):
-                self.dead_matchers.append(f"{event} {matcher or '*'}")
-                warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")
 
 
 @dataclass(slots=True)

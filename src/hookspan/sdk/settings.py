@@ -32,7 +32,8 @@ from ..privacy.policy import Default, policy_from_environment
 from ..tracker.caller import Value, checked
 from .configuration import Configuration
 from .connection import Connection
-from .guards import GuardedTracker, Guarding
+from .guarding import Guarding
+from .guards import GuardedTracker
 from .transcripts import Resumed
 
 

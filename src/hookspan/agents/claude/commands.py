@@ -1,78 +1,31 @@
-"""Other people's command hooks: those in settings and plugins, and what a transcript says of each run.
+"""What a transcript says of each run of a hook that settings or a plugin configure.
 
 The CLI records a run that prints, fails or blocks. One that succeeds in silence leaves nothing, except at Stop.
 """
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
 from ...events import Failure
 from ..entries import HookRun
 from ..hooks_file import MARK
 from .answers import verdict_of
+from .configured import ConfiguredHook, name_of
 from .matchers import Tools
 
-_RUNNERS = re.compile(
-    r"(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|env|exec|uvx?|run|npx|bunx?|deno|tsx|pwsh|poetry|\w+=.*"
-)
 _BLOCKED = re.compile(r"(?s)(\w+)(?::\S+ hook error: | operation blocked by hook:\n)(?:\[(.*?)\]: )?(.*)")
 
 
-@dataclass(frozen=True)
-class CommandHook:
-    event: str
-    matcher: str | None
-    command: str
-    source: str = ""  # The file that it is in.
-
-
-def configured(documents: Iterable[tuple[str, Json]]) -> list[CommandHook]:
-    """The command hooks in these settings files, less our own."""
-    return [
-        CommandHook(event, string(group.get("matcher")), command, path)
-        for path, document in documents
-        for event, groups in mapping(document.get("hooks")).items()
-        for group in mappings(groups)
-        for hook in mappings(group.get("hooks"))
-        if (command := string(hook.get("command"))) and MARK not in command
-    ]
-
-
-def script_of(command: str) -> tuple[str, bool]:
-    """The word that says what a command runs, and whether the shell runs it directly."""
-    try:
-        words = shlex.split(command[:2000])
-    except ValueError:
-        words = command.split()
-    runner = ""
-    for word in words:
-        if word in ("-c", "-e"):  # The code follows inline.
-            break
-        if _RUNNERS.fullmatch(os.path.basename(word)) or re.match(r"\w+=", word):
-            runner = runner if "=" in word else word
-        elif not word.startswith("-"):
-            return word.rstrip(";"), not runner
-    return runner, True
-
-
-def name_of(command: str) -> str:
-    name = re.search(r"[\w.-]+", re.split(r"[/\\]", script_of(command)[0])[-1])
-    return name[0] if name else "command"
-
-
-def name_the_rest(run: HookRun, tool: str | None, hooks: list[CommandHook]) -> HookRun | None:
+def name_the_rest(run: HookRun, tool: str | None, hooks: list[ConfiguredHook]) -> HookRun | None:
     """Adds its matcher. A refusal in JSON names no command, so that one is named if only one hook can have made it."""
     firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
-    named = [hook for hook in firing if run.name in (None, name_of(hook.command))]
+    named = [hook for hook in firing if run.name in (None, hook.name)]
     if run.name is None and len(named) != 1:
         return None
-    run.name = run.name or name_of(named[0].command)
+    run.name = run.name or named[0].name
     run.matcher = named[0].matcher if named else None
     return run
 
