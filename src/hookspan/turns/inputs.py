@@ -22,7 +22,7 @@ class Unsent:
         elif isinstance(entry, ContextEntry):
             self._entries.append(entry)
         elif isinstance(entry, Ending) and entry.failure and entry.failure.type == "prompt_blocked":
-            del self._entries[self._left_over :]
+            self._drop_blocked_prompt()
         elif isinstance(entry, Ending) and entry.failure:
             self._left_over = len(self._entries)
         elif isinstance(entry, Compacted):
@@ -34,6 +34,13 @@ class Unsent:
         self._entries = []
         self._left_over = 0
         return taken
+
+    def _drop_blocked_prompt(self) -> None:
+        """What was there before it, such as the context of a SessionStart hook, still goes out with the next one."""
+        for place in reversed(range(self._left_over, len(self._entries))):
+            if isinstance(self._entries[place], PromptEntry):
+                del self._entries[place:]
+                return
 
     def _drop_prompts(self, unless_sent_with: PromptEntry) -> None:
         """A prompt that led to nothing was taken back, or was a command that the agent answered by itself."""

@@ -14,7 +14,12 @@ def file_in(attachment: Json) -> str | None:
     """The name of the file or folder that a prompt attached with `@`."""
     if attachment.get("type") not in _FILES:
         return None
-    return string(attachment.get("displayPath") or attachment.get("filename") or attachment.get("path"))
+    relative = string(attachment.get("displayPath"))
+    absolute = string(attachment.get("filename") or attachment.get("path"))
+    # A path that climbs out of the working directory spells out folders that the scrub only knows from their root.
+    if relative and not relative.startswith(("../", "..\\")):
+        return relative
+    return absolute or relative
 
 
 def context_in(attachment: Json) -> AddedContext | None:
