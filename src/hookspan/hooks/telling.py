@@ -18,7 +18,12 @@ _UNCLEAR = replace(ev.NO_RESULT, message="The agent gave this call's result, but
 
 
 def inferred_starts(run: Run) -> dict[Call, int]:
-    """When each call that has ended began, by the order of the calls alone."""
+    """When each call that has ended began, by the order of the calls alone.
+
+    Only Claude Code's order is known. Codex runs any commands side by side, and logs all their results at once.
+    """
+    if not _is_of_claude_code(run):
+        return {}
     order = CallOrder()
     ended = [(call, result) for call in run.calls if (result := call.result) and call.ended]
     for call, _ in ended:
@@ -33,6 +38,11 @@ def inferred_starts(run: Run) -> dict[Call, int]:
             side_by_side=runs_side_by_side(call.name, call.input, only_reads=result.only_reads),
         )
     return starts
+
+
+def _is_of_claude_code(run: Run) -> bool:
+    """Only its log gives each block of a response an id."""
+    return any(block.uuid for response in run.responses.values() for block in response.blocks)
 
 
 def tool_started(call: Call, id_: str, inferred_start: int | None) -> ev.ToolStarted:
