@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from .export.scrubbing import ScrubbingSpanExporter
     from .privacy import Policy
     from .sdk.client import TracedClient, instrument, query, uninstrument, wrap
+    from .sdk.closed import fail_closed
     from .sdk.turns import turn_of
     from .tracker.caller import context
 
@@ -16,6 +17,7 @@ __all__ = [
     "TracedClient",
     "configure",
     "context",
+    "fail_closed",
     "instrument",
     "query",
     "turn_of",
@@ -28,6 +30,7 @@ _HOMES = {
     "ScrubbingSpanExporter": "export.scrubbing",
     "configure": "export.providers",
     "context": "tracker.caller",
+    "fail_closed": "sdk.closed",
     "turn_of": "sdk.turns",
 }
 

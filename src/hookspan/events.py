@@ -367,6 +367,7 @@ class HookEnded:
     reason: object = None
     failure: Failure | None = None
     stops_turn: bool = False
+    failed_closed: bool = False  # It failed, and `output` is the refusal that was given in its place.
 
 
 @_fact

@@ -8,6 +8,7 @@
     callbacks           runs the application's own callbacks, each inside its span
     mcp_tools           runs its in-process MCP tools, each inside its call's span
     app_code            what those two share: the current span, and what an exception says
+    closed              `fail_closed`, which refuses for a callback that fails
     guarding            the hooks and rules that a client is set up with, and which can never work
     guards              the runs of command hooks, and who let a call run
     turns, prompts      a turn, and which prompts it took

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import traceback
 from collections.abc import Awaitable, Callable
@@ -32,6 +33,14 @@ async def run_in(context: otel.Context | None, function: Callable[..., Awaitable
     finally:
         if not collected:
             otel.detach(token)
+
+
+def name_of(callback: object) -> str:
+    """What a callback is called on spans and in warnings."""
+    while isinstance(callback, functools.partial):
+        callback = callback.func
+    name = getattr(callback, "__name__", None)
+    return name.strip("<>") if isinstance(name, str) else type(callback).__name__
 
 
 def failure_of(error: BaseException) -> ev.Failure:

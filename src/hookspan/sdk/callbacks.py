@@ -6,7 +6,6 @@ tracker how it ended. The telling is `contained`, so a fault of ours costs a spa
 
 from __future__ import annotations
 
-import functools
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -18,7 +17,8 @@ from .. import events as ev
 from .._faults import contained, warn_once
 from .._json import Json, mapping, string
 from ..agents.claude.answers import TOOL_EVENTS, verdict_of
-from .app_code import Callback, failure_of, run_in
+from .app_code import Callback, failure_of, name_of, run_in
+from .closed import Refusal, warn_if_too_patient
 from .connection import Connection
 
 _GUARD_EVENTS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
@@ -38,6 +38,10 @@ def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]
         connection.tracker.guarding.callbacks.append((event, matcher, name))
         return _traced_hook(connection, _Hook(event, matcher, name if number == 1 else f"{name}#{number}"), callback)
 
+    for groups in hooks.values():
+        for group in groups:
+            for callback in group["hooks"]:
+                warn_if_too_patient(callback, group.get("timeout"))
     return {
         event: [
             {**group, "hooks": [traced(event, group.get("matcher"), each) for each in group["hooks"]]}
@@ -88,13 +92,6 @@ def traced_permission(connection: Connection, callback: Callback) -> Callback:
     return can_use_tool
 
 
-def name_of(callback: object) -> str:
-    while isinstance(callback, functools.partial):
-        callback = callback.func
-    name = getattr(callback, "__name__", None)
-    return name.strip("<>") if isinstance(name, str) else type(callback).__name__
-
-
 @contained
 def _hook_started(
     connection: Connection, id_: str, hook: _Hook, payload: Json, call_id: str | None
@@ -125,7 +122,10 @@ def _hook_returned(
     verdict = verdict_of(event, output, payload)
     decision = verdict.decision
     failure = None
-    if verdict.mistake:
+    fault = output.fault if isinstance(output, Refusal) else None  # `fail_closed` answered for its guard.
+    if fault:
+        failure = fault.failure
+    elif verdict.mistake:
         failure = ev.Failure("ignored_answer" if hasattr(output, "items") else "invalid_output", verdict.mistake)
         warn_once(f"The {event} hook {hook.name} does not guard. {verdict.mistake}")
     elif verdict.caution:
@@ -134,7 +134,8 @@ def _hook_returned(
         ev.HookEnded(
             id=id_,
             at=now,
-            outcome="ok",
+            outcome=fault.outcome if fault else "ok",
+            failed_closed=fault is not None,
             output=output,
             decision=decision,
             reason=verdict.reason,

@@ -22,7 +22,7 @@ from .. import tools
 from .._json import mapping, mappings
 from ..agents.claude.answers import verdict_of
 from ..agents.claude.matchers import Tools, is_covered_by, steps_of
-from ..sdk.callbacks import name_of
+from ..sdk.app_code import name_of
 from ..sdk.settings import settings_for
 from ._result import Call, Hook, Run
 

@@ -11,7 +11,7 @@ from typing import Any
 from claude_agent_sdk import HookCallback, HookMatcher
 
 from ..agents.claude.answers import verdict_of
-from ..sdk.callbacks import name_of
+from ..sdk.app_code import name_of
 
 
 class Overheard:

@@ -42,6 +42,7 @@ class Hook:
     call_id: str | None
     reason: str | None = None
     input: Any = field(default=None, repr=False)
+    failed_open: bool = False
 
 
 @dataclass
@@ -69,7 +70,14 @@ def run_of(ended: Sequence[ReadableSpan]) -> Run:
             about = own[names.HOOK_EVENT], own[names.HOOK_CALLBACK], own.get(names.HOOK_DECISION)
             payload = json.loads(own.get(names.INPUT_VALUE, "null"))
             hooks.append(
-                Hook(*about, not span.status.is_ok, parent.get(names.TOOL_CALL_ID), own.get(names.HOOK_REASON), payload)
+                Hook(
+                    *about,
+                    failed=not span.status.is_ok,
+                    call_id=parent.get(names.TOOL_CALL_ID),
+                    reason=own.get(names.HOOK_REASON),
+                    input=payload,
+                    failed_open=own.get(names.HOOK_FAILED_OPEN, False),
+                )
             )
         elif span.name.startswith("permission"):
             about = "can_use_tool", "can_use_tool", own.get(names.PERMISSION_DECISION)

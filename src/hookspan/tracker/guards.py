@@ -59,10 +59,13 @@ class Guards:
         if hook is None:
             return
         was_ignored = event.failure is not None and event.failure.type == "ignored_answer"
-        has_failed = was_ignored or (hook.guard and (event.failure is not None or event.outcome != "ok"))
-        failed_open = has_failed and event.outcome != "cancelled"  # A call whose guard is cut off does not run.
+        has_failed = (
+            was_ignored or event.failed_closed or (hook.guard and (event.failure is not None or event.outcome != "ok"))
+        )
+        # A call whose guard is cut off does not run.
+        failed_open = has_failed and event.outcome != "cancelled" and not event.failed_closed
         if isinstance(hook.parent, ToolNode):
-            self._tell_call(hook.parent, hook, event.decision, has_failed)
+            self._tell_call(hook.parent, hook, event.decision, has_failed, event.failed_closed)
         if event.stops_turn:
             self._stop(hook.owner, hook.callback)
         if isinstance(event.output, dict) and event.output:
@@ -130,14 +133,16 @@ class Guards:
             return {names.TOOL_DENIED_BY: self._gate.label(", ".join(blamed))}
         return {names.TOOL_ALLOWED_BY: self._gate.label(call.allowed_by.get(event.allowed_by or "", event.allowed_by))}
 
-    def _tell_call(self, call: ToolNode, hook: HookNode, decision: str | None, has_failed: bool) -> None:
+    def _tell_call(
+        self, call: ToolNode, hook: HookNode, decision: str | None, has_failed: bool, failed_closed: bool
+    ) -> None:
         call.waiting_on.pop(hook.id, None)
         decides = hook.guard and not hook.event.startswith("Post")
         if has_failed:
             call.failed_guards += (hook.callback,)
-        elif decides and decision in _STOPS_A_CALL:
+        if decides and decision in _STOPS_A_CALL and (failed_closed or not has_failed):
             call.denied_by += (hook.callback,)
-        elif decides and decision in ("allow", "approve"):
+        elif decides and decision in ("allow", "approve") and not has_failed:
             call.allowed_by.setdefault("hook", hook.callback)
 
     def _stop(self, owner: str | None, callback: str) -> None:
