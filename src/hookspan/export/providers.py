@@ -19,10 +19,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Sampler
 
-from .. import _running
+from .. import __version__, _running
+from .. import _names as names
 from .._faults import contained, warn_once
 from ..privacy import Policy
 from ..privacy.policy import Default, policy_from_environment
+from ..tracker import failures
 from . import endings, senders
 from .destination import Destination, origin_of
 from .neighbours import otlp_endpoints
@@ -57,7 +59,7 @@ class Telemetry:
         meters = self._meters
         measuring = None
         if meters and not self._stop_meters.is_set():
-            measuring = _in_background(contained(lambda: meters.force_flush(timeout * 1000)))
+            measuring = _in_background(partial(_flush_metrics, meters, timeout))
         was_taken = self._flush_spans(timeout)
         if measuring:
             measuring.join(deadline - time.monotonic())
@@ -95,8 +97,11 @@ class Telemetry:
 
     def _stop(self) -> None:
         self._stop_meters.wait()
-        if self._meters:
-            contained(self._meters.shutdown)()
+        if not self._meters:
+            return
+        if failures.is_holding():  # Their zeros go out now, and they themselves as the provider shuts down.
+            contained(self._meters.force_flush)(EXIT_SECONDS * 1000)
+        contained(self._meters.shutdown)()
 
 
 def configure(
@@ -136,6 +141,8 @@ def configure(
             metrics_kind = destination.kind("metrics") if metrics else "none"
             spans = _trace(destination, neighbours, resource, sampler, policy or policy_from_environment())
             meters = _measure(destination, metrics_kind, resource)
+            if spans:
+                spans.start_counting()
         Default.policy = policy
         telemetry = Telemetry(spans, meters)
         _configured.append((arguments, telemetry))
@@ -191,8 +198,17 @@ def _measure(destination: Destination, kind: str, resource: Resource) -> MeterPr
         return None
     reader = PeriodicExportingMetricReader(senders.metric_exporter(destination, kind))
     ours = MeterProvider([reader], resource, shutdown_on_exit=False)
+    for version in __version__, None:  # The clients' meter, and the queue's.
+        failures.follow(ours.get_meter(names.SCOPE, version), ours, is_ours=True)
     metrics_api.set_meter_provider(ours)
     return ours
+
+
+@contained
+def _flush_metrics(meters: MeterProvider, timeout: float) -> None:
+    meters.force_flush(timeout * 1000)
+    if failures.is_holding():  # That sent their zeros.
+        meters.force_flush(timeout * 1000)
 
 
 def _in_background(work: Callable[[], object]) -> threading.Thread:

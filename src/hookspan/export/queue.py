@@ -26,6 +26,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from .. import _names as names
 from .._faults import contained, warn_once
+from ..tracker.failures import FailureCounter, follow
 from .reply import Reply
 from .scrubbing import as_dict
 
@@ -39,6 +40,7 @@ _SPAN_BYTES = 3000  # What a span's own objects take, besides its values.
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 4.0
 _GIVE_UP_AFTER = 300.0
+_REASONS = ("queue_full", "refused", "gave_up", "exit")
 
 
 class SpanQueue(SpanProcessor):
@@ -52,8 +54,7 @@ class SpanQueue(SpanProcessor):
         self._most_spans = _setting("OTEL_BSP_MAX_QUEUE_SIZE", sys.maxsize)
         self._batch_spans = _setting("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _BATCH_SPANS)
         self._linger = _setting("OTEL_BSP_SCHEDULE_DELAY", _LINGER_MILLISECONDS) / 1000
-        meter = metrics.get_meter(names.SCOPE)
-        self._dropped = meter.create_counter("hookspan.spans.dropped", "{span}", "Spans that no backend got.")
+        self._dropped = _counter_of_drops()
         self._reset()
         self._start()  # Now, because Python 3.12 starts no thread while it exits.
         if hasattr(os, "register_at_fork"):
@@ -72,6 +73,12 @@ class SpanQueue(SpanProcessor):
         self._has_warned = False
         self._asked_to_wait_until = 0.0
         self.problem = ""  # Why the last attempt failed, if it did.
+
+    def start_counting(self) -> None:
+        """Gives each reason for a drop its zero. Call it once the meter provider is set, or the zeros go nowhere."""
+        self._dropped = _counter_of_drops()
+        for reason in _REASONS:
+            self._dropped.expect({"reason": reason})
 
     @property
     def unsent(self) -> int:
@@ -180,6 +187,12 @@ class SpanQueue(SpanProcessor):
 
 
 _jitter = random.SystemRandom()  # Not the shared generator, whose sequence an application may have seeded.
+
+
+def _counter_of_drops() -> FailureCounter:
+    meter = metrics.get_meter(names.SCOPE)
+    follow(meter, metrics.get_meter_provider())
+    return FailureCounter(meter, "hookspan.spans.dropped", "{span}", "Spans that no backend got.")
 
 
 def _setting(variable: str, default: int) -> int:

@@ -1,7 +1,8 @@
 """The metrics of turns from command hooks.
 
 A flush may make a span many times, and delivers it once, so they are read off the spans that it has delivered. Each
-flush is a new process, so each batch is a delta.
+flush is a new process, so each batch is a delta. A delta needs no zero before it, so no failure is held back here. The
+guards and tools of a healthy batch still get their zeros, for a collector that adds the deltas up.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ from opentelemetry.sdk.resources import Resource
 
 from .. import __version__
 from .. import _names as names
-from ..events import Usage
+from ..events import Charge, Usage
 from ..store.spans import StoredSpan
+from ..tracker.labels import OTHER
 from ..tracker.metrics import Metrics
 from .backlog import Outgoing
 
@@ -55,14 +57,31 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
     elif operation == "invoke_agent":
         metrics.agent.record(seconds, labels(names.AGENT_NAME, names.ERROR_TYPE))
     elif operation == "execute_tool":
-        made_up = {names.TOOL_NAME: "_OTHER"} if get(names.ERROR_TYPE) == "unknown_tool" else {}
-        metrics.tool.record(seconds, labels(names.AGENT_NAME, names.TOOL_NAME, names.ERROR_TYPE) | made_up)
+        made_up = {names.TOOL_NAME: OTHER} if get(names.ERROR_TYPE) == "unknown_tool" else {}
+        tool = labels(names.AGENT_NAME, names.TOOL_NAME, names.ERROR_TYPE) | made_up
+        metrics.tool_ended(seconds, tool, is_error=get(names.TOOL_OUTCOME) == "error")
     elif get(names.HOOK_EVENT):
         metrics.hook.record(seconds, labels(names.HOOK_EVENT, names.HOOK_CALLBACK, names.HOOK_OUTCOME))
+        metrics.guard_seen(get(names.HOOK_EVENT, ""), get(names.HOOK_CALLBACK, ""))
         if span.failed:
-            metrics.failed_guards.add(1, labels(names.HOOK_EVENT, names.HOOK_CALLBACK, names.ERROR_TYPE))
-    if not span.is_turn:
-        metrics.count_tokens(Usage(get(names.INPUT_TOKENS), get(names.OUTPUT_TOKENS)), labels(*_OF_MODEL))
+            metrics.count_guard_failure(
+                labels(names.HOOK_EVENT, names.HOOK_CALLBACK),
+                error_type=get(names.ERROR_TYPE),
+                failed_open=bool(get(names.HOOK_FAILED_OPEN)),
+            )
+
+    if span.is_turn:
+        metrics.count_spending(Charge(Usage(), get(names.OTHER_COST)), labels(names.AGENT_NAME))
+    else:
+        usage = Usage(
+            input_tokens=get(names.INPUT_TOKENS),
+            output_tokens=get(names.OUTPUT_TOKENS),
+            cache_read_input_tokens=get(names.CACHE_READ_TOKENS),
+            cache_write_input_tokens=get(names.CACHE_WRITE_TOKENS),
+        )
+        cost = get(names.CHAT_COST, get(names.COMPACT_COST))
+        metrics.count_tokens(usage, labels(*_OF_MODEL))
+        metrics.count_spending(Charge(usage, cost), labels(names.AGENT_NAME, names.REQUEST_MODEL))
     for charge in json.loads(get(names.TURN_CHARGES, "[]")):
         if charge["cost_usd"] is not None:
             metrics.cost.add(

@@ -27,6 +27,7 @@ class TracedClient(ClaudeSDKClient):
         policy: What may leave the machine. By default what the `HOOKSPAN_*` variables say.
         agent_name: Names the turn spans; by default "claude".
         attributes: Go on every span. `hookspan.context` wins over them.
+        metric_attributes: The names of those attributes that also go on the metrics, each with up to 100 values.
         track_files: Records which lines each call changes in git checkouts. It adds hooks around each call.
     """
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypedDict
@@ -29,7 +29,9 @@ from ..agents.claude.settings import (
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
 from ..privacy.policy import Default, policy_from_environment
+from ..tracker import failures
 from ..tracker.caller import Value, checked
+from ..tracker.labels import checked_names
 from .configuration import Configuration
 from .connection import Connection
 from .guarding import Guarding
@@ -43,6 +45,7 @@ class Keywords(TypedDict, total=False):
     policy: Policy | None
     agent_name: str | None
     attributes: Mapping[str, Value] | None
+    metric_attributes: Sequence[str] | None
     track_files: bool | None
 
 
@@ -55,6 +58,7 @@ class Settings:
     policy: Policy | None = None
     agent_name: str | None = None
     attributes: Mapping[str, Value] | None = None
+    metric_attributes: Sequence[str] | None = None
     track_files: bool | None = None
     fallback_policy: Policy = field(default_factory=policy_from_environment)
 
@@ -67,6 +71,8 @@ class Settings:
                 raise TypeError(f"{name} must be {expected}, not {type(value).__name__}.")
         given = keywords.get("attributes")
         merged: dict[str, Any] = {**keywords, "attributes": None if given is None else checked(given)}
+        if (wanted := keywords.get("metric_attributes")) is not None:
+            merged["metric_attributes"] = checked_names(wanted)
         return cls(**merged)
 
     def over(self, base: Settings | None) -> Settings:
@@ -85,7 +91,9 @@ class Settings:
         tracer = trace.get_tracer(names.SCOPE, __version__, self.tracer_provider)
         gate = Gate(self.policy or Default.policy or self.fallback_policy, _length_limit(tracer))
         _teach(gate, options, env, config)
-        meter = metrics.get_meter(names.SCOPE, __version__, self.meter_provider)
+        meter_provider = self.meter_provider or metrics.get_meter_provider()
+        meter = meter_provider.get_meter(names.SCOPE, __version__)
+        failures.follow(meter, meter_provider)
         name = self.agent_name or "claude"
         tracker = GuardedTracker(
             _guarding(options, config),
@@ -97,6 +105,7 @@ class Settings:
             self.attributes,
             otel.get_current(),
             server_of(env),
+            self.metric_attributes or (),
         )
         return Connection(tracker, gate, config, _resumed(options), Configuration(options, gate.instructions))
 
@@ -106,6 +115,7 @@ _CHECKS: tuple[tuple[str, Any, str], ...] = (
     ("meter_provider", lambda value: hasattr(value, "get_meter"), "a MeterProvider"),
     ("policy", lambda value: isinstance(value, Policy), "a hookspan.Policy"),
     ("agent_name", lambda value: isinstance(value, str), "a string"),
+    ("metric_attributes", lambda value: isinstance(value, (list, tuple, set, frozenset)), "a list of names"),
     ("track_files", lambda value: isinstance(value, bool), "True or False"),
 )
 

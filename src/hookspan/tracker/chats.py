@@ -14,7 +14,8 @@ from .._faults import contained
 from ..charges import by_model, total
 from ..privacy import Gate
 from . import content, money
-from .metrics import Metrics, labels_of
+from .labels import labels_of
+from .metrics import Metrics
 from .nodes import AgentNode, Node, Scope, known, timing, title
 from .tree import Tree
 
@@ -52,6 +53,12 @@ class Chats:
         self._billed_until = until
         self._unbilled = []
 
+    def count_spending(self, agent: AgentNode) -> None:
+        """Gives the metrics what an agent has spent, as it ends."""
+        for model, charge in by_model(agent.spending).items():
+            self._metrics.count_spending(charge, labels_of(agent, None, {names.REQUEST_MODEL: model}))
+        agent.spending = []
+
     def answered(self, event: ev.ModelAnswered) -> bool:
         """Returns whether the call is new."""
         id_ = f"{event.owner} {event.id or event.at}"
@@ -83,7 +90,9 @@ class Chats:
         self._metrics.chat.record(seconds, labels_of(chat, event.failure, about))
         if event.usage:
             self._metrics.count_tokens(event.usage, labels_of(chat, None, about))
-            self._spent(owner, event.at, event.model, ev.Charge(event.usage, event.cost_usd, is_estimate=True))
+            charge = ev.Charge(event.usage, event.cost_usd, is_estimate=True)
+            self._spent(owner, event.at, event.model, charge)
+            self._count_later(owner or chat, asked, charge)
         return True
 
     def compacted(self, event: ev.Compacted) -> None:
@@ -103,6 +112,7 @@ class Chats:
             about[names.REQUEST_MODEL] = attributes[names.REQUEST_MODEL] = self._gate.label(model, "model")
             self._metrics.count_tokens(charge.usage, labels_of(node, None, about))
             self._spent(owner, event.at, model, charge)
+            self._count_later(owner or node, about[names.REQUEST_MODEL], charge)
         if event.charges:
             whole = total(event.charges.values())
             attributes |= money.of_part(self._gate, whole.usage, whole.cost_usd, names.COMPACT_COST)
@@ -138,6 +148,13 @@ class Chats:
     def _note(self, event: ev.Incident, name: str, attributes: dict[str, Any]) -> None:
         if owner := self._tree.running(event.owner, AgentNode):
             owner.span.add_event(name, known(attributes), event.at)
+
+    def _count_later(self, owner: Node, model: str | None, charge: ev.Charge) -> None:
+        """A running agent's spending is counted as it ends, which spares each model call three measurements."""
+        if agent := self._tree.running(owner.id, AgentNode):
+            agent.spending.append((model, charge))
+        else:
+            self._metrics.count_spending(charge, labels_of(owner, None, {names.REQUEST_MODEL: model}))
 
     def _spent(self, owner: Node | None, at: int, model: str | None, charge: ev.Charge) -> None:
         if at > self._billed_until:

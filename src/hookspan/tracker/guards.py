@@ -49,6 +49,8 @@ class Guards:
             names.TOOL_NAME: gate.label(called, "tool_name"),
         }
         self._tree.start(hook, title("hook", name, callback), attributes)
+        if event.guard:
+            self._metrics.guard_seen(name, callback)
         if event.guard and not event.optional and isinstance(parent, ToolNode):
             parent.waiting_on[hook.id] = callback
         if hook.recording and payload is not None:  # Now, because the callback may change its input.
@@ -85,7 +87,7 @@ class Guards:
             }
         hook.input = None
         seconds = self._tree.end(hook, event.at, attributes, event.failure)
-        labels = {names.HOOK_EVENT: hook.event, names.HOOK_CALLBACK: hook.callback}
+        labels = {**hook.scope.labels, names.HOOK_EVENT: hook.event, names.HOOK_CALLBACK: hook.callback}
         self._metrics.hook.record(seconds, {**labels, names.HOOK_OUTCOME: event.outcome})
         if has_failed and (event.failure is None or event.failure.type != "interrupted"):
             self._metrics.guard_failed(
@@ -96,7 +98,7 @@ class Guards:
                 failed_open=failed_open,
             )
         if hook.unreviewed:
-            self._metrics.unreviewed.add(len(hook.unreviewed), {names.HOOK_EVENT: hook.event})
+            self._metrics.unreviewed.add(len(hook.unreviewed), {**hook.scope.labels, names.HOOK_EVENT: hook.event})
 
     def permission_asked(self, event: ev.PermissionAsked) -> None:
         if not self._tree.has_seen(event.id):

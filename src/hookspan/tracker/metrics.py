@@ -2,77 +2,136 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from opentelemetry.metrics import Histogram, Meter
 
 from .. import _names as names
-from ..events import Failure, Usage
+from ..events import Charge, Usage
+from .failures import FailureCounter, Labels
+from .labels import CACHE_OPERATION, MCP_SERVER, TOKEN_TYPE
 from .nodes import Node, known
 
-_SECONDS = [0.01 * 2**n for n in range(14)]  # The buckets that the GenAI conventions advise.
-_LONG_SECONDS = [0.1 * 2**n for n in range(16)]
-_SHORT_SECONDS = [0.00025 * 4**n for n in range(10)]
+# Each list of durations reaches past an hour. Queries name the boundaries, so a released one must stay.
+_SECONDS = [0.01 * 2**n for n in range(20)]  # The first 14 are those that the GenAI conventions advise.
+_LONG_SECONDS = [0.1 * 2**n for n in range(17)]
+_SHORT_SECONDS = [0.00025 * 4**n for n in range(13)]
 _TOKENS = [float(4**n) for n in range(14)]
-_MCP_SERVER = "hookspan.mcp.server"
 
-Labels = dict[str, str]
+# These get a zero ahead of time, so that they are counted with no delay. `failures.py` says how the others get theirs.
+_USUAL_GUARD_ERRORS = ("ignored_answer", "cancelled", "RuntimeError", "ValueError", "KeyError", "TypeError")
+_USUAL_CONNECT_ERRORS = ("CLINotFoundError", "CLIConnectionError", "ProcessError")
 
 
 class Metrics:
+    """The metrics of one client. All names that it is given have passed the gate."""
+
     def __init__(self, meter: Meter) -> None:
         def histogram(name: str, unit: str, description: str, buckets: list[float]) -> Histogram:
             return meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=buckets)
+
+        def failures(name: str, description: str) -> FailureCounter:
+            return FailureCounter(meter, name, "{failure}", description)
 
         self.chat = histogram("gen_ai.client.operation.duration", "s", "Duration of a model call.", _SECONDS)
         self.tool = histogram("gen_ai.execute_tool.duration", "s", "Duration of a tool call.", _SECONDS)
         self.agent = histogram("gen_ai.invoke_agent.duration", "s", "Duration of a turn or subagent.", _LONG_SECONDS)
         self.hook = histogram("hookspan.hook.duration", "s", "Duration of a hook callback.", _SHORT_SECONDS)
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens of a model call.", _TOKENS)
+        self._cache = meter.create_counter("hookspan.cache.tokens", "{token}", "Tokens read from or put in the cache.")
         self.cost = meter.create_counter("hookspan.cost", "{USD}", "Cost of turns, as the agent reports it.")
-        self.failed_guards = meter.create_counter("hookspan.guard.failures", "{failure}", "Guards that did not guard.")
-        self._open_guards = meter.create_counter(
-            "hookspan.guard.failed_open", "{failure}", "Guards that failed, and so let something through."
-        )
-        self._connects = meter.create_counter("hookspan.connect.failures", "{failure}", "Clients that did not connect.")
-        self._servers = meter.create_counter("hookspan.mcp.failures", "{failure}", "MCP servers that did not start.")
-        self._stores = meter.create_counter(
-            "hookspan.session_store.failures", "{failure}", "Writes that the session store did not take."
-        )
+        self._own_cost = meter.create_counter("hookspan.agent.cost", "{USD}", "Cost, by the agent that spent it.")
         self.unreviewed = meter.create_counter(
             names.UNREVIEWED_FIELDS, "{field}", "Hook fields that were dropped because no allowlist knows them."
         )
+        self._failed_guards = failures("hookspan.guard.failures", "Guards that did not guard.")
+        self._open_guards = failures("hookspan.guard.failed_open", "Guards that failed, and so let something through.")
+        self._failed_tools = failures("hookspan.tool.failures", "Tool calls that ended in an error.")
+        self._failed_connects = failures("hookspan.connect.failures", "Clients that did not connect.")
+        self._failed_servers = failures("hookspan.mcp.failures", "MCP servers that did not start.")
+        self._failed_stores = failures("hookspan.session_store.failures", "Writes that the session store did not take.")
+
+        self._app_labels: Labels = {}  # Those of the latest turn, or before any turn those of the client.
+        self._guards: set[tuple[str, str]] = set()
+        self._tools: set[tuple[object, object]] = set()  # Each with its agent.
+
+    def client_opened(self, app_labels: Labels) -> None:
+        self._app_labels = app_labels
+        self._failed_stores.expect(app_labels)
+        for error_type in _USUAL_CONNECT_ERRORS:
+            self._failed_connects.expect({**app_labels, names.ERROR_TYPE: error_type})
+
+    def turn_started(self, app_labels: Labels) -> None:
+        """Other values of the application's attributes make other series, which need zeros of their own."""
+        if app_labels == self._app_labels:
+            return
+        self._app_labels = app_labels
+        self._failed_stores.expect(app_labels)
+        self._tools.clear()
+        for event, callback in self._guards:
+            self._expect_guard(event, callback)
+
+    def guard_seen(self, event: str, callback: str) -> None:
+        """Gives the guard's series their zeros."""
+        if (event, callback) not in self._guards:
+            self._guards.add((event, callback))
+            self._expect_guard(event, callback)
 
     def guard_failed(self, node: Node, *, event: str | None, callback: str, error_type: str, failed_open: bool) -> None:
-        """`node` is the guard's own, or that of the call that it guards. The names have passed the gate."""
-        guard = known({names.HOOK_EVENT: event, names.HOOK_CALLBACK: callback})
-        self.failed_guards.add(1, {**guard, names.ERROR_TYPE: error_type})
+        """`node` is the guard's own, or that of the call that it guards."""
+        guard = known({**node.scope.labels, names.HOOK_EVENT: event, names.HOOK_CALLBACK: callback})
+        self.count_guard_failure(guard, error_type=error_type, failed_open=failed_open)
+
+    def count_guard_failure(self, guard: Labels, *, error_type: str | None, failed_open: bool) -> None:
+        self._failed_guards.add(1, known({**guard, names.ERROR_TYPE: error_type}))
         if failed_open:
             self._open_guards.add(1, guard)
 
+    def tool_ended(self, seconds: float, labels: Labels, *, is_error: bool) -> None:
+        """A call that was denied or interrupted has an error type, but is no error of its tool."""
+        self.tool.record(seconds, labels)
+        if is_error:
+            self._failed_tools.add(1, _without_error(labels))
+            return
+        tool = labels.get(names.AGENT_NAME), labels.get(names.TOOL_NAME)
+        if tool not in self._tools:
+            self._tools.add(tool)
+            self._failed_tools.expect(_without_error(labels))
+
     def connect_failed(self, error_type: str) -> None:
-        self._connects.add(1, {names.ERROR_TYPE: error_type})
+        self._failed_connects.add(1, {**self._app_labels, names.ERROR_TYPE: error_type})
 
     def mcp_server_seen(self, server: str) -> None:
         """Gives the server's series its zero."""
-        self._servers.add(0, {_MCP_SERVER: server})
+        self._failed_servers.expect({**self._app_labels, MCP_SERVER: server})
 
     def mcp_server_failed(self, server: str) -> None:
-        self._servers.add(1, {_MCP_SERVER: server})
+        self._failed_servers.add(1, {**self._app_labels, MCP_SERVER: server})
 
     def session_store_failed(self) -> None:
-        self._stores.add(1)
+        self._failed_stores.add(1, self._app_labels)
 
     def count_tokens(self, usage: Usage, labels: Labels) -> None:
         for kind, count in ("input", usage.input_tokens), ("output", usage.output_tokens):
             if count is not None:
-                self._tokens.record(count, {**labels, "gen_ai.token.type": kind})
+                self._tokens.record(count, {**labels, TOKEN_TYPE: kind})
+
+    def count_spending(self, charge: Charge, labels: Labels) -> None:
+        """Counts what an agent spent by itself, without its subagents: the cost, and its use of the cache."""
+        if charge.cost_usd is not None and charge.cost_usd > 0:
+            self._own_cost.add(charge.cost_usd, labels)
+        usage = charge.usage
+        for operation, count in ("read", usage.cache_read_input_tokens), ("write", usage.cache_write_input_tokens):
+            if count is not None:
+                self._cache.add(count, {**labels, CACHE_OPERATION: operation})
+
+    def _expect_guard(self, event: str, callback: str) -> None:
+        guard = {**self._app_labels, names.HOOK_EVENT: event, names.HOOK_CALLBACK: callback}
+        self._open_guards.expect(guard)
+        error_types: tuple[str, ...] = _USUAL_GUARD_ERRORS
+        if self._app_labels:
+            error_types = error_types[:1]  # Each would be one more series for every guard of every tenant.
+        for error_type in error_types:
+            self._failed_guards.expect({**guard, names.ERROR_TYPE: error_type})
 
 
-def labels_of(node: Node, failure: Failure | None, more: Mapping[str, Any] | None = None) -> Labels:
-    agent = node.scope.attributes.get(names.AGENT_NAME)
-    labels = {names.AGENT_NAME: agent, **(more or {})}
-    if failure:
-        labels[names.ERROR_TYPE] = failure.type
-    return known(labels) if None in labels.values() else labels
+def _without_error(labels: Labels) -> Labels:
+    return {name: value for name, value in labels.items() if name != names.ERROR_TYPE}

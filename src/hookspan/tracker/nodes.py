@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode, set_span_in_context
 
 from .._faults import contained
+from ..events import Charge
 from ..privacy import Policy, gated
 
 Attributes = Mapping[str, Any]
@@ -21,6 +22,7 @@ class Scope:
 
     caller: Context
     attributes: dict[str, Any]
+    labels: Mapping[str, Any] = field(default_factory=dict)  # The application's attributes that go on metrics.
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +75,7 @@ class AgentNode(Node):
     prompts: list[str] = field(default_factory=list)
     stopped_by: str | None = None
     cost: float | None = None  # Of its own model calls and compactions.
+    spending: list[tuple[str | None, Charge]] = field(default_factory=list)  # By model, until the metrics have it.
     is_turn: bool = False
 
 

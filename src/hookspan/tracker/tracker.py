@@ -7,7 +7,7 @@ and what an owner leaves open ends with it, never as a success. There is no I/O 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,8 @@ from . import content, money
 from .caller import Value, attributes_of
 from .chats import Chats
 from .guards import Guards
-from .metrics import Metrics, labels_of
+from .labels import OTHER, app_labels, labels_of
+from .metrics import Metrics
 from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known, timing, title
 from .tree import Tree
 
@@ -52,6 +53,7 @@ class Tracker:
         attributes: Mapping[str, Value] | None = None,
         root: Context | None = None,
         server: str | None = None,
+        metric_attributes: Sequence[str] = (),
     ) -> None:
         self.watchers = _running.watchers
         self._tree = Tree(tracer, gate)
@@ -61,6 +63,8 @@ class Tracker:
         self._provider = provider
         self._attributes = attributes or {}
         self._root = root or Context()
+        self._metric_attributes = metric_attributes
+        self._metrics.client_opened(app_labels(gate, metric_attributes, self._given(self._root)))
         self._closed = False
         self._guards = guards = Guards(self._tree, gate, self._metrics, self._place)
         self._chats = chats = Chats(self._tree, gate, self._metrics, self._place, provider, server)
@@ -100,11 +104,17 @@ class Tracker:
         node = self._tree.find(id_)
         return node.context() if node else None
 
+    @contained
+    def expect_guard(self, event: str, callback: str) -> None:
+        """Tells the metrics of a guard before it first runs."""
+        self._metrics.guard_seen(self._gate.label(event) or "", self._gate.label(callback) or "")
+
     def _turn_started(self, event: ev.TurnStarted) -> None:
         if self._tree.has_seen(event.id):
             return
         scope = self._scope(self._root if event.caller is None else event.caller, event.session_id)
         turn = AgentNode(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [], is_turn=True)
+        self._metrics.turn_started(scope.labels)
         self._start_agent(turn, {names.TURN_ORIGIN: self._gate.label(event.origin)})
         if turn.recording:
             gated.claim(turn.span.get_span_context().trace_id, self._gate.scrubber)
@@ -144,13 +154,14 @@ class Tracker:
             if charge.cost_usd is not None:
                 labels = labels_of(turn, None, {names.REQUEST_MODEL: self._gate.label(model, "model")})
                 self._metrics.cost.add(charge.cost_usd, labels)
+        self._metrics.count_spending(ev.Charge(ev.Usage(), event.other_cost_usd), labels_of(turn, None))
 
     def _subagent_started(self, event: ev.SubagentStarted) -> None:
         if self._tree.has_seen(event.id):
             return
         parent, scope = self._place(event.call_id, event.owner)
         name = {names.AGENT_NAME: self._gate.label(event.name, "agent_type") or "subagent"}
-        scope = Scope(scope.caller, scope.attributes | name)
+        scope = Scope(scope.caller, scope.attributes | name, scope.labels)
         launcher = parent.tool if parent else None
         agent = AgentNode(event.id, event.at, scope, parent, launcher, prompts=[event.prompt] if event.prompt else [])
         gate = self._gate
@@ -228,8 +239,9 @@ class Tracker:
         call.input = None
         seconds = self._tree.end(call, event.at, attributes, failure)
         # A model can make up any number of tool names.
-        name = "_OTHER" if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
-        self._metrics.tool.record(seconds, labels_of(call, failure, {names.TOOL_NAME: name}))
+        name = OTHER if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
+        labels = labels_of(call, failure, {names.TOOL_NAME: name})
+        self._metrics.tool_ended(seconds, labels, is_error=outcome == "error")
 
     def _still_running(self, event: ev.StillRunning) -> None:
         for node in list(self._tree.open.values()) if self.watchers else ():
@@ -287,6 +299,7 @@ class Tracker:
         agent.prompts = []
         seconds = self._tree.end(agent, at, attributes, failure)
         self._metrics.agent.record(seconds, labels_of(agent, failure))
+        self._chats.count_spending(agent)
 
     def _place(self, *candidates: str | None) -> tuple[Node | None, Scope]:
         """The first known node among `candidates`, as a parent."""
@@ -296,12 +309,17 @@ class Tracker:
         return None, self._scope(self._root, None)
 
     def _scope(self, caller: Context, session_id: str | None) -> Scope:
-        given = {**self._attributes, **attributes_of(caller)}
+        given = self._given(caller)
         attributes = {
             key: self._gate.attribute(name, value) for name, value in given.items() if (key := self._gate.label(name))
         }
         attributes[names.AGENT_NAME] = self._gate.label(self._agent_name)
-        return Scope(caller, known(attributes | self._session(caller, session_id)))
+        labels = app_labels(self._gate, self._metric_attributes, given)
+        return Scope(caller, known(attributes | self._session(caller, session_id)), labels)
+
+    def _given(self, caller: Context) -> dict[str, Value]:
+        """The application's attributes. Those of `hookspan.context` win over the client's."""
+        return {**self._attributes, **attributes_of(caller)}
 
     def _session(self, caller: Context, session_id: str | None) -> dict[str, Any]:
         label = self._gate.label(session_id, "session_id")
