@@ -224,7 +224,7 @@ def test_a_hanging_backend_fills_the_cap_and_the_rest_is_counted(collector):
         wait_for(lambda: collector.metrics)
         released.set()
         (warning,) = process.communicate("\n")[1].splitlines()
-    (dropped,) = collector.metrics[-1].sum.data_points
+    (dropped,) = [point for point in collector.metrics[-1].sum.data_points if point.as_int]
     assert ("the queue is full" in warning, dropped.as_int + len(collector.spans)) == (True, 200)
     assert 40 < len(collector.spans) < 1_000_000 / 15_000
 

@@ -32,6 +32,7 @@ from .queue import SpanQueue
 from .scrubbing import SpanScrubber
 
 EXIT_SECONDS = 3.0
+_SECONDS_FOR_ZEROS = 1.0  # With less time left, one more export could cost us the last one, which has the counts.
 
 _lock = threading.Lock()
 _configured: list[tuple[dict[str, Any], Telemetry]] = []
@@ -47,6 +48,7 @@ class Telemetry:
         self._meters = meters
         self._shut_down_in: int | None = None  # A process id, since a forked child has its own ending to come.
         self._was_taken = True
+        self._has_time_for_zeros = False
         self._stop_meters = threading.Event()
         self._stopper = _in_background(self._stop)  # Now, because Python 3.12 starts no thread while it exits.
         if spans:
@@ -82,6 +84,7 @@ class Telemetry:
             if not self._stopper.is_alive():  # In a forked child.
                 with suppress(RuntimeError):
                     self._stopper = _in_background(self._stop)
+            self._has_time_for_zeros = deadline - time.monotonic() > _SECONDS_FOR_ZEROS
             self._stop_meters.set()
             self._stopper.join(max(0.2, deadline - time.monotonic()))
         return self._was_taken
@@ -99,7 +102,8 @@ class Telemetry:
         self._stop_meters.wait()
         if not self._meters:
             return
-        if failures.is_holding():  # Their zeros go out now, and they themselves as the provider shuts down.
+        if self._has_time_for_zeros and failures.is_holding():
+            # Their zeros go out now, and the failures themselves as the provider shuts down.
             contained(self._meters.force_flush)(EXIT_SECONDS * 1000)
         contained(self._meters.shutdown)()
 

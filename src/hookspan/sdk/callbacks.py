@@ -36,7 +36,10 @@ def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]
             namesakes[name].append(callback)
         number = namesakes[name].index(callback) + 1
         connection.tracker.guarding.callbacks.append((event, matcher, name))
-        return _traced_hook(connection, _Hook(event, matcher, name if number == 1 else f"{name}#{number}"), callback)
+        hook = _Hook(event, matcher, name if number == 1 else f"{name}#{number}")
+        if event in _GUARD_EVENTS:
+            connection.tracker.expect_guard(event, hook.name)
+        return _traced_hook(connection, hook, callback)
 
     for groups in hooks.values():
         for group in groups:

@@ -54,14 +54,17 @@ def labels_of(node: Node, failure: Failure | None, more: Mapping[str, Any] | Non
 
 def checked_names(wanted: Sequence[str]) -> tuple[str, ...]:
     """A copy of `metric_attributes`, or an error that names the one that cannot be a label."""
-    taken = {_in_prometheus(label): label for label in _OURS}
     for name in wanted:
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"metric_attributes must hold the names of attributes, not {name!r}.")
+    wanted = tuple(dict.fromkeys(wanted))
+
+    taken = {_in_prometheus(label): label for label in _OURS}
+    for name in wanted:
         if clash := taken.get(_in_prometheus(name)):
             raise ValueError(f"metric_attributes cannot have {name!r}: the metrics already have the label {clash!r}.")
         taken[_in_prometheus(name)] = name
-    return tuple(wanted)
+    return wanted
 
 
 def app_labels(gate: Gate, wanted: Sequence[str], attributes: Mapping[str, Value]) -> Labels:
