@@ -261,6 +261,7 @@ class Compacted:
     tokens_after: int | None = None
     charges: Mapping[str, Charge] | None = None
     agent_id: str | None = None
+    keeps_latest: bool = False  # The newest messages were not summarised, and go out as they are.
 
 
 @_fact

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from support import ask, hooks, loaded, since_0_2
+from hookspan.testing import Reply
+from support import ask, hooks, loaded, since_0_2, since_0_2_205
 
 pytestmark = pytest.mark.anyio
 
@@ -42,3 +43,15 @@ async def test_a_file_attached_from_outside_the_workspace_has_its_path_scrubbed(
 
     names = [part["uri"] for part in parts_sent(stage.one("chat")) if part["type"] == "uri"]
     assert sorted(names) == ["inside.txt", "~/outside.txt"]
+
+
+@since_0_2_205("may summarise the prompt too")
+async def test_a_prompt_that_sets_off_a_compaction_is_in_the_next_chat(stage):
+    stage.model.script["Fill"] = [Reply("Full.", usage={"input_tokens": 975_000})]
+    async with stage.client() as client:
+        for prompt in "Begin", "Fill", "Carry on":
+            await ask(client, prompt)
+
+    assert len(stage.all("compact")) == 1
+    assert "Carry on" in json.dumps(stage.model.requests[-1])
+    assert [part["content"] for part in parts_sent(stage.all("chat")[-1])] == ["Carry on"]

@@ -25,7 +25,7 @@ class Unsent:
             self._drop_blocked_prompt()
         elif isinstance(entry, Ending) and entry.failure:
             self._left_over = len(self._entries)
-        elif isinstance(entry, Compacted):
+        elif isinstance(entry, Compacted) and not entry.keeps_latest:
             self.take()  # They were sent to be summarised.
 
     def take(self) -> list[PromptEntry | ContextEntry]:
