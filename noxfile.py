@@ -118,12 +118,13 @@ def tests(session, sdk):
 
 @nox.session(python=python_for(NEWEST_SDK), reuse_venv=True)
 def quick(session):
-    """The tests that need no binary, and how much they cover of the shared rules and of both drivers."""
+    """The tests that need no binary, which must cover 90% of the lines of the shared rules and of each driver."""
     install(session, NEWEST_SDK, "pytest-cov")
     starts = Path(session.create_tmp()).absolute() / "starts"
     starts.unlink(missing_ok=True)
     replace_the_binary(session, starts)
-    covered = [f"--cov=src/hookspan/{package}" for package in ("turns", "sdk", "hooks")]
+    folders = [f"src/hookspan/{package}" for package in ("turns", "sdk", "hooks")]
+    covered = [f"--cov={folder}" for folder in folders]
     report = "--cov-report=term:skip-covered"
     # Python 3.12 and later can measure lines at almost no cost. Older ones fall back, with a warning.
     env = {"COVERAGE_CORE": "sysmon", "COVERAGE_FILE": str(starts.with_name("coverage"))}
@@ -132,6 +133,11 @@ def quick(session):
     finally:
         if starts.exists():
             session.error(f"These tests start the binary, so they need @pytest.mark.binary:\n{starts.read_text()}")
+    if session.posargs:  # They may have chosen only some of the tests.
+        return
+    for folder in folders:
+        limit = "--fail-under=90", "--precision=2"
+        session.run("coverage", "report", f"--include={folder}/*", "--format=total", *limit, env=env)
 
 
 @nox.session(python=python_for(NEWEST_SDK), reuse_venv=True)

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from contextlib import closing
@@ -20,6 +21,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--rewrite-snapshots", action="store_true", help="Rewrite the snapshots of the recorded runs.")
+
+
+def pytest_collection_finish():
+    """All that is imported by now stays to the end, so the garbage collector need not walk it again and again."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from opentelemetry.trace import StatusCode
 from typer.testing import CliRunner
 
 import hookspan
-from hookspan.cli import app_with
+from hookspan.cli import _COMMANDS, app_with
 from hookspan.testing import ToolCall
 
 SDK = version("claude-agent-sdk")
@@ -33,7 +33,10 @@ def run_python(code, *arguments, **env):
 
 
 def cli(*arguments):
-    return CliRunner().invoke(app_with(), [str(argument) for argument in arguments])
+    """Runs `hookspan` in this process. Like the real program, it builds only the command that is named."""
+    words = [str(argument) for argument in arguments]
+    named = [word for word in words[:1] if word in _COMMANDS]
+    return CliRunner().invoke(app_with(named or _COMMANDS), words)
 
 
 def since_0_2(reason):

@@ -204,3 +204,28 @@ def test_doctor_fails_with_a_full_disk(settings):
     no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (10, 10))
     done = subprocess.run([sys.executable, "-m", "hookspan", "doctor"], capture_output=True, preexec_fn=no_room)
     assert (done.returncode, b"File too large" in done.stderr) == (1, True)
+
+
+def test_doctor_names_the_guards_that_cannot_run_or_never_fire(settings, tmp_path, monkeypatch):
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    for name, mode in ("sound.sh", 0o755), ("plain.sh", 0o644):
+        (project / name).write_text("#!/bin/sh\n")
+        (project / name).chmod(mode)
+    commands = ["./sound.sh", "cd sub && ./unknown.sh", "./gone.sh", "$CLAUDE_PROJECT_DIR/plain.sh", "no-such-guard"]
+    groups = [
+        {"matcher": "Bash", "hooks": [{"type": "command", "command": command} for command in commands]},
+        {"matcher": "bash", "hooks": [{"type": "command", "command": "./sound.sh --again"}]},
+    ]
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": groups}}))
+    setup()
+
+    done = cli("doctor", "--json")
+
+    assert done.exit_code == 1
+    assert [problem.rpartition(": ")[2] for problem in json.loads(done.stdout)["broken_guards"]] == [
+        "./gone.sh is missing.",
+        "./plain.sh is not executable.",
+        "there is no program no-such-guard.",
+        "it matches no tool. Did you mean Bash?",
+    ]
