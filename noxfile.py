@@ -120,7 +120,8 @@ def tests(session, sdk):
 def quick(session):
     """The tests that need no binary, which must cover 90% of the lines of the shared rules and of each driver."""
     install(session, NEWEST_SDK, "pytest-cov")
-    starts = Path(session.create_tmp()).absolute() / "starts"
+    # Not `create_tmp`, which moves TMPDIR into this checkout. Some tests need a folder that is in none.
+    starts = Path(session.virtualenv.location).absolute() / "starts"
     starts.unlink(missing_ok=True)
     replace_the_binary(session, starts)
     folders = [f"src/hookspan/{package}" for package in ("turns", "sdk", "hooks")]

@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from collector import Collector
 from hookspan import _faults
@@ -15,7 +15,14 @@ from support import Stage  # noqa: E402
 
 pytest_plugins = ["binaries"]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow],  # It goes by the wall clock, and so fails on a busy machine.
+)
 settings.load_profile("seeded")
 
 

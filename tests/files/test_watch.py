@@ -156,6 +156,7 @@ def test_a_rename_is_followed_past_a_shim_but_not_to_a_stranger_or_a_copy(repo, 
     assert [set(by(repo.path / name)) for name in ("basket.py", "new.py", "copy")] == [{"call"}, {None}, {None}]
 
 
+@pytest.mark.usefixtures("cpu_clock")
 def test_many_renames_with_edits_count_only_the_edits(repo, agent):
     repo.sh("mkdir a; for n in $(seq 330); do seq ${n}00 ${n}09 > a/$n; done; git add -A; git commit -qm many")
     changes = agent.run("mv a b; for f in b/*; do echo x >> $f; done")
@@ -199,6 +200,7 @@ def test_lines_that_are_paired_are_equal_and_in_order(old, new):
     assert [was for _, was in pairs] == sorted({was for _, was in pairs})
 
 
+@pytest.mark.usefixtures("cpu_clock")
 def test_a_lock_file_with_thousands_of_scattered_changes_is_counted_exactly(repo, agent):
     repo.sh("seq 5000 | sed 's/.*/name &\\nversion 1\\n},\\n/' > lock; git add -A; git commit -qm lock")
     changes = agent.run("sed -i '2~12s/1/2/' lock")

@@ -182,6 +182,7 @@ def test_an_import_between_two_of_the_hooks_deliveries_loses_no_span(log):
     assert ({span.span_id for span in stored()}, bill()) == ({span.span_id for span in from_hooks}, {"s1": 320})
 
 
+@pytest.mark.binary
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
 def test_a_real_cli_finishes_the_turn_of_a_killed_app(ending):
     turn = Turn(responses=(Response(calls=(Call(seconds=0.6),)),))
