@@ -26,6 +26,7 @@ class CallingCli(Transport):
     def __init__(self, recording, work=None):
         self.recording = recording
         self.answers = []
+        self.after_the_turn = anyio.sleep_forever
         self._work = work or {}
         self._hooks = {}
         self._can_ask = False
@@ -78,7 +79,7 @@ class CallingCli(Transport):
                 yield row["frame"]
                 if row["frame"]["type"] == "result":
                     break
-        await anyio.sleep_forever()
+        await self.after_the_turn()
 
     def _requests_at(self, row):
         if row["kind"] == "payload":
