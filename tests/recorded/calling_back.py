@@ -91,7 +91,8 @@ class CallingCli(Transport):
 
     def _hook_requests(self, payload):
         request = {"subtype": "hook_callback", "input": payload, "tool_use_id": payload.get("tool_use_id")}
-        for group in self._hooks.get(payload["hook_event_name"], ()):
+        # The CLI runs them all at once. Of the orders that may give, this one has ours before the application's.
+        for group in reversed(self._hooks.get(payload["hook_event_name"], [])):
             if re.search(group["matcher"] or "", payload.get("tool_name", "")):
                 for callback_id in group["hookCallbackIds"]:
                     yield request | {"callback_id": callback_id}

@@ -131,3 +131,31 @@ async def test_a_command_keeps_its_lines_when_the_client_closes_under_it(calls, 
 
     assert playing.cancelled_caught
     assert by(repo.path / "old") == [None, "call_2"]
+
+
+async def test_what_a_person_types_while_a_slow_guard_decides_is_not_the_agents(calls, monkeypatch):
+    repo = checkout(calls, monkeypatch)
+
+    async def slow_guard(payload, call_id, context):
+        if call_id == "call_2":
+            repo.sh("echo person >> old")
+            await anyio.sleep(0.15)
+        return {}
+
+    cli = CallingCli(calls, {"call_2": partial(repo.sh, "echo agent >> old")})
+    await cli.play(TRACK, hooks=before("Bash", slow_guard))
+
+    assert by(repo.path / "old") == [None, None, "call_2"]
+
+
+@pytest.mark.logs
+async def test_a_ledger_that_cannot_be_used_costs_a_warning_and_no_call(calls, monkeypatch, caplog):
+    checkout(calls, monkeypatch)
+    Path(calls.env["HOOKSPAN_HOME"], "lines.db").mkdir(parents=True)
+
+    cli = CallingCli(calls)
+    traces = await cli.play(TRACK)
+
+    assert "could not tell which lines a call changed" in caplog.text
+    assert {answer["subtype"] for answer in cli.answers} == {"success"}
+    assert traces.one("execute_tool Write").attributes["hookspan.tool.outcome"] == "ok"
