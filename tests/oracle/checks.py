@@ -46,7 +46,7 @@ class TraceCheck:
         self._plan = plan
         self._witnesses = witnesses
         self._has_content = plan.scenario.content
-        self._spans = [span for span in spans if span.state != "running" and "gen_ai.agent.name" in span.attributes]
+        self._spans = [span for span in spans if not span.process and "gen_ai.agent.name" in span.attributes]
         self._by_id = {span.span_id: span for span in self._spans}
         self._chats = [span for span in self._spans if span.name.startswith("chat")]
         self._turns = [span for span in self._spans if span.is_turn]
@@ -126,7 +126,7 @@ class TraceCheck:
             return "it has no agent above it"
         agent_id = agent.attributes.get("gen_ai.agent.id")
         if self._plan.launchers.get(exchange.mark, "") is None:  # A slash command's subagent has no such header.
-            return "it is in the turn itself" if agent.is_turn else None
+            return self._wrong_command(agent, exchange)
         if agent_id != exchange.agent_id:
             return f"{agent_id}, not {exchange.agent_id}"
         if exchange.agent_id is None:
@@ -138,6 +138,15 @@ class TraceCheck:
         launchers = {self._plan.launchers.get(mark) for mark in tasks}
         if launcher is None or launched_by not in launchers:
             return f"its subagent is under {launched_by}, not one of {launchers}"
+        return None
+
+    def _wrong_command(self, agent, exchange):
+        turn = self._by_id.get(agent.parent_id)
+        if agent.is_turn or turn is None:
+            return "it has no subagent under a turn"
+        command = exchange.mark.replace("task ", "/skill-")
+        if self._has_content and turn.is_turn and command not in turn.attributes.get("input.value", ""):
+            return f"its turn is not that of {command}"
         return None
 
     def _wrong_turn(self, turn, exchange):

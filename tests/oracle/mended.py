@@ -71,6 +71,8 @@ MENDED = {
     "results of an interrupted turn were in no input": two_turns(
         Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"), Turn()
     ),
-    "a blocked prompt failed the turn before it": Scenario(turns=(Turn(), Turn(before="a blocked prompt"))),
+    "a forking command's error had two chats": Scenario(
+        turns=(Turn(responses=(calling(Call(), trouble="bad request"),), prompt="forking command"),)
+    ),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

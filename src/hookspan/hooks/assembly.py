@@ -194,9 +194,9 @@ class Assembly:
         run = run if run and event.trigger == "manual" else self._at_work(event.at, event.started)
         run.is_logged = True
         run.compactions.append(event)
-        self._previous = None
         run.saw_life(event.at)
         if event.trigger == "manual":
+            self._previous = None  # Its results were sent to be summarised.
             run.end(event.at)
 
     def _incident(self, event: Incident) -> None:
@@ -336,7 +336,11 @@ def _joins(entry: log.PromptEntry, run: Run) -> bool:
     is_same_prompt = entry.prompt_id is not None and entry.prompt_id == run.prompt_id
     if run.prompts and run.prompts[0].is_command and not entry.joins:  # A fork gives all its copies one prompt id.
         return False
-    return entry.joins or (not run.responses and (is_same_prompt or not run.prompts))
+    if entry.joins:
+        return True
+    # News of several tasks may go to the model in one request.
+    is_more_news = entry.task_id is not None and all(prompt.task_id for prompt in run.prompts)
+    return not run.responses and (is_same_prompt or is_more_news or not run.prompts)
 
 
 def _add_prompt(run: Run, prompt: log.PromptEntry) -> None:

@@ -170,7 +170,7 @@ class Timeline:
         return during[0] if len(during) == 1 else None
 
     def _running_at(self, agent_id: str | None, at: int) -> Run | None:
-        runs = [run for run in self.runs if run.agent_id == agent_id and run.started < at]
+        runs = [run for run in self.runs if run.agent_id == agent_id and run.started <= at]
         return runs[-1] if runs else None
 
 

@@ -224,7 +224,9 @@ class Connection:
         has_command = any(prompt.is_command for prompt in self.prompts.waiting)
         is_forking = self.turn.inits == 0 if self.turn else has_command
         if is_forking:
-            self.start_subagent(self.begin_turn(at).conversation, None, at, launch)
+            turn = self.begin_turn(at)
+            turn.has_forked = True
+            self.start_subagent(turn.conversation, None, at, launch)
 
     def _tell_instructions(self) -> None:
         if self.last_turn_id and (instructions := self._configuration.news(self.transcripts.main)):
@@ -271,6 +273,8 @@ class Connection:
             if frame.is_error and conversation.last and not conversation.last.calls:
                 conversation.broke_off(ev.CUT_OFF)
             return
+        if frame.block.failure and frame.launched_by is None and self.turn and self.turn.relays_subagent:
+            return  # The error is that of the command's subagent, which has its own chat.
         self._frames_are_timed |= frame.at is not None
         follows_tools = conversation.follows_tools(frame.block)
         conversation.add_block(frame.block, now)
@@ -356,6 +360,8 @@ class Connection:
             return
         event = replace(frame.event, at=_time(frame.event.at, now), owner=conversation.owner)
         if isinstance(event, ev.Compacted):
+            if event.trigger == "manual":
+                conversation.left_over_calls = ()  # Their results were sent to be summarised.
             took = frame.event.at - event.started
             if self.turn:
                 self.turn.open()

@@ -72,6 +72,7 @@ class Turn:
             id_, emit=self.emit, billing=billing, transcript=transcript, first_prompts=self._first_prompts
         )
         self.resumes_call = False  # It runs a deferred call, and takes no prompt.
+        self.has_forked = False  # It is a slash command that runs in a subagent.
         self.inits = 0
         self._first_sign = at
         self._free_since = free_since
@@ -89,6 +90,11 @@ class Turn:
         self._began_with: list[str] = []
         self._session_id: str | None = None
         self._prompt_id: str | None = None
+
+    @property
+    def relays_subagent(self) -> bool:
+        """Whether all that the turn has to say is what its subagent said."""
+        return self.has_forked and self.conversation.last is None
 
     def emit(self, event: ev.Event) -> None:
         self.open()

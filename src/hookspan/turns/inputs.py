@@ -46,7 +46,7 @@ class Unsent:
         """A prompt that led to nothing was taken back, or was a command that the agent answered by itself."""
 
         def stays(entry: PromptEntry | ContextEntry) -> bool:
-            if isinstance(entry, ContextEntry) or entry.joins:
+            if isinstance(entry, ContextEntry) or entry.joins or entry.task_id:
                 return True
             return not entry.is_command and entry.prompt_id == unless_sent_with.prompt_id
 
