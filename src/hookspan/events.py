@@ -296,7 +296,10 @@ class ModelRetried:
 
 @_fact
 class ToolStarted:
-    """`call_id` is the agent's id of the call, if that is not `id`."""
+    """`call_id` is the agent's id of the call, if that is not `id`.
+
+    A call that `is_new` is known to be no late news of an earlier one, even if that had the same id.
+    """
 
     id: str
     at: int
@@ -306,6 +309,7 @@ class ToolStarted:
     inferred: bool = False
     call_id: str | None = None
     is_on_server: bool = False
+    is_new: bool = False
 
 
 @_fact

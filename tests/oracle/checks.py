@@ -169,7 +169,10 @@ class TraceCheck:
             expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
             if _in_lanes(traced) != _in_lanes(expected):
-                yield "a chat has a wrong input", f"{_name(exchange)}: {traced}, not {expected}", exchange
+                own = [key for key in expected if key in traced or not _is_left_over(key, expected)]
+                lacks_only_left_overs = _in_lanes(traced) == _in_lanes(own)
+                kind = "a chat lacks what an earlier turn left" if lacks_only_left_overs else "a chat has a wrong input"
+                yield kind, f"{_name(exchange)}: {traced}, not {expected}", exchange
 
     def _new_in(self, exchange):
         """What no earlier request had, of those that have a span. A fork's requests also have its parent's."""
@@ -310,8 +313,9 @@ class TraceCheck:
         results = self._witnesses.results
         have_failed = [each for each in results if each["is_error"] or "aborted" in str(each.get("terminal_reason"))]
         blocked = [turn for turn in self._plan.scenario.turns if turn.before == "a blocked prompt"]
+        stopped = self._witnesses.entries("interrupting")  # In a Stop hook, that leaves the result a success.
         failed_turns = [turn.attributes["error.type"] for turn in self._turns if turn.failed]
-        if self._witnesses.killed_at is None and len(failed_turns) > len(have_failed) + len(blocked):
+        if self._witnesses.killed_at is None and len(failed_turns) > len(have_failed) + len(blocked) + len(stopped):
             yield "a turn has a wrong ending", f"{failed_turns}, and the CLI gave {len(have_failed)} errors"
 
     # Turns add up to the CLI's cost, and a turn's parts add up to the turn.
@@ -416,6 +420,12 @@ def _heard_by(chat):
             else:
                 heard += marks_in(part["content"])
     return heard
+
+
+def _is_left_over(key, new):
+    """Whether it stands before the prompt that began the turn, and is no file of that prompt's."""
+    begins = [place for place, each in enumerate(new) if each[0] in ("prompt", "news") and not each[1].endswith("b")]
+    return bool(begins) and new.index(key) < begins[-1] and key[0] != "file"
 
 
 def _in_lanes(keys):

@@ -46,7 +46,19 @@ def has_cost_that_only_the_cli_knows(finding, played):
     return has_uncounted or played.witnesses.entries("interrupting") or has_unlisted_model(finding, played)
 
 
+def may_begin_afresh(finding, played):
+    is_reconnected = any(turn.before in ("resume", "fork") for turn in played.plan.scenario.turns[1:])
+    return finding.way == "hooks" or is_reconnected
+
+
 DIFFERENCES = (
+    Difference(
+        "What a turn left unsent, such as the result of an interrupted call, is missing from the next turn's first "
+        "chat if that turn is in a new process, or if the hooks had already delivered the turn before.",
+        ways=("client", "hooks"),
+        kinds=("a chat lacks what an earlier turn left",),
+        applies=may_begin_afresh,
+    ),
     Difference(
         "A client that is killed, or closed in the middle of a turn, misses some of what the CLI does afterwards. "
         "SIGKILL also loses the spans that had not been exported yet. `hookspan import` adds both to the local store.",
@@ -56,6 +68,7 @@ DIFFERENCES = (
             "a chat has wrong tokens",
             "a chat has a wrong ending",
             "a chat has a wrong input",
+            "a chat lacks what an earlier turn left",
             "a chat has a wrong output",
             "a call has no span",
             "a call has a wrong outcome",

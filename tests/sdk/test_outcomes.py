@@ -138,3 +138,16 @@ async def test_a_call_that_ran_and_failed_is_not_taken_for_a_refusal(stage):
     await stage.play(*calls, allowed_tools=["Bash", "mcp__shop__pay"], **options)
     assert outcome(stage.call("pay")) == ("error", "tool_error", None)
     assert (outcome(stage.call("stopped"))[1] == "exit_code") == (stage.workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+async def test_a_gateway_may_number_its_calls_anew_in_each_response(stage, hooked):
+    steps = [bash(f"echo {word}", id="call_0") for word in ("one", "two", "three")]
+    await stage.play(*steps, hooks=hooks(PreToolUse=audit, PostToolUse=audit) if hooked else {})
+    calls = stage.all("execute_tool")
+    ran = [
+        (loaded(call, "gen_ai.tool.call.arguments")["command"], call.attributes["gen_ai.tool.call.result"])
+        for call in calls
+    ]
+    assert ran == [("echo one", "one"), ("echo two", "two"), ("echo three", "three")]
+    assert [len(stage.children(call)) for call in calls] == [2 * hooked] * 3

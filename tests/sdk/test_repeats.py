@@ -6,7 +6,7 @@ import pytest
 
 from hookspan import Policy
 from hookspan.testing import HttpError, Reply, ToolCall, assert_no_leaks
-from support import ask, audit, bash, hooks, loaded, since_0_2
+from support import ask, audit, bash, hooks, loaded, since_0_2, since_0_2_205
 
 pytestmark = pytest.mark.anyio
 AFTER_CALLS = hooks(PostToolUse=audit, PostToolUseFailure=audit)
@@ -100,3 +100,14 @@ async def test_a_denied_error_does_not_come_back_as_the_last_message(stage):
     await stage.play(HttpError(400, "CANARY"), keywords=keywords, hooks=hooks(StopFailure=audit))
     assert loaded(stage.one("hook StopFailure audit"), "input.value")["hook_event_name"] == "StopFailure"
     assert_no_leaks(stage.spans, ["CANARY"])
+
+
+@since_0_2_205("has no PostToolBatch callback")
+async def test_context_about_a_batch_goes_with_a_private_tool_of_that_batch(stage):
+    async def quote(payload, call_id, context):
+        return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": "It said CANARY."}}
+
+    policy = Policy(private_tools=["Bash"])
+    await stage.play(bash("echo hi"), hooks=hooks(PostToolBatch=quote), keywords={"policy": policy})
+    assert "CANARY" in json.dumps(stage.model.requests[-1])
+    assert [chat for chat in stage.all("chat") if "CANARY" in str(dict(chat.attributes))] == []

@@ -195,8 +195,9 @@ class Assembly:
         run.is_logged = True
         run.compactions.append(event)
         run.saw_life(event.at)
-        if event.trigger == "manual":
+        if not event.keeps_latest:
             self._previous = None  # Its results were sent to be summarised.
+        if event.trigger == "manual":
             run.end(event.at)
 
     def _incident(self, event: Incident) -> None:

@@ -26,6 +26,7 @@ class OpenCall:
     input: object
     requested_at: int
     untimed_block: Block | None = None  # The one that asked for it, if its frame had no time.
+    is_new: bool = False  # It was seen to be asked for. Some gateways number their calls anew in each response.
     started: bool = False
     refused: bool = False
     ran: bool = False
@@ -59,6 +60,7 @@ class Calls:
     def requested(self, request: ev.ToolRequest, at: int) -> OpenCall:
         """The model's own request, which gives the call its place among the others."""
         call = self.get(request.id, request.name, request.input, at)
+        call.is_new = True
         self._order.forget(call)
         self._order.note_request(call)
         if call.started and call.input is None:  # Begun on a sign that did not carry its input.
@@ -67,13 +69,19 @@ class Calls:
 
     def start(self, call: OpenCall, at: int, inferred: bool = False) -> None:
         """Starts the call's span, unless it has one."""
-        if not call.started:
-            call.started = True
-            self._emit(
-                ev.ToolStarted(
-                    id=call.id, at=at, owner=self._owner, name=call.name, input=call.input, inferred=inferred
-                )
-            )
+        if call.started:
+            return
+        call.started = True
+        started = ev.ToolStarted(
+            id=call.id,
+            at=at,
+            owner=self._owner,
+            name=call.name,
+            input=call.input,
+            inferred=inferred,
+            is_new=call.is_new,
+        )
+        self._emit(started)
 
     def start_in_turn(self, call: OpenCall) -> int:
         """For a sign that has no time, or may have been read late. Returns the start."""

@@ -360,8 +360,7 @@ class Connection:
             return
         event = replace(frame.event, at=_time(frame.event.at, now), owner=conversation.owner)
         if isinstance(event, ev.Compacted):
-            if event.trigger == "manual":
-                conversation.left_over_calls = ()  # Their results were sent to be summarised.
+            conversation.compacted(event)
             took = frame.event.at - event.started
             if self.turn:
                 self.turn.open()

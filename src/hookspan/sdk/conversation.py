@@ -38,6 +38,13 @@ class OpenResponse(Response):
     prompts: list[str] = field(default_factory=list)  # Those that seem to have gone out with the last results.
     cut_short_by: ev.Failure | None = None  # This counts only if it never gets its final counts.
     is_reported: bool = False
+    was_summarised: bool = False  # With the results of its calls.
+
+    @property
+    def unanswered_calls(self) -> Sequence[RequestedCall]:
+        if self.was_summarised:
+            return ()
+        return self.calls
 
 
 class Conversation:
@@ -80,7 +87,7 @@ class Conversation:
         """Those whose results the next request will carry."""
         if self.last is None:
             return self.left_over_calls
-        return self.last.calls
+        return self.last.unanswered_calls
 
     def began(self, at: int) -> None:
         self.became_ready(at)
@@ -133,6 +140,17 @@ class Conversation:
                 call.requested_at = min(call.requested_at, logged.ended)
             self.transcript.explain(result)
         self.calls.end(call, result, min(result.at or now, now))
+
+    def compacted(self, compaction: ev.Compacted) -> None:
+        """Results that were sent to be summarised are not in the next response's input."""
+        if compaction.keeps_latest:
+            return
+        before = [response for response in (self._last_reported, *self.responses) if response]
+        before = [response for response in before if self._end_of(response) <= compaction.at]
+        if before:
+            max(before, key=self._end_of).was_summarised = True
+        else:
+            self.left_over_calls = ()
 
     def broke_off(self, failure: ev.Failure) -> None:
         """The last response may have been cut short; it was if it never gets its final counts."""
@@ -261,7 +279,7 @@ class Conversation:
         """Adds what the transcript has of the response, and what was new in its request."""
         prompts = response.prompts
         if self._last_reported:
-            response.answers = self._last_reported.calls
+            response.answers = self._last_reported.unanswered_calls
         else:
             response.answers = self.left_over_calls
             prompts = self._first_prompts() + prompts

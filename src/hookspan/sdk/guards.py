@@ -74,6 +74,8 @@ class GuardedTracker(Tracker):
     @contained
     def _holds_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.ToolStarted):
+            if event.is_new and event.id in self._held:  # An earlier call with the same id.
+                self._release(self._held[event.id])
             input_ = CallInput(event.name, requested=event.input)
             remember(self._calls, event.id, _Call(owner=event.owner, name=event.name, input=input_), 256)
         elif isinstance(event, ev.ToolInputChanged) and (call := self._calls.get(event.id)):

@@ -81,6 +81,7 @@ def _start_call(connection: Connection, request: Request, now: int) -> OpenCall 
         return None
     input_ = dict(request.input) if isinstance(request.input, dict) else None  # The callback may change its own copy.
     call = conversation.calls.get(request.call_id, request.tool, input_, now)
+    call.is_new |= request.event == "PreToolUse"
     has_run = request.result is not None
     if not has_run:
         conversation.calls.start(call, now)

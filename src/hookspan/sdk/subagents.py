@@ -102,6 +102,7 @@ class Subagent:
             elif isinstance(entry, CallResult):
                 self._held.append(entry)
             elif isinstance(entry, ev.Compacted):
+                conversation.compacted(entry)
                 self.compactions.append(replace(entry, owner=self.id))
         # Frames say more about a result than the transcript does, so while they may come they go first.
         if not self.has_frames or self.ended_at is not None or give_up:

@@ -66,7 +66,7 @@ def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attribute
     """`launcher` is the tool that started the subagent which made this call."""
     if not gate.content:
         return {}
-    inputs = [message for item in event.inputs if (message := _input(gate, item, launcher))]
+    inputs = [message for item in _allowed_inputs(gate, event) if (message := _input(gate, item, launcher))]
     # A subagent's frames leave out its text, which then comes from the transcript, after the calls that it led to.
     outputs = sorted(event.outputs, key=lambda item: isinstance(item, ToolRequest))
     parts = [part for item in outputs if (part := _output(gate, item, launcher))]
@@ -150,6 +150,14 @@ def _text(text: str, kind: str = "text") -> dict[str, Any]:
 
 def _message(role: str, part: dict[str, Any]) -> dict[str, Any]:
     return {"role": role, "parts": [part]}
+
+
+def _allowed_inputs(gate: Gate, event: ModelAnswered) -> list[Prompt | AddedContext | ToolResult]:
+    """Context that is about no single call may quote any result of its batch, so it goes if one of those is private."""
+    results = [item for item in event.inputs if isinstance(item, ToolResult)]
+    if all(gate.allows("additionalContext", result.name, output=True) for result in results):
+        return list(event.inputs)
+    return [item for item in event.inputs if not isinstance(item, AddedContext) or item.tool]
 
 
 def _input(gate: Gate, item: Prompt | AddedContext | ToolResult, launcher: str | None) -> dict[str, Any] | None:

@@ -196,7 +196,7 @@ class Tracker:
                 )
 
     def _tool_started(self, event: ev.ToolStarted) -> None:
-        if self._tree.is_repeat(event.id, event.owner, event.at):
+        if event.id in self._tree.open or (not event.is_new and self._tree.is_repeat(event.id, event.owner, event.at)):
             return
         owner, scope = self._place(event.owner)
         name = self._gate.label(event.name, "tool_name")

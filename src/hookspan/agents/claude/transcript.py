@@ -291,9 +291,7 @@ class Transcript:
             return runs if goes_on else [*runs, Ending(at)]
         if subtype == "compact_boundary":
             self._unanswered = None  # The files that follow are the CLI's own choice.
-            about = mapping(line.get("compactMetadata"))
-            keeps_latest = about.get("trigger") == "auto" and "preservedSegment" in about
-            return [replace(compaction_of(line, at), keeps_latest=keeps_latest)]
+            return [compaction_of(line, at)]
         if subtype == "local_command" and self._unanswered and self._unanswered.text.startswith("/"):
             # A command that forks is answered by its subagent, and this line is the only sign of its end.
             self._unanswered = None
