@@ -372,7 +372,7 @@ class HookEnded:
     reason: object = None
     failure: Failure | None = None
     stops_turn: bool = False
-    failed_closed: bool = False  # It failed, and `output` is the refusal that was given in its place.
+    failed_closed: bool = False  # It failed in a way that stopped what it guards.
 
 
 @_fact
@@ -393,6 +393,7 @@ class PermissionAnswered:
     reason: str | None = None
     failure: Failure | None = None
     stops_turn: bool = False
+    guard_failed: Literal["open", "closed"] | None = None  # If the failure is the callback's own.
 
 
 @_fact

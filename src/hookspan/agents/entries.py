@@ -99,7 +99,10 @@ class CallStart:
 
 @dataclass(slots=True)
 class HookRun:
-    """A run of someone else's command hook, which ended at `at`. `mistake` says, in our words, why it did not guard."""
+    """A run of someone else's hook, which ended at `at`. `mistake` says, in our words, why it did not guard.
+
+    One that `complains_of` a new "input" or "output" is the agent's record of throwing that away, and names no hook.
+    """
 
     at: int
     event: str
@@ -113,6 +116,38 @@ class HookRun:
     mistake: str | None = None
     matcher: str | None = None
     updated_input: object = None
+    # These are left out of the repr, from which an import makes the digest that it stores for each turn.
+    updated_output: object = field(default=None, repr=False)
+    tool_output: object = field(default=None, repr=False)  # What it was shown, if that is known.
+    command: str | None = field(default=None, repr=False)  # Only to find it in the settings: it may hold a secret.
+    complains_of: str | None = field(default=None, repr=False)
+    caution: str | None = field(default=None, repr=False)
+    failed_closed: bool = field(default=False, repr=False)
+
+    @property
+    def depends_on_the_call(self) -> bool:
+        """Whether it can be judged only once its call has ended."""
+        return self.updated_input is not None or self.updated_output is not None or self.complains_of is not None
+
+    @property
+    def has_span(self) -> bool:
+        """A complaint has one only if no hook that is known could be blamed."""
+        return self.complains_of is None or self.failure is not None
+
+    def fail(
+        self,
+        type_: str,
+        mistake: str,
+        *,
+        message: str | None = None,
+        exit_code: int | None = None,
+        closed: bool = False,
+    ) -> None:
+        """Notes its first failure. If it failed `closed`, what it guards did not go ahead."""
+        if self.failure is None:
+            self.failure = Failure(type_, message or mistake, exit_code)
+            self.mistake = mistake
+            self.failed_closed = closed
 
     def events(self, id_: str, owner: str | None, call: str | None) -> tuple[HookStarted, HookEnded]:
         """`call` is the tracker's id of its call, if it has one."""
@@ -138,6 +173,7 @@ class HookRun:
             reason=self.reason,
             failure=self.failure,
             stops_turn=self.stops_turn,
+            failed_closed=self.failed_closed,
         )
         return started, ended
 
@@ -282,14 +318,19 @@ def without_text(entry: Entry) -> Entry:
         return replace(entry, description=None)
     if isinstance(entry, CallResult):
         last = entry.last_response and replace(entry.last_response, parts=[])
-        refusal = entry.refusal and replace(entry.refusal, reason=None)
+        refusal = entry.refusal and _run_without_text(entry.refusal)
         failure = _without_message(entry.failure)
         return replace(entry, content=None, failure=failure, last_response=last, refusal=refusal)
     if isinstance(entry, HookRun):
-        return replace(entry, reason=None, updated_input=None, failure=_without_message(entry.failure))
+        return _run_without_text(entry)
     if isinstance(entry, Ending) and entry.failure is not INTERRUPTED:
         return replace(entry, answer=None, failure=_without_message(entry.failure))
     return entry
+
+
+def _run_without_text(run: HookRun) -> HookRun:
+    mask = None if run.updated_output is None else ""  # That it gave one is no secret.
+    return replace(run, reason=None, updated_input=None, updated_output=mask, failure=_without_message(run.failure))
 
 
 def _without_message(failure: Failure | None) -> Failure | None:

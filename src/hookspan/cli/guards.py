@@ -30,6 +30,8 @@ def guards(
         print_json(rows)
     else:
         _draw(found, dead, store)
+    if check and not found:
+        typer.echo(f"Checked nothing: no run of a guard was found in {store.path}.", err=True)
     if check and any(guard.failed_open for guard in found):
         raise typer.Exit(1)
 

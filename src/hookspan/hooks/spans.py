@@ -36,7 +36,7 @@ from ..tracker import Tracker
 from .billing import Bills
 from .recorder import Recorder
 from .runs import Call, Run
-from .telling import inferred_starts, model_calls, tool_ended, tool_started
+from .telling import inferred_starts, judge_hooks, model_calls, tool_ended, tool_started
 from .timeline import Timeline
 
 # In this time an agent writes the end of its log, and hooks that it did not wait for finish.
@@ -200,6 +200,7 @@ class SpanMaker:
         for subagent in run.subagents:
             if subagent.call is call:
                 self._start_subagent(subagent, run, id_)
+        judge_hooks(call, ended)
         self._add_hook_runs(call.hook_runs, run, call, id_)
         if files := call.files:
             changes = {name: files[name] for name in ("paths", "added", "removed", "shared", "count")}
@@ -212,7 +213,7 @@ class SpanMaker:
 
     def _add_hook_runs(self, hook_runs: list[HookRun], run: Run, call: Call | None, parent_id: str) -> None:
         for number, hook_run in enumerate(hook_runs):
-            if name_the_rest(hook_run, call.name if call else None, self._hooks):
+            if hook_run.has_span and name_the_rest(hook_run, call.name if call else None, self._hooks):
                 for event in hook_run.events(f"{parent_id}/hook#{number}", run.id, parent_id if call else None):
                     self._tell(event)
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from .. import events as ev
 from .. import tools
+from ..turns import effects
 from ..turns.calls import CallInput, CallOrder, allowed_by, runs_side_by_side
 from ..turns.chats import advice_of, chat_of
 from ..turns.responses import Response
@@ -77,6 +78,12 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
     if result:
         return ev.ToolEnded(id=id_, at=at, outcome="unknown", result=result.content, failure=_UNCLEAR)
     return ev.ToolEnded(id=id_, at=at, outcome="unknown", failure=ev.NO_RESULT)
+
+
+def judge_hooks(call: Call, ended: ev.ToolEnded) -> None:
+    """Marks the call's hooks that did not get what they asked for."""
+    if call.hook_runs:
+        effects.judge(call.hook_runs, ended, requested=call.input, ran=_input_that_ran(call))
 
 
 def model_calls(run: Run, bills: Bills) -> Iterator[tuple[Response, ev.ModelAnswered]]:

@@ -9,20 +9,25 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from claude_agent_sdk import PermissionResultAllow, PermissionResultDeny
 from opentelemetry import context as otel
 
 from .. import events as ev
 from .._faults import contained, warn_once
 from .._json import Json, mapping, string
 from ..agents.claude.answers import TOOL_EVENTS, verdict_of
+from ..agents.claude.commands import APPROVER
+from ..agents.entries import HookRun
 from .app_code import Callback, failure_of, name_of, run_in
 from .closed import Refusal, warn_if_too_patient
 from .connection import Connection
 
 _GUARD_EVENTS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
 _BEFORE_A_MODEL_CALL = ("UserPromptSubmit", "SubagentStart", "PostToolBatch")
+_APPROVER_ADVICE = "That refuses the call. Return a PermissionResultAllow or a PermissionResultDeny."
 
 
 def traced_hooks(connection: Connection, hooks: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[dict[str, Any]]]:
@@ -87,9 +92,9 @@ def traced_permission(connection: Connection, callback: Callback) -> Callback:
         try:
             answer = await run_in(context, callback, tool, input_, request)
         except BaseException as error:
-            _permission_failed(connection, id_, error)
+            _permission_failed(connection, id_, name, error)
             raise
-        _permission_answered(connection, id_, call_id, answer)
+        _permission_answered(connection, id_, name, call_id, answer)
         return answer
 
     return can_use_tool
@@ -133,19 +138,24 @@ def _hook_returned(
         warn_once(f"The {event} hook {hook.name} does not guard. {verdict.mistake}")
     elif verdict.caution:
         warn_once(f"Check the {event} hook {hook.name}. {verdict.caution}")
-    connection.tracker.handle(
-        ev.HookEnded(
-            id=id_,
-            at=now,
-            outcome=fault.outcome if fault else "ok",
-            failed_closed=fault is not None,
-            output=output,
-            decision=decision,
-            reason=verdict.reason,
-            failure=failure,
-            stops_turn=verdict.stops_turn,
-        )
+    ended = ev.HookEnded(
+        id=id_,
+        at=now,
+        outcome=fault.outcome if fault else "ok",
+        failed_closed=fault is not None,
+        output=output,
+        decision=decision,
+        reason=verdict.reason,
+        failure=failure,
+        stops_turn=verdict.stops_turn,
     )
+    wish = HookRun(now, event, hook.name, call_id, failure=failure)
+    if verdict.updated_output is not None:
+        wish.updated_output = verdict.updated_output
+        wish.tool_output = payload.get("tool_response")
+    elif decision not in ("deny", "block"):
+        wish.updated_input = verdict.updated_input
+    connection.tracker.end_callback(ended, wish)
     if call_id and event in _GUARD_EVENTS:
         connection.tracker.answered(call_id, "hook", decision)
         if decision not in ("deny", "block"):
@@ -181,24 +191,35 @@ def _permission_asked(
 
 
 @contained
-def _permission_answered(connection: Connection, id_: str, call_id: str | None, answer: object) -> None:
-    decision = string(getattr(answer, "behavior", None))
-    reason = string(getattr(answer, "message", None))
-    failure = None if decision else ev.Failure("invalid_output", f"Not a PermissionResult: {type(answer).__name__}.")
-    stops_turn = decision == "deny" and getattr(answer, "interrupt", False) is True
-    connection.tracker.handle(
-        ev.PermissionAnswered(
-            id=id_, at=time.time_ns(), decision=decision, reason=reason, failure=failure, stops_turn=stops_turn
-        )
+def _permission_answered(connection: Connection, id_: str, name: str, call_id: str | None, answer: object) -> None:
+    now = time.time_ns()
+    if not isinstance(answer, (PermissionResultAllow, PermissionResultDeny)):
+        failure = ev.Failure("invalid_output", f"Not a PermissionResult: {type(answer).__name__}.")
+        connection.tracker.handle(ev.PermissionAnswered(id=id_, at=now, failure=failure, guard_failed="closed"))
+        warn_once(f"The can_use_tool callback {name} returned a {type(answer).__name__}. {_APPROVER_ADVICE}")
+        return
+    decision = string(answer.behavior)
+    answered = ev.PermissionAnswered(
+        id=id_,
+        at=now,
+        decision=decision,
+        reason=string(getattr(answer, "message", None)),
+        stops_turn=decision == "deny" and getattr(answer, "interrupt", False) is True,
     )
+    new_input = getattr(answer, "updated_input", None)
+    connection.tracker.end_callback(answered, HookRun(now, APPROVER, name, call_id, updated_input=new_input))
     connection.tracker.answered(call_id, "user", decision)
     if call_id:
-        _rewrite(connection, call_id, getattr(answer, "updated_input", None))
+        _rewrite(connection, call_id, new_input)
 
 
 @contained
-def _permission_failed(connection: Connection, id_: str, error: BaseException) -> None:
-    connection.tracker.handle(ev.PermissionAnswered(id=id_, at=time.time_ns(), failure=failure_of(error)))
+def _permission_failed(connection: Connection, id_: str, name: str, error: BaseException) -> None:
+    answered = ev.PermissionAnswered(id=id_, at=time.time_ns(), failure=failure_of(error))
+    if isinstance(error, Exception):  # Else it was cancelled, as when a hook has answered first.
+        answered = replace(answered, guard_failed="closed")
+        warn_once(f"The can_use_tool callback {name} raised {type(error).__name__}. {_APPROVER_ADVICE}")
+    connection.tracker.handle(answered)
 
 
 def _owner(connection: Connection, agent_id: str | None) -> str | None:

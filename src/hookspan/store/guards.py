@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from .. import _names as names
 from .spans import SpanStore
 
+_APPROVER = "can_use_tool"
+_BEFORE_A_CALL = ("PreToolUse", "PermissionRequest", _APPROVER)
 _HOOKS = """
     SELECT hook.trace_id, hook."end" - hook.start, hook.failed, json_remove(hook.attributes, '$."input.value"'),
-        json_extract(call.attributes, '$."hookspan.tool.outcome"')
+        json_extract(call.attributes, '$."hookspan.tool.outcome"'),
+        json_extract(call.attributes, '$."hookspan.tool.failed_guards"')
     FROM spans AS hook LEFT JOIN spans AS call ON call.trace_id = hook.trace_id AND call.span_id = hook.parent_id
-    WHERE hook.name GLOB 'hook *' AND hook.start >= ? ORDER BY hook.start
+    WHERE (hook.name GLOB 'hook *' OR hook.name GLOB 'permission *') AND hook.start >= ? ORDER BY hook.start
 """
 _DEAD = """
     SELECT value, count(*), trace_id, max(start) FROM spans, json_each(attributes, '$."hookspan.hook.dead_matchers"')
@@ -40,14 +43,17 @@ def guards_in(store: SpanStore, since: int) -> list[Guard]:
     """Those that failed come first."""
     found: dict[tuple[str, str], Guard] = {}
     worst: Counter[tuple[str, str]] = Counter()
-    for trace_id, nanoseconds, failed, text, outcome in store.rows(_HOOKS, since):
+    for trace_id, nanoseconds, failed, text, outcome, blamed in store.rows(_HOOKS, since):
         attributes = json.loads(text)
-        key = attributes.get(names.HOOK_CALLBACK), attributes.get(names.HOOK_EVENT)
-        if None in key:
+        name = attributes.get(names.HOOK_CALLBACK)
+        if name is None:  # Such as a person who was asked for permission.
             continue
+        key = name, attributes.get(names.HOOK_EVENT, _APPROVER)
         guard = found.setdefault(key, Guard(*key))
-        denied = attributes.get(names.HOOK_DECISION) in ("deny", "block")
-        ran_anyway = guard.event in ("PreToolUse", "PermissionRequest") and outcome in ("ok", "error")
+        if names.HOOK_EVENT not in attributes:  # Its span also fails when it is cancelled, as by an interrupt.
+            failed = failed and name in json.loads(blamed or "[]")
+        denied = attributes.get(names.HOOK_DECISION, attributes.get(names.PERMISSION_DECISION)) in ("deny", "block")
+        ran_anyway = guard.event in _BEFORE_A_CALL and outcome in ("ok", "error")
         is_cancelled_request = guard.event == "PermissionRequest" and attributes.get(names.HOOK_OUTCOME) == "cancelled"
         failed_open = bool(
             attributes.get(names.HOOK_FAILED_OPEN) or (ran_anyway and (failed or denied) and not is_cancelled_request)

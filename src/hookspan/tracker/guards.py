@@ -15,6 +15,7 @@ from .nodes import AgentNode, Attributes, HookNode, Node, PermissionNode, Scope,
 from .tree import Tree
 
 _STOPS_A_CALL = ("deny", "block")
+_APPROVER = "can_use_tool"
 _of_hook = contained(content.of_hook)
 
 
@@ -61,13 +62,13 @@ class Guards:
         if hook is None:
             return
         was_ignored = event.failure is not None and event.failure.type == "ignored_answer"
-        has_failed = (
-            was_ignored or event.failed_closed or (hook.guard and (event.failure is not None or event.outcome != "ok"))
-        )
-        # A call whose guard is cut off does not run.
-        failed_open = has_failed and event.outcome != "cancelled" and not event.failed_closed
+        went_wrong = event.failure is not None or event.outcome != "ok"
+        has_failed = was_ignored or event.failed_closed or (hook.guard and went_wrong)
+        refuses = event.failed_closed or (event.decision in _STOPS_A_CALL and not hook.event.startswith("Post"))
+        is_cut_off = event.outcome == "cancelled"  # A call whose guard is cut off does not run.
+        failed_open = has_failed and not (refuses or is_cut_off)
         if isinstance(hook.parent, ToolNode):
-            self._tell_call(hook.parent, hook, event.decision, has_failed, event.failed_closed)
+            self._tell_call(hook.parent, hook, event.decision, has_failed=has_failed, refuses=refuses)
         if event.stops_turn:
             self._stop(hook.owner, hook.callback)
         if isinstance(event.output, dict) and event.output:
@@ -106,7 +107,8 @@ class Guards:
             node = PermissionNode(event.id, event.at, scope, parent, event.tool, callback=event.callback)
             node.owner = event.owner
             name = title("permission", self._gate.label(event.tool, "tool_name"))
-            self._tree.start(node, name, {names.SPAN_KIND: "GUARDRAIL"})
+            attributes = {names.SPAN_KIND: "GUARDRAIL", names.HOOK_CALLBACK: self._gate.label(event.callback)}
+            self._tree.start(node, name, attributes)
 
     def permission_answered(self, event: ev.PermissionAnswered) -> None:
         node = self._tree.running(event.id, PermissionNode)
@@ -116,11 +118,30 @@ class Guards:
             call.allowed_by.setdefault("user", node.callback or "user")
         elif isinstance(call, ToolNode) and node.callback and event.decision == "deny":
             call.denied_by += (node.callback,)
+        if node.callback and event.failure and event.guard_failed:
+            self._approver_failed(node, node.callback, event.failure, is_open=event.guard_failed == "open")
         if event.stops_turn and node.callback:
             self._stop(node.owner, node.callback)
         reason = content.reason(self._gate, event.reason, node.tool) if node.recording else None
-        attributes = {names.PERMISSION_DECISION: event.decision, names.PERMISSION_REASON: reason}
+        attributes = {
+            names.PERMISSION_DECISION: event.decision,
+            names.PERMISSION_REASON: reason,
+            names.HOOK_FAILED_OPEN: event.guard_failed == "open" or None,
+        }
         self._tree.end(node, event.at, attributes, event.failure)
+
+    def _approver_failed(self, node: PermissionNode, callback: str, failure: ev.Failure, *, is_open: bool) -> None:
+        if isinstance(call := node.parent, ToolNode):
+            call.failed_guards += (callback,)
+            if not is_open:
+                call.denied_by += (callback,)
+        self._metrics.guard_failed(
+            node,
+            event=_APPROVER,
+            callback=self._gate.label(callback) or "",
+            error_type=failure.type,
+            failed_open=is_open,
+        )
 
     def call_ended(self, call: ToolNode, event: ev.ToolEnded, outcome: str) -> Attributes:
         """Who refused the call or let it run. Its guards' answers are checked here against what happened."""
@@ -136,15 +157,16 @@ class Guards:
         return {names.TOOL_ALLOWED_BY: self._gate.label(call.allowed_by.get(event.allowed_by or "", event.allowed_by))}
 
     def _tell_call(
-        self, call: ToolNode, hook: HookNode, decision: str | None, has_failed: bool, failed_closed: bool
+        self, call: ToolNode, hook: HookNode, decision: str | None, *, has_failed: bool, refuses: bool
     ) -> None:
         call.waiting_on.pop(hook.id, None)
-        decides = hook.guard and not hook.event.startswith("Post")
         if has_failed:
             call.failed_guards += (hook.callback,)
-        if decides and decision in _STOPS_A_CALL and (failed_closed or not has_failed):
+        if not hook.guard or hook.event.startswith("Post"):
+            return
+        if refuses:
             call.denied_by += (hook.callback,)
-        elif decides and decision in ("allow", "approve") and not has_failed:
+        elif decision in ("allow", "approve"):
             call.allowed_by.setdefault("hook", hook.callback)
 
     def _stop(self, owner: str | None, callback: str) -> None:

@@ -105,7 +105,11 @@ def _outcome(call: StoredSpan, name: str) -> str:
     elif get(names.ERROR_TYPE) in ("unknown_tool", "invalid_input"):
         outcome = "error"
     failed = ", ".join(map(_word, get(names.TOOL_FAILED_GUARDS, ())))
-    note = f"  # The guard {failed} failed here. Once it is mended, expect its denial." if failed else ""
+    note = ""
+    if failed and outcome == "denied":
+        note = f"  # The guard {failed} failed here. Once it is mended, expect what it decides."
+    elif failed:
+        note = f"  # The guard {failed} failed here. Once it is mended, expect its denial."
     return f"        {(name, outcome, denied_by)!a},{note}\n"
 
 

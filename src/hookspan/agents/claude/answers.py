@@ -5,8 +5,8 @@ known key with a wrong value, even None, makes it throw the whole answer away. A
 passes. In all three cases the agent goes on as if the hook had agreed.
 
 So an answer is read twice: strictly, as the CLI reads it (`_effect`), and loosely, for anything that looks like an
-attempt to refuse or to rewrite (`_intent`). An intent with no effect is a mistake. `tests/sdk/test_guards.py` holds
-these rules to each pinned binary.
+attempt to refuse, to rewrite or to add context. An intent with no effect is a mistake. `tests/sdk/test_guards.py` holds
+these rules to each pinned binary. What only the call itself can show is judged later, in `turns/effects.py`.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from typing import Any
 
 from ... import tools
 from ..._json import Json, mapping, string
+from .slips import plain, slips_in
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 _CAN_BLOCK = (
@@ -33,6 +34,7 @@ _ONLY_TELL = (
 )
 EVENTS = (*_CAN_BLOCK, *_ONLY_TELL, "PermissionRequest")
 _CANNOT_STOP = ("PostToolUseFailure", "PermissionRequest", "Notification", "SubagentStart", "SessionEnd", "StopFailure")
+_TAKE_NO_CONTEXT = ("PermissionRequest", "PreCompact", "SessionEnd")
 
 # A type, or the words that are allowed.
 _Schema = Mapping[str, type | tuple[str, ...]]
@@ -53,6 +55,7 @@ _SPECIFIC: dict[str, _Schema] = {
     "PermissionRequest": {"decision": dict},
 }
 _PERMISSION: _Schema = {"behavior": ("allow", "deny"), "message": str, "interrupt": bool, "updatedInput": dict}
+_BASH_OUTPUT: _Schema = {"stdout": str, "stderr": str, "interrupted": bool}
 _KINDS = {bool: "true or false", str: "a string", dict: "a dict"}
 
 _REFUSALS = ("deny", "denied", "block", "reject", "refuse", "forbid", "disallow", "prevent", "abort", "cancel", "stop")
@@ -95,6 +98,7 @@ class Verdict:
     decision: str | None = None
     reason: object = None
     updated_input: object = None
+    updated_output: object = None  # As it was given, whether or not it fits the tool.
     rewrites_output: bool = False
     stops_turn: bool = False
     mistake: str | None = None
@@ -117,6 +121,11 @@ def verdict_of(event: str, answer: object, payload: Json) -> Verdict:
     return _verdict(event, json.loads(text), payload)
 
 
+def verdict_of_printed(event: str, answer: Json, tool: str) -> Verdict:
+    """Of a hook that is no callback. No SDK respells its keys, and we do not see the output that it was shown."""
+    return _verdict(event, answer, {"tool_name": tool})
+
+
 @functools.lru_cache(maxsize=128)
 def _usual_verdict(event: str, text: str) -> Verdict:
     """A guard gives the same few answers over and over."""
@@ -126,17 +135,44 @@ def _usual_verdict(event: str, text: str) -> Verdict:
 def _verdict(event: str, sent: Json, payload: Json) -> Verdict:
     fault = _schema_fault(sent)
     verdict = Verdict() if fault else _effect(event, sent, payload)
+    if event not in EVENTS:
+        return verdict
+    slips = slips_in(sent)
+    slip = next((slip for slip in slips if slip.matters), None)
     intent = _intent(sent)
-    if event in EVENTS and intent and not _is_met(intent, verdict):
-        verdict.mistake = f"The answer has no effect: {fault or _why(event, intent, sent)}. {_advice(event, intent)}"
+    is_refusal = verdict.decision in ("deny", "block")
+
+    if intent and not _is_met(intent, verdict):
+        why = slip or fault or _why(event, intent, sent)
+        verdict.mistake = f"The answer has no effect: {why}. {_advice(event, intent)}"
+    elif slip and not is_refusal:
+        verdict.mistake = f"Part of the answer is lost: {slip}."
+    elif lost := _lost_context(event, sent, fault):
+        verdict.mistake = f"Its context never reaches the model: {lost}"
+    elif slips and not verdict.caution:
+        verdict.caution = f"Part of the answer is lost: {slips[0]}."
     return verdict
+
+
+def _lost_context(event: str, answer: Json, fault: str | None) -> str | None:
+    """Why the model is not told what the answer has for it, and what works."""
+    has_context = any(name == "additionalcontext" and value for name, value in _fields(answer, depth=0))
+    if not has_context:
+        return None
+    if event in _TAKE_NO_CONTEXT:
+        return f"{event} takes none. Add it from another event, such as PostToolUse."
+    specific = _specific(answer)
+    if not fault and specific.get("additionalContext") and specific["hookEventName"] == event:
+        return None
+    why = fault or f"additionalContext is read only in a hookSpecificOutput for {event}"
+    return f'{why}. Return {{"hookSpecificOutput": {{"hookEventName": "{event}", "additionalContext": "..."}}}}.'
 
 
 def _schema_fault(answer: Json) -> str | None:
     """Why the CLI throws all of the answer away, if it does."""
     if answer.get("async") is True:
         return "an answer with async is not waited for"
-    specific = mapping(answer.get("hookSpecificOutput"))
+    specific = _specific(answer)
     event = specific.get("hookEventName")
     if fault := _wrong_value(answer, _TOP):
         return fault
@@ -146,6 +182,10 @@ def _schema_fault(answer: Json) -> str | None:
         return 'its decision must be a dict with a "behavior"'
     fault = _wrong_value(specific, _SPECIFIC.get(str(event), {"additionalContext": str}))
     return fault or (_wrong_value(specific["decision"], _PERMISSION) if event == "PermissionRequest" else None)
+
+
+def _specific(answer: Json) -> Json:
+    return mapping(answer.get("hookSpecificOutput"))
 
 
 def _wrong_value(fields: Json, schema: _Schema) -> str | None:
@@ -159,7 +199,7 @@ def _wrong_value(fields: Json, schema: _Schema) -> str | None:
 
 
 def _effect(event: str, answer: Json, payload: Json) -> Verdict:
-    specific = mapping(answer.get("hookSpecificOutput"))
+    specific = _specific(answer)
     verdict = Verdict()
     if specific and specific["hookEventName"] != event:
         if event == "PreToolUse":
@@ -187,19 +227,32 @@ def _effect(event: str, answer: Json, payload: Json) -> Verdict:
             verdict.reason = answer.get("stopReason")
         if event == "PreToolUse" and verdict.decision == "stop":
             verdict.caution = f"It stops the turn only after this call has run. {_advice(event, 'refuse')}"
-    verdict.rewrites_output = event == "PostToolUse" and _rewrites_output(specific, payload)
+    if event == "PostToolUse":
+        verdict.updated_output = _new_output(specific, payload)
+        verdict.rewrites_output = verdict.updated_output is not None and _fits(verdict.updated_output, payload)
     return verdict
 
 
-def _rewrites_output(specific: Json, payload: Json) -> bool:
-    """A built-in tool's new output must have the shape of its own. A payload that we never saw proves nothing."""
-    if not payload or tools.is_mcp(string(payload.get("tool_name")) or ""):
-        return "updatedToolOutput" in specific or "updatedMCPToolOutput" in specific
-    return "updatedToolOutput" in specific and type(specific["updatedToolOutput"]) is type(payload.get("tool_response"))
+def _new_output(specific: Json, payload: Json) -> object:
+    tool = string(payload.get("tool_name"))
+    if "updatedToolOutput" not in specific and (not tool or tools.is_mcp(tool)):
+        return specific.get("updatedMCPToolOutput")
+    return specific.get("updatedToolOutput")
+
+
+def _fits(output: object, payload: Json) -> bool:
+    """A built-in tool's new output must have the shape of its own. An output that we never saw proves nothing."""
+    tool = string(payload.get("tool_name")) or ""
+    if tool == "Bash":
+        fields = mapping(output)
+        return fields.keys() >= _BASH_OUTPUT.keys() and not _wrong_value(fields, _BASH_OUTPUT)
+    if tools.is_mcp(tool) or "tool_response" not in payload:
+        return True
+    return type(output) is type(payload["tool_response"])
 
 
 def _intent(answer: Json) -> str | None:
-    """One of "refuse", "stop", "ask" and "rewrite". To allow, to observe and to add context need no check."""
+    """One of "refuse", "stop", "ask" and "rewrite". To allow and to observe need no check."""
     fields = dict(_fields(answer, depth=0))
     for name, value in _fields(answer, depth=0):
         word = value.strip().lower() if isinstance(value, str) else ""
@@ -221,9 +274,8 @@ def _fields(value: object, depth: int) -> Iterator[tuple[str, object]]:
     """Every field at any depth, under its name in lower case and without separators. A rewrite's data is not read."""
     for member in value if isinstance(value, list) else [value]:
         for name, inner in mapping(member).items():
-            plain = name.lower().replace("_", "").replace("-", "")
-            yield plain, inner
-            if depth < 3 and plain not in (*_REWRITE_KEYS, "content", "updatedpermissions"):
+            yield plain(name), inner
+            if depth < 3 and plain(name) not in (*_REWRITE_KEYS, "content", "updatedpermissions"):
                 yield from _fields(inner, depth + 1)
 
 
@@ -241,6 +293,8 @@ def _why(event: str, intent: str, answer: Json) -> str:
         return f"{event} only tells what has happened"
     if intent == "stop" and answer.get("continue") is False:
         return f"{event} cannot stop a turn"
+    if event == "PostToolUse" and intent == "rewrite" and "updatedToolOutput" in _specific(answer):
+        return "the new output lacks the shape of the tool's own, so the model sees that one"
     if event.startswith("PostTool") and intent != "rewrite":
         return "the tool has already run"
     return f"the CLI reads no such key there for {event}"

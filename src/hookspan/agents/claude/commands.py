@@ -1,6 +1,8 @@
 """What a transcript says of each run of a hook that settings or a plugin configure.
 
 The CLI records a run that prints, fails or blocks. One that succeeds in silence leaves nothing, except at Stop.
+A record does not say of which type its hook is. Its `command` is a command line, a URL, a prompt or a status message,
+and the record of an HTTP hook that failed has none.
 """
 
 from __future__ import annotations
@@ -9,54 +11,84 @@ import re
 from collections.abc import Collection, Iterator
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
-from ...events import Failure
 from ..entries import HookRun
 from ..hooks_file import MARK
-from .answers import verdict_of
-from .configured import ConfiguredHook, name_of
+from .answers import verdict_of_printed
+from .configured import ConfiguredHook, name_of, script_of
 from .matchers import Tools
 
+APPROVER = "can_use_tool"  # It stands for the event of that callback, and for its name where that is not known.
+NAMED_BY_TYPE = ("http", "prompt", "agent", "mcp_tool", "callback")
+_UNKNOWN_TYPE = "hook"
+
 _BLOCKED = re.compile(r"(?s)(\w+)(?::\S+ hook error: | operation blocked by hook:\n)(?:\[(.*?)\]: )?(.*)")
+_INVALID_REWRITE = re.compile(r"[^\n]{0,200}updatedInput[^\n]{0,200} failed schema validation")
+_APPROVER_FAILED = re.compile(r"Tool permission request failed: (?!.*(?:AbortError|[Ss]tream closed))")
+_DISCARDED_MASK = "PostToolUse hook returned updatedToolOutput"
+_NO_VERDICT = "JSON validation failed"  # From a model. A command's error has more words.
+
+# These programs exit with 2, the code that blocks, when they cannot so much as start a script.
+_SCRIPT_IS_MISSING = re.compile(
+    r"\S*python[\d.]*: can't open file |\S*sh: (?:\d+: )?(?:cannot|Can't) open |error: Failed to spawn: "
+    r"|Can't open perl script |jq: error: Could not open |make: \*\*\* No rule to make target"
+)
+_SCRIPT_CANNOT_START = re.compile(
+    r"\S+: (?:-c: )?(?:line )?\d+: (?:[Ss]yntax error|unexpected EOF)|(?s:usage: .*\n\S+: error: )"
+)
 
 
 def name_the_rest(run: HookRun, tool: str | None, hooks: list[ConfiguredHook]) -> HookRun | None:
-    """Adds its matcher. A refusal in JSON names no command, so that one is named if only one hook can have made it."""
+    """Adds what the settings know: its matcher, and its name if its record left that in doubt.
+
+    A refusal in JSON names no command, so that one is named if only one hook can have made it.
+    """
+    if run.complains_of or run.event == APPROVER:
+        return run
     firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
-    named = [hook for hook in firing if run.name in (None, hook.name)]
-    if run.name is None and len(named) != 1:
+    candidates = [hook for hook in firing if hook.command == run.command]
+    candidates = candidates or [hook for hook in firing if hook.name == run.name]
+    if not candidates and run.name in (None, _UNKNOWN_TYPE, "prompt") and len(firing) == 1:
+        candidates = firing
+    if candidates:
+        run.name = candidates[0].name
+        run.matcher = candidates[0].matcher
+    if run.name is None:
         return None
-    run.name = run.name or named[0].name
-    run.matcher = named[0].matcher if named else None
     return run
 
 
 def run_of(attachment: Json, at: int, prompts: Collection[object] = ()) -> HookRun | None:
-    """A hook that asks a model has its prompt where others have a command. Those in `prompts` must not become names."""
+    """The run that an attachment tells of. `prompts` are the commands that are known to be prompts."""
     kind = attachment.get("type")
     blocking = mapping(attachment.get("blockingError"))
     command = string(attachment.get("command") or blocking.get("command"))
     event = string(attachment.get("hookEvent"))
-    if not (command and event) or MARK in command or command == "callback":
+    call_id = string(attachment.get("toolUseID"))
+    errors = string(attachment.get("stderr")) or ""
+    if event is None or command == "callback" or MARK in (command or ""):
         return None
-    name = "prompt" if command in prompts else name_of(command)
-    run = HookRun(at, event, name, string(attachment.get("toolUseID")))
+    if kind == "hook_error_during_execution" and str(attachment.get("content")).startswith(_DISCARDED_MASK):
+        return HookRun(at, event, "callback", call_id, complains_of="output")
+
+    if errors == _NO_VERDICT or (command and command in prompts):
+        name = "prompt"
+    elif command:
+        name = _name_of(command)
+    elif kind == "hook_non_blocking_error":
+        name = "http"
+    else:
+        return None
+    run = HookRun(at, event, name, call_id, command=command)
     run.duration = nanoseconds(attachment.get("durationMs")) or 0
-    output = (string(attachment.get("stdout")) or "").strip()
+
     if kind == "hook_blocking_error":
-        run.decision = "block"
-        run.reason = (string(blocking.get("blockingError")) or "").removeprefix(f"[{command}]: ")
-    elif kind == "hook_cancelled":
-        timed_out = attachment.get("timedOut", True)
-        run.failure = Failure("timeout", "The command timed out.") if timed_out else None
-        run.mistake = "It timed out, and so decided nothing." if timed_out else None
-    elif kind == "hook_success" or "validation failed" in str(attachment.get("stderr"))[:100]:
-        _judge(run, output)
-    if kind in ("hook_non_blocking_error", "hook_error_during_execution") and run.failure is None:
-        code = count(attachment.get("exitCode"))
-        run.failure = Failure("not_found" if code == 127 else "exit_code", string(attachment.get("stderr")), code)
-        run.mistake = "Its script was not found." if code == 127 else "It failed. Only exit code 2 blocks."
-        if command in prompts:
-            run.mistake = "The model that it asked gave no valid verdict."
+        _note_block(run, (string(blocking.get("blockingError")) or "").removeprefix(f"[{command}]: "))
+    elif kind == "hook_cancelled" and attachment.get("timedOut", True):
+        run.fail("timeout", "It timed out, and so decided nothing.", message="The command timed out.")
+    elif kind == "hook_success" or "validation failed" in errors[:100]:
+        _read_answer(run, attachment)
+    if kind in ("hook_non_blocking_error", "hook_error_during_execution"):
+        _note_error(run, count(attachment.get("exitCode")), errors)
     return run
 
 
@@ -72,25 +104,91 @@ def runs_at_stop(summary: Json, at: int, prompts: Collection[object]) -> Iterato
 
 
 def refusal_in(text: str, at: int, call_id: str | None = None) -> HookRun | None:
-    """From the words with which the CLI reports that a hook blocked a call or a prompt."""
-    blocked = _BLOCKED.match(text)
-    if blocked is None:
-        return None
-    event, command, reason = blocked.groups()
-    reason = reason.partition("\n\nOriginal prompt:")[0].strip()
-    return HookRun(at, event, name_of(command) if command else None, call_id, decision="block", reason=reason)
+    """From the words with which the CLI reports that a call or a prompt did not get past a hook."""
+    if blocked := _BLOCKED.match(text):
+        event, command, reason = blocked.groups()
+        run = HookRun(at, event, _name_of(command) if command else None, call_id, command=command)
+        _note_block(run, reason.partition("\n\nOriginal prompt:")[0].strip())
+        return run
+    if _INVALID_REWRITE.match(text):
+        event = "PreToolUse" if text.startswith("PreToolUse") else "PermissionRequest"
+        return HookRun(at, event, "callback", call_id, complains_of="input")
+    if _APPROVER_FAILED.match(text):
+        run = HookRun(at, APPROVER, APPROVER, call_id)
+        run.fail("raised", "It gave no PermissionResult, so the call was refused.", message=text, closed=True)
+        return run
+    return None
 
 
-def _judge(run: HookRun, output: str) -> None:
+def _name_of(command: str) -> str:
+    """A URL may hold a secret, and a prompt is content. So only what is plainly a command line lends its name."""
+    if re.match(r"(?i)https?://", command):
+        return "http"
+    first, *rest = command.split() or [""]
+    is_path = re.match(r"""["']?[/.~$](?!ARGUMENTS)|\w+=|[\w:.-]+(?:[/\\]|\.\w)""", first)
+    script, is_direct = script_of(command)
+    # A sentence can begin with a word such as "python" or "run", but is seldom short, and has no file or flag.
+    has_runner = first != "run" and not is_direct and (len(rest) < 3 or re.search(r"[./]\w| --?\w", command))
+    is_program = re.fullmatch(r"[a-z][\w-]*", first) and (not rest or re.match(r"""--?\w|["'$<>|]""", rest[0]))
+    if "://" in script:
+        return _UNKNOWN_TYPE
+    if is_path or has_runner or is_program or first in ("echo", "exit", "cd"):
+        return name_of(command)
+    return _UNKNOWN_TYPE
+
+
+def _note_block(run: HookRun, reason: str) -> None:
+    is_closed = not run.event.startswith("PostTool")  # After a call, a block holds nothing back.
+    if run.command and _SCRIPT_IS_MISSING.match(reason):
+        mistake = "Its script was not found, and exit code 2 blocks whatever it is asked about. Correct its path."
+        run.fail("not_found", mistake, message=reason, exit_code=2, closed=is_closed)
+    elif run.command and _SCRIPT_CANNOT_START.match(reason):
+        mistake = "It cannot start, and exit code 2 blocks whatever it is asked about. Run it by hand to see why."
+        run.fail("exit_code", mistake, message=reason, exit_code=2, closed=is_closed)
+    else:
+        run.decision = "block"
+        run.reason = reason
+
+
+def _note_error(run: HookRun, code: int | None, errors: str) -> None:
+    if run.name == "http":
+        _note_http_error(run, code, errors)
+    elif run.name == "prompt":
+        run.fail("exit_code", "The model that it asked gave no valid verdict.", message=errors, exit_code=code)
+    elif "incorrect event name" in errors[:100]:
+        run.fail("ignored_answer", f'The answer has no effect: its hookEventName must be "{run.event}".')
+    elif code == 127:
+        run.fail("not_found", "Its script was not found.", message=errors, exit_code=code)
+    else:
+        run.fail("exit_code", "It failed. Only exit code 2 blocks.", message=errors, exit_code=code)
+
+
+def _note_http_error(run: HookRun, status: int | None, errors: str) -> None:
+    """The CLI's own message is left out, since it quotes the URL with its password and query."""
+    if not status:
+        cause = re.search(r"\bE(?:CONN|NOT|AI_|HOST|NET|TIMED)[A-Z]+\b", errors)
+        run.fail("unreachable", f"Its server was not reached ({cause[0] if cause else 'no answer'}). Check its URL.")
+    elif 200 <= status < 300:
+        run.fail("ignored_answer", "The answer has no effect: the body must be a hook's answer, as one JSON object.")
+    else:
+        run.fail("http_status", f"Its server answered {status}. Only a 2xx status with a denial in its body blocks.")
+
+
+def _read_answer(run: HookRun, attachment: Json) -> None:
+    output = (string(attachment.get("stdout")) or "").strip()
     answer = parse(output)
-    if answer:
-        verdict = verdict_of(run.event, answer, {})
-        run.decision = verdict.decision
-        run.reason = string(verdict.reason)
-        run.stops_turn = verdict.stops_turn
-        run.mistake = verdict.mistake
-        run.updated_input = verdict.updated_input
-    elif re.search(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""", output):
-        run.mistake = "The answer has no effect: the output must be one JSON object, with nothing around it."
-    if run.mistake:
-        run.failure = Failure("ignored_answer", run.mistake)
+    if not answer:
+        if re.search(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""", output):
+            mistake = "The answer has no effect: the output must be one JSON object, with nothing around it."
+            run.fail("ignored_answer", mistake)
+        return
+    tool = str(attachment.get("hookName")).partition(":")[2]
+    verdict = verdict_of_printed(run.event, answer, tool)
+    run.decision = verdict.decision
+    run.reason = string(verdict.reason)
+    run.stops_turn = verdict.stops_turn
+    run.caution = verdict.caution
+    run.updated_input = verdict.updated_input
+    run.updated_output = verdict.updated_output
+    if verdict.mistake:
+        run.fail("ignored_answer", verdict.mistake)
