@@ -1,6 +1,7 @@
 """The attributes of hookspan's spans. The `gen_ai` names follow the OpenTelemetry GenAI conventions."""
 
 SCOPE = "hookspan"
+CONNECT_SPAN = "connect"
 
 # On every span.
 CONVERSATION_ID = "gen_ai.conversation.id"
@@ -37,6 +38,8 @@ BRANCH = "vcs.ref.head.name"
 FINGERPRINT = "hookspan.config.fingerprint"
 SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+CONNECT_DURATION = "hookspan.connect.duration"
+FAILED_SERVERS = "hookspan.mcp.failed_servers"
 TURN_ORIGIN = "hookspan.turn.origin"
 TURN_STOPPED_BY = "hookspan.turn.stopped_by"
 

@@ -170,6 +170,8 @@ class TurnConfigured:
     instructions: Instructions | None = None
     folder: str | None = None  # Where the session began.
     branch: str | None = None
+    servers: Sequence[str] = ()  # The MCP servers that it is meant to have.
+    failed_servers: Sequence[str] = ()
 
 
 @_fact
@@ -397,6 +399,37 @@ class PermissionAnswered:
 
 
 @_fact
+class Connected:
+    """The agent is ready for its first prompt, `seconds` after it was asked to start."""
+
+    seconds: float
+
+
+@_fact
+class ConnectFailed:
+    at: int
+    started: int
+    failure: Failure
+
+
+@_fact
+class SessionStoreFailed:
+    """Lines of the session did not reach the application's store. This may come even after `Closed`."""
+
+    at: int
+    message: str | None
+    is_in_turn: bool = False  # A turn is running, though it may not have been told of yet.
+
+
+@_fact
+class ToolRaised:
+    """The application's own code for the call `id` raised. The agent is told only the message."""
+
+    id: str
+    failure: Failure
+
+
+@_fact
 class StillRunning:
     """Nothing has happened. It is a chance to show what has been open since before the time `since`."""
 
@@ -432,6 +465,10 @@ Event = (
     | HookEnded
     | PermissionAsked
     | PermissionAnswered
+    | Connected
+    | ConnectFailed
+    | SessionStoreFailed
+    | ToolRaised
     | StillRunning
     | Closed
 )

@@ -229,6 +229,8 @@ class App:
             servers["app"] = sdk.create_sdk_mcp_server("app", tools=own_tools)
         if "mcp__server__work" in used:
             servers["server"] = {"command": sys.executable, "args": ["-S", str(Path(tools.__file__)), str(workspace)]}
+        if self._scenario.option == "dead server":
+            servers["dead"] = {"command": str(workspace / "no-such-server")}
         return servers
 
 

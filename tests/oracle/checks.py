@@ -60,6 +60,7 @@ class TraceCheck:
 
     def findings(self):
         checks = [self._responses, self._inputs, self._calls, self._callbacks, self._endings, self._bill, self._tree]
+        checks.append(self._health)
         for check in checks:
             for kind, detail, *about in check():
                 yield Finding(self._way, kind, detail, *about)
@@ -306,6 +307,21 @@ class TraceCheck:
         for key in called | traced:
             if called[key] != traced[key] and key[0] != "PermissionRequest":  # The CLI may cancel that as it starts.
                 yield "a callback has not one span", f"{key} ran {called[key]} times, and has {traced[key]}"
+
+    # A dead server is named, and no other. Only a client sees what an in-process tool raised.
+
+    def _health(self):
+        named = {name for turn in self._turns for name in turn.attributes.get("hookspan.mcp.failed_servers", ())}
+        dead = {"dead"} if self._plan.scenario.option == "dead server" else set()
+        if named - dead or (dead - named and self._way == "client"):
+            yield "the wrong servers are said to have failed", f"{sorted(named)}, not {sorted(dead)}"
+        for span in self._spans if self._way == "client" else ():
+            planned = self._plan.calls.get(span.attributes.get("gen_ai.tool.call.id"))
+            stamp = planned and self._witnesses.stamps.get(planned.id)
+            has_raised = stamp and stamp.ended and planned.name.startswith("mcp__app") and planned.call.fails
+            is_error = span.attributes.get("hookspan.tool.outcome") == "error"
+            if has_raised and is_error and span.attributes["error.type"] != "ConnectionError":
+                yield "a call has lost its exception", f"{planned.id} is {span.attributes['error.type']}", planned
 
     # A turn has failed only if the CLI said so.
 

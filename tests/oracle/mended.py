@@ -74,5 +74,8 @@ MENDED = {
     "a forking command's error had two chats": Scenario(
         turns=(Turn(responses=(calling(Call(), trouble="bad request"),), prompt="forking command"),)
     ),
+    "a dead server and a tool's exception were quiet": one_turn(
+        (Call("in-process", fails=True),), option="dead server"
+    ),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

@@ -9,6 +9,7 @@ MUST_DIFFER = {
     "server.port",
     # Only the client sees the options, the stream and the names of callbacks.
     "hookspan.config.fingerprint",
+    "hookspan.connect.duration",
     "gen_ai.response.time_to_first_chunk",
     "hookspan.tool.allowed_by",
     "hookspan.tool.denied_by",
@@ -78,6 +79,8 @@ def _facts_by_span(spans):
             "events": [event["name"] for event in span.events],
             **{name: _comparable(value) for name, value in span.attributes.items()},
         }
+        if span.name.startswith("execute_tool mcp__app"):  # Only the client sees what an in-process tool raises.
+            facts[f"{operation} {own_id} #{seen[operation, own_id]}"] |= {"events": None, "error.type": None}
     return facts
 
 

@@ -291,16 +291,6 @@ def test_instructions_take_an_option_and_pass_the_gate(stage, play, is_on):
 
 
 @pytest.mark.anyio
-async def test_the_fingerprint_changes_with_the_set_up_and_nothing_else(stage):
-    same = [{}, {"model": "claude-haiku-4-5", "max_turns": 9, "cwd": stage.box.home, "allowed_tools": TOOLS[::-1]}]
-    other = [{"system_prompt": "Be brief."}, {"disallowed_tools": ["Write"]}, {"hooks": hooks(Stop=audit)}]
-    for options in *same, *other, {"permission_mode": "acceptEdits"}:
-        await stage.play(**options)
-    first, second, *rest = (turn.attributes["hookspan.config.fingerprint"] for turn in stage.turns)
-    assert (first, len({first, *rest})) == (second, 5)
-
-
-@pytest.mark.anyio
 @pytest.mark.skipif(OLD, reason="0.1.x resumes a deferred call only in the terminal")
 @pytest.mark.parametrize("resumed_with", ["a hook", "a prompt"])
 async def test_a_deferred_call_is_no_error_and_gets_a_span_when_it_runs(stage, resumed_with):

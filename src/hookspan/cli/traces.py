@@ -84,6 +84,8 @@ def _summary(turn: StoredSpan, errors: int) -> dict[str, Any]:
 def _row(turn: StoredSpan, errors: int) -> list[object]:
     about = _summary(turn, errors)
     prompt = " ".join(str(about["prompt"] or "").split())
+    if not turn.is_turn:
+        prompt = f"(did not connect: {turn.attributes.get(names.ERROR_TYPE)})"
     return [
         turn.trace_id[:12],
         f"{datetime.fromtimestamp(turn.start / 1e9):%Y-%m-%d %H:%M}",

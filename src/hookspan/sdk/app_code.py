@@ -17,6 +17,7 @@ T = TypeVar("T")
 Callback = Callable[..., Awaitable[Any]]
 
 _CANCELLED = ev.Failure("cancelled", "The callback was cancelled: it timed out, or its turn was stopped.")
+_MOST_CAUSES = 8  # A chain may be a circle.
 _OUR_FOLDER = os.path.dirname(__file__)
 
 
@@ -47,11 +48,25 @@ def failure_of(error: BaseException) -> ev.Failure:
     """The class, message and stack of an exception, without the frames of our own wrappers."""
     if not isinstance(error, Exception):
         return _CANCELLED
-    # File names only: the application's own folders are not among those that the gate knows.
+    stack = _stack_of(error)
+    for cause in causes_of(error)[1:]:
+        stack += f"Caused by {type(cause).__qualname__}:\n{_stack_of(cause)}"
+    return ev.Failure(type(error).__qualname__, contained(str)(error), stack=stack)
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """`error`, then the one that it was raised from, and so on."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) is not None and len(chain) < _MOST_CAUSES:
+        chain.append(cause)
+    return chain
+
+
+def _stack_of(error: BaseException) -> str:
+    """File names only: the application's own folders are not among those that the gate knows."""
     places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    stack = "".join(
+    return "".join(
         f'  File "{os.path.basename(code.co_filename)}", line {line}, in {code.co_name}\n'
         for code, line in places
         if os.path.dirname(code.co_filename) != _OUR_FOLDER
     )
-    return ev.Failure(type(error).__qualname__, contained(str)(error), stack=stack)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from pathlib import Path
-
-from .. import tools
+from .._faults import warn_once
 from .._json import mapping, string
 from ..agents.claude.frames import Init
 from ..agents.claude.lookups import instructions_in
-from ..agents.claude.settings import fingerprint_of
 from ..events import Instructions, TurnConfigured
+from .fingerprint import Fingerprint, system_prompt_of
 from .guarding import Guarding
 from .transcripts import FollowedTranscript
 
@@ -18,31 +15,27 @@ from .transcripts import FollowedTranscript
 class Configuration:
     def __init__(self, options: object = None, wants_instructions: bool = False) -> None:
         self._wants_instructions = wants_instructions
-        self._prompt = getattr(options, "system_prompt", None)
-        if path := mapping(self._prompt).get("path"):
-            with suppress(OSError):
-                self._prompt = Path(getattr(options, "cwd", None) or ".", path).read_text(errors="replace")
-        # Not the built-in tools that `init` lists, since those also vary with the model.
-        given = [getattr(options, name, None) for name in ("tools", "allowed_tools", "disallowed_tools")]
-        self._tools = [sorted(map(str, each)) if isinstance(each, list) else each for each in given]
+        project = str(getattr(options, "cwd", None) or ".")
+        self._prompt = system_prompt_of(getattr(options, "system_prompt", None), project)
+        self.fingerprint = Fingerprint(options)
         self._shape: str | None = None
         self._as_sent: Instructions | None = None
 
     def of(self, turn_id: str, init: Init, guarding: Guarding) -> TurnConfigured:
-        mcp_tools = sorted(filter(tools.is_mcp, init.tools))
-        commands = [(hook.event, hook.matcher, hook.command) for hook in guarding.hooks]
-        hooks = sorted(map(str, [*guarding.callbacks, *commands]))
-        fingerprint = fingerprint_of(self._prompt, self._tools, mcp_tools, hooks, init.permission_mode)
         instructions = self._as_sent or self._as_given(init) if self._wants_instructions else None
+        for server in init.failed_servers:
+            warn_once(f"The MCP server {server!r} did not start ({init.servers[server]}), so its tools are missing.")
         model = init.model and init.model.removesuffix("[1m]")
         return TurnConfigured(
             id=turn_id,
             dead_matchers=guarding.dead_matchers,
             model=model,
-            fingerprint=fingerprint,
+            fingerprint=self.fingerprint.of(init, guarding),
             skill=None,
             instructions=instructions,
             folder=init.cwd,
+            servers=list(init.servers),
+            failed_servers=init.failed_servers,
         )
 
     def news(self, transcript: FollowedTranscript | None) -> Instructions | None:

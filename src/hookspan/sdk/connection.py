@@ -62,7 +62,7 @@ class Connection:
         self.turn: Turn | None = None
         self.last_turn_id: str | None = None
         self.closed = False
-        self._configuration = configuration
+        self.configuration = configuration
         self._compactions = Compactions(tracker.handle, self._billing, self.transcripts)
         # Set while a billed turn's compactions wait to be reported. It is empty if that turn's model is unknown.
         self._billed_model: str | None = None
@@ -229,7 +229,7 @@ class Connection:
             self.start_subagent(turn.conversation, None, at, launch)
 
     def _tell_instructions(self) -> None:
-        if self.last_turn_id and (instructions := self._configuration.news(self.transcripts.main)):
+        if self.last_turn_id and (instructions := self.configuration.news(self.transcripts.main)):
             emit = self.turn.emit if self.turn else self.tracker.handle
             emit(ev.TurnConfigured(id=self.last_turn_id, instructions=instructions))
 
@@ -256,7 +256,7 @@ class Connection:
         if self.transcripts.main:
             self.transcripts.main.marks_writing_calls = (frame.version or ()) >= DETAILS_CALLS
         self.tracker.guarding.initialised(frame)
-        turn.initialised(frame.at, now, self._configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
+        turn.initialised(frame.at, now, self.configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
 
     def _mode_changed(self, frame: frames.ModeChanged, now: int) -> None:
         self.tracker.guarding.permission_mode = frame.permission_mode

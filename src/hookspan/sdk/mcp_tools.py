@@ -11,19 +11,32 @@ from opentelemetry import context as otel
 from .._faults import contained
 from .._json import mapping
 from ..agents.claude.wire import mcp_call_id
-from .app_code import Callback, run_in
+from ..events import ToolRaised
+from . import tool_errors
+from .app_code import Callback, failure_of, run_in
 from .connection import Connection
 
 
 def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, object]) -> Callback:
     async def handle_in_context(server_name: str, message: Any) -> Any:
         call_id = mcp_call_id(mapping(message))
-        context = connection.tracker.context_of(call_id)
-        if call_id and context is None:  # It is not known yet whose call this is.
-            context = connection.tracker.context_of(connection.last_turn_id)
-        withdraw = _hand_over(servers.get(server_name), call_id, context) if call_id and context else None
+        if call_id is None:
+            answer = await handle(server_name, message)
+            if mapping(message).get("method") == "tools/list":
+                connection.configuration.fingerprint.tools_listed(server_name, answer)
+            return answer
+
+        def report(error: Exception) -> None:
+            connection.tracker.handle(ToolRaised(id=call_id, failure=failure_of(error)))
+
+        # It may not be known yet whose call this is.
+        parent = connection.tracker.context_of(call_id) or connection.tracker.context_of(connection.last_turn_id)
+        context = tool_errors.with_listener(parent, report)
+        server = servers.get(server_name)
+        withdraw = _hand_over(server, call_id, context)
         try:
-            return await run_in(context, handle, server_name, message)
+            with tool_errors.overhearing(server):
+                return await run_in(context, handle, server_name, message)
         finally:
             if withdraw:
                 withdraw()

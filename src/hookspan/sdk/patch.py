@@ -2,21 +2,23 @@
 
 `Query` is private to the SDK and is made deep inside `connect()`, so a traced client cannot be handed to it. Instead
 the client leaves a `Claim` in a context variable while it connects, and our `__init__` picks that up. `instrument()`
-is a claim on every `Query`.
+makes such a claim for each client and `query()` that has none.
 """
 
 from __future__ import annotations
 
 import copy
+import functools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 from .._faults import contained, warn_once
+from .connecting import Attempt
 from .settings import Settings
 from .tap import Tap
 
@@ -39,6 +41,7 @@ class Claim:
     options: object
     taken: bool = False
     tap: Tap | None = None
+    attempt: Attempt = field(default_factory=Attempt)
 
 
 class Patch:
@@ -55,8 +58,15 @@ class Patch:
     def claiming(self, claim: Claim) -> Iterator[None]:
         self._count(+1)
         self._claim.set(claim)
+        claim.attempt = Attempt()  # A `query()` is made some time before it is first read.
         try:
             yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if claim.tap is None or claim.tap.failed_to_connect(error):
+                claim.attempt.report_failure(error, claim.settings.over(self.everywhere), claim.options)
+            raise
         finally:
             claim.taken = True
             if self._claim.get() is claim:  # Not `reset`, which raises if the garbage collector brought us here.
@@ -83,7 +93,7 @@ class Patch:
             _untraced("Query")
             return None
         original = query_class.__init__
-        unmark = self._mark_children()
+        undo_others = [self._mark_children(), self._claim_clients(), self._claim_queries()]
 
         def init(query: Any, *args: Any, **kwargs: Any) -> None:
             original(query, *args, **kwargs)
@@ -93,8 +103,8 @@ class Patch:
             # If another library has wrapped ours since, ours stays beneath it and does nothing.
             if mine := query_class.__init__ is init:
                 query_class.__init__ = original
-                if unmark:
-                    unmark()
+                for undo_other in filter(None, undo_others):
+                    undo_other()
             return mine
 
         query_class.__init__ = init
@@ -108,7 +118,7 @@ class Patch:
 
         @contained
         def mark(transport: Any) -> None:
-            if self.everywhere or ((claim := self._claim.get()) and not claim.taken):
+            if self.everywhere or self._open_claim():
                 transport._options = copy.copy(transport._options)
                 transport._options.env = {**transport._options.env, "HOOKSPAN_TRACED": "1"}
 
@@ -116,17 +126,57 @@ class Patch:
             mark(transport)
             return original(transport)
 
-        def undo() -> None:
-            if transport_class.connect is connect:
-                transport_class.connect = original
+        return _replace(transport_class, "connect", connect)
 
-        transport_class.connect = connect
-        return undo
+    @contained
+    def _claim_clients(self) -> Callable[[], None]:
+        """Connecting can fail before there is a `Query`, so `instrument()` must be there from its start."""
+        client_class = import_module("claude_agent_sdk").ClaudeSDKClient
+        original = client_class.connect
+
+        @functools.wraps(original)
+        async def connect(client: Any, *args: Any, **kwargs: Any) -> Any:
+            with self._claiming_if_instrumented(client.options):
+                return await original(client, *args, **kwargs)
+
+        return _replace(client_class, "connect", connect)
+
+    @contained
+    def _claim_queries(self) -> Callable[[], None]:
+        """The same for `query()`. An application may have imported that by name, so this is one level below it."""
+        client_class = import_module("claude_agent_sdk._internal.client").InternalClient
+        original = client_class.process_query
+
+        async def claimed(messages: AsyncGenerator[Any, None], options: object) -> AsyncGenerator[Any, None]:
+            async with aclosing(messages):
+                with self._claiming_if_instrumented(options):  # The SDK connects on the way to the first message.
+                    message = await anext(messages, None)
+                while message is not None:
+                    yield message
+                    message = await anext(messages, None)
+
+        def process_query(client: Any, *args: Any, **kwargs: Any) -> Any:
+            messages = original(client, *args, **kwargs)
+            if self.everywhere is None or self._open_claim():
+                return messages
+            return claimed(messages, kwargs.get("options"))
+
+        return _replace(client_class, "process_query", process_query)
+
+    def _claiming_if_instrumented(self, options: object) -> AbstractContextManager[None]:
+        if self.everywhere is None or self._open_claim():
+            return nullcontext()
+        return self.claiming(Claim(self.everywhere, options))
+
+    def _open_claim(self) -> Claim | None:
+        claim = self._claim.get()
+        if claim is None or claim.taken:
+            return None
+        return claim
 
     @contained
     def _attach(self, query: Any) -> None:
-        claim = self._claim.get()
-        claim = claim if claim and not claim.taken else None
+        claim = self._open_claim()
         settings = claim.settings.over(self.everywhere) if claim else self.everywhere
         if settings is None:
             return
@@ -135,10 +185,24 @@ class Patch:
             return
         # The transport's options are the ones in force: a session store swaps the config folder in them.
         options = getattr(query.transport, "_options", None)
-        tap = Tap(query, settings, options if hasattr(options, "env") else claim.options if claim else None)
+        if not hasattr(options, "env"):
+            options = claim.options if claim else None
+        tap = Tap(query, settings, options, claim.attempt if claim else Attempt())
         if claim:
             claim.taken = True
             claim.tap = tap
+
+
+def _replace(owner: type, name: str, ours: object) -> Callable[[], None]:
+    """Returns what undoes it. If another library has wrapped ours by then, ours stays beneath it."""
+    original = getattr(owner, name)
+
+    def undo() -> None:
+        if getattr(owner, name) is ours:
+            setattr(owner, name, original)
+
+    setattr(owner, name, ours)
+    return undo
 
 
 def _untraced(private: str) -> None:

@@ -17,14 +17,16 @@ from opentelemetry import context as otel
 
 from .. import _running
 from .._faults import contained
-from .._json import mapping, string
+from .._json import Json, mapping, string
 from ..agents.claude import frames, wire
 from ..agents.claude.messages import message_text
-from ..events import Failure, Outcome
+from ..events import Connected, Failure, Outcome
 from . import callbacks, mcp_tools, requests
+from .connecting import Attempt
 from .connection import Connection
 from .pace import Pace
 from .prompts import QueuedPrompt
+from .session_store import SessionStoreWatch
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -38,8 +40,9 @@ _read = contained(wire.read)
 
 
 class Tap:
-    def __init__(self, query: Any, settings: Settings, options: object) -> None:
+    def __init__(self, query: Any, settings: Settings, options: object, attempt: Attempt) -> None:
         self._connection = connection = settings.open_connection(options)
+        self._attempt = attempt
         self._spawn = query.spawn_task
         self.pace = Pace.of_this_loop()
         self._closing_at: int | None = None
@@ -56,6 +59,7 @@ class Tap:
         query._handle_sdk_mcp_request = mcp_tools.traced_mcp(
             connection, query._handle_sdk_mcp_request, query.sdk_mcp_servers
         )
+        self.session_store = SessionStoreWatch(query, connection)
         query.close = self._closing(query.close)
         _running.clients.add(self)
         # Last in, first out: our spans must end before a provider's own exit handler flushes.
@@ -71,6 +75,13 @@ class Tap:
             query.can_use_tool = tracking.after_permission(query.can_use_tool)
         if hasattr(query.transport, "_max_buffer_size"):  # A Post hook's request holds a call's input and its result.
             query.transport._max_buffer_size *= 3
+
+    def failed_to_connect(self, error: BaseException) -> bool:
+        """Whether `error`, raised on the way to the first message, needs a span of its own. A turn would show it."""
+        connection = self._connection
+        if not self._attempt.is_connected:
+            return True
+        return isinstance(error, Exception) and not (connection.last_turn_id or connection.prompts.waiting)
 
     def abandon(self) -> None:
         """The application stopped reading for good. The SDK closes the CLI only when it is garbage collected."""
@@ -140,14 +151,28 @@ class Tap:
         return prompt
 
     @contained
-    def saw(self, frame: frames.Frame) -> None:
+    def saw_other(self, raw: Json) -> None:
+        """A frame that belongs to no turn."""
+        if not self._attempt.is_connected and wire.grants_request(raw):
+            self._attempt.is_connected = True
+            self._connection.tracker.handle(Connected(seconds=(time.time_ns() - self._attempt.started) / 1e9))
+
+    @contained
+    def saw(self, frame: frames.Frame, read_at: int | None = None) -> None:
         connection = self._connection
         if connection.closed:
+            return
+        if (
+            isinstance(frame, frames.TurnResult)
+            and frame.failure
+            and not (self._attempt.is_connected or connection.turn)
+        ):
+            self._attempt.refusal = frame.failure.message  # Such as of an unknown session. There was no turn.
             return
         if isinstance(frame, frames.Request):
             requests.arrived(connection, frame, time.time_ns())
         else:
-            connection.take(frame, time.time_ns())
+            connection.take(frame, read_at or time.time_ns())
         if not self._retrying and self._closing_at is None and connection.is_waiting:
             self._retrying = True
             self._spawn(self._retry())
@@ -211,11 +236,24 @@ class _Frames:
             if frame := _read(raw):
                 if self._tap.tracking:
                     await self._tap.tracking.ahead_of(frame)
-                await self._tap.pace.run(self._tap.saw, frame)
+                if isinstance(frame, frames.TurnResult) and self._tap.session_store.is_in_use:
+                    await self._store_then_end_turn(frame)
+                else:
+                    await self._tap.pace.run(self._tap.saw, frame)
+            else:
+                self._tap.saw_other(raw)
         except BaseException as error:
             self._tap.stream_ended(error)
             raise
         return raw
+
+    async def _store_then_end_turn(self, result: frames.TurnResult) -> None:
+        """Keeps the turn's span open for news of a failed write. It still ends at the time of its result."""
+        read_at = time.time_ns()
+        try:
+            await self._tap.session_store.flush()
+        finally:
+            self._tap.saw(result, read_at)
 
 
 def _tracking(connection: Connection, agent_name: str | None, options: object) -> FileTracking:

@@ -9,7 +9,7 @@ from .spans import Outline, StoredSpan
 
 _AGENT = "invoke_agent"
 _CALL = "execute_tool"
-_OUR_KINDS = (_AGENT, _CALL, "chat", "hook", "permission")
+_OUR_KINDS = (_AGENT, _CALL, "chat", "hook", "permission", names.CONNECT_SPAN)
 
 
 def distinct_errors(failed: Iterable[StoredSpan], outline: Mapping[str, Outline]) -> list[StoredSpan]:

@@ -13,7 +13,7 @@ from .. import _names as names
 from .. import tools
 from .database import StoreError
 from .errors import distinct_errors
-from .spans import Outline, SpanStore, StoredSpan
+from .spans import FAILED_CONNECTS, Outline, SpanStore, StoredSpan
 
 _SEARCHED = names.INPUT_VALUE, names.OUTPUT_VALUE, names.TOOL_ARGUMENTS, names.TOOL_RESULT
 _IN_SESSION = "(instr(session_id, ?1) = 1 OR instr(conversation_id, ?1) = 1)"
@@ -32,11 +32,15 @@ class Wanted:
 
 
 def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan, int]]:
-    """The latest turns, each with the number of things that went wrong in it."""
-    query = f"SELECT rowid FROM spans AS turn WHERE is_turn AND {_IN_SESSION} AND start >= ?2"
+    """The latest turns, each with the number of things that went wrong in it.
+
+    A failed attempt to connect stands for the turn that it kept from running.
+    """
+    query = f"SELECT rowid, start FROM spans AS turn WHERE is_turn AND {_IN_SESSION} AND start >= ?2"
     if wanted.failed:
         query += " AND EXISTS (SELECT 1 FROM spans INDEXED BY failures WHERE failed AND trace_id = turn.trace_id)"
-    rows = [row for (row,) in store.rows(f"{query} ORDER BY start DESC", wanted.session or "", wanted.since)]
+    query += f" UNION ALL SELECT rowid, start FROM {FAILED_CONNECTS} AND {_IN_SESSION} AND start >= ?2"
+    rows = [row for row, _ in store.rows(f"{query} ORDER BY start DESC", wanted.session or "", wanted.since)]
     found: list[tuple[StoredSpan, int]] = []
     trace = None
     for turn in store.fetch(rows):
@@ -76,7 +80,7 @@ class _Trace:
         for is_turn, failed, *fields in store.rows(query, id_):
             place = Outline(*fields)
             self._outline[place.span_id] = place
-            if is_turn:
+            if is_turn or (failed and place.name == names.CONNECT_SPAN and self._is_ours(store, place)):
                 self._turns.add(place.span_id)
             if failed:
                 failed_rows.append(place.row)
@@ -93,6 +97,11 @@ class _Trace:
             spans = store.spans("trace_id = ? AND name NOT GLOB 'hook *' AND attributes LIKE ?", id_, f"%{word}%")
             has_it = _finder(wanted.text)
             self.matches.append({self._turn_of(span.span_id) for span in spans if any(map(has_it, _texts_of(span)))})
+
+    @staticmethod
+    def _is_ours(store: SpanStore, place: Outline) -> bool:
+        """Database and HTTP libraries have spans named `connect` too."""
+        return any(names.CONNECT_DURATION in span.attributes for span in store.fetch([place.row]))
 
     def _turn_of(self, span_id: str) -> str:
         for _ in self._outline:

@@ -28,6 +28,12 @@ _OLDEST = """
         UNION ALL SELECT * FROM (SELECT trace_id, start FROM spans ORDER BY rowid LIMIT 1)
     )
 """
+FAILED_CONNECTS = f"""spans INDEXED BY failures
+    WHERE failed AND name = '{names.CONNECT_SPAN}' AND instr(attributes, '"{names.CONNECT_DURATION}"')"""
+_LATEST = f"""
+    SELECT trace_id, start FROM (SELECT trace_id, start FROM spans WHERE is_turn ORDER BY start DESC LIMIT 1)
+    UNION ALL SELECT trace_id, start FROM {FAILED_CONNECTS} ORDER BY start DESC LIMIT 1
+"""
 _DEFAULT_MEGABYTES = 500
 
 
@@ -160,7 +166,7 @@ class SpanStore:
 
     def trace_id(self, prefix: str | None) -> str | None:
         if prefix is None:
-            ids = list(self.rows("SELECT trace_id FROM spans WHERE is_turn ORDER BY start DESC LIMIT 1"))
+            ids = list(self.rows(_LATEST))
             ids = ids or list(self.rows("SELECT trace_id FROM spans ORDER BY rowid DESC LIMIT 1"))
         else:
             matching = "SELECT DISTINCT trace_id FROM spans WHERE trace_id >= ?1 AND trace_id < ?1 || 'g' LIMIT 2"

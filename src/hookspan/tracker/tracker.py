@@ -26,6 +26,7 @@ from . import content, money
 from .caller import Value, attributes_of
 from .chats import Chats
 from .guards import Guards
+from .health import Health
 from .labels import OTHER, app_labels, labels_of
 from .metrics import Metrics
 from .nodes import AgentNode, HookNode, Node, PermissionNode, Scope, ToolNode, known, timing, title
@@ -68,6 +69,7 @@ class Tracker:
         self._closed = False
         self._guards = guards = Guards(self._tree, gate, self._metrics, self._place)
         self._chats = chats = Chats(self._tree, gate, self._metrics, self._place, provider, server)
+        self._health = health = Health(self._tree, gate, self._metrics, self._place)
         self._descriptions: dict[object, object] = {}  # Of tools, by name.
         self._transitions: dict[type, Callable[[Any], None]] = {
             ev.TurnStarted: self._turn_started,
@@ -90,13 +92,17 @@ class Tracker:
             ev.HookEnded: guards.hook_ended,
             ev.PermissionAsked: guards.permission_asked,
             ev.PermissionAnswered: guards.permission_answered,
+            ev.Connected: health.connected,
+            ev.ConnectFailed: health.connect_failed,
+            ev.SessionStoreFailed: health.session_store_failed,
+            ev.ToolRaised: health.tool_raised,
             ev.StillRunning: self._still_running,
             ev.Closed: self._close,
         }
 
     @contained
     def handle(self, event: ev.Event) -> None:
-        if not self._closed:
+        if not self._closed or isinstance(event, ev.SessionStoreFailed):
             self._transitions[type(event)](event)
 
     def context_of(self, id_: str | None) -> Context | None:
@@ -116,6 +122,7 @@ class Tracker:
         turn = AgentNode(event.id, event.at, scope, prompts=[event.prompt] if event.prompt else [], is_turn=True)
         self._metrics.turn_started(scope.labels)
         self._start_agent(turn, {names.TURN_ORIGIN: self._gate.label(event.origin)})
+        self._health.turn_started(turn)
         if turn.recording:
             gated.claim(turn.span.get_span_context().trace_id, self._gate.scrubber)
 
@@ -127,6 +134,7 @@ class Tracker:
             turn.set(ids)
 
     def _turn_configured(self, event: ev.TurnConfigured) -> None:
+        self._health.turn_configured(event)
         if (turn := self._tree.running(event.id, AgentNode)) and turn.recording:
             turn.set(content.of_configuration(self._gate, event))
             if event.folder:
@@ -237,7 +245,7 @@ class Tracker:
             if self._descriptions and self._gate.allows("tool_input", call.tool):
                 attributes[names.TOOL_DESCRIPTION] = self._gate.text(self._descriptions.get(call.tool))
         call.input = None
-        seconds = self._tree.end(call, event.at, attributes, failure)
+        seconds = self._tree.end(call, event.at, attributes, self._health.with_exception(call.id, outcome, failure))
         # A model can make up any number of tool names.
         name = OTHER if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
         labels = labels_of(call, failure, {names.TOOL_NAME: name})

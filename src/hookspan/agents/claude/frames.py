@@ -45,6 +45,12 @@ class Init:
     permission_mode: str | None
     model: str | None
     skills: list[object]
+    servers: dict[str, str] = field(default_factory=dict)  # The status of each MCP server, by name.
+
+    @property
+    def failed_servers(self) -> list[str]:
+        """Such as "failed" and "needs-auth". One that is pending may yet start, and one that is disabled should not."""
+        return [name for name, status in self.servers.items() if status not in ("connected", "pending", "disabled")]
 
 
 @dataclass(slots=True)

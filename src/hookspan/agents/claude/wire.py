@@ -62,12 +62,16 @@ def mcp_call_id(message: Json) -> str | None:
     return string(meta.get("claudecode/toolUseId"))
 
 
+def grants_request(frame: Json) -> bool:
+    """Whether the CLI says yes to a request of the SDK's. The first of those is `initialize`."""
+    return frame.get("type") == "control_response" and mapping(frame.get("response")).get("subtype") == "success"
+
+
 def _init(frame: Json) -> Init:
     folders = list(frame.get("additional_directories") or ())
     tools = [tool for tool in frame.get("tools") or () if isinstance(tool, str)]
-    pending = [
-        str(each.get("name")) for each in mappings(frame.get("mcp_servers")) if each.get("status") != "connected"
-    ]
+    servers = {str(each.get("name")): str(each.get("status")) for each in mappings(frame.get("mcp_servers"))}
+    pending = [name for name, status in servers.items() if status != "connected"]
     return Init(
         time_of(frame),
         string(frame.get("session_id")),
@@ -80,6 +84,7 @@ def _init(frame: Json) -> Init:
         permission_mode=string(frame.get("permissionMode")),
         model=string(frame.get("model")),
         skills=list(frame.get("skills") or ()),
+        servers=servers,
     )
 
 
