@@ -138,7 +138,7 @@ async def test_a_cli_that_never_answers_shows_when_the_app_gives_up(stage, tmp_p
 
 async def test_options_of_the_wrong_type_still_give_the_span(empty_stage):
     with pytest.raises(Exception) as raised:
-        await empty_stage.client(add_dirs=5).connect()
+        await empty_stage.client(add_dirs=5, **CAUSES["options that clash"][0]).connect()
     assert empty_stage.tree() == [f"connect !{raised.type.__name__}"]
 
 
