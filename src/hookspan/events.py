@@ -158,12 +158,50 @@ class TurnIdentified:
     prompt_id: str | None = None
 
 
+@dataclass(frozen=True)
+class BrokenGuard:
+    """A hook, or with the event "settings" a whole file, that is known before any run not to work as it was written.
+
+    `name` is the hook's, or else that of its source, such as "project". It is never a path.
+    """
+
+    event: str
+    name: str
+    flaw: str
+
+    def __str__(self) -> str:
+        return f"{self.event} {self.name} {self.flaw}"
+
+    @classmethod
+    def from_text(cls, text: str) -> BrokenGuard:
+        """The reverse of `str`, for what a span holds."""
+        event, _, rest = text.partition(" ")
+        name, _, flaw = rest.rpartition(" ")
+        return cls(event, name, flaw)
+
+    @classmethod
+    def of_dead_matcher(cls, text: str) -> BrokenGuard:
+        """`text` is an event and a pattern, which stands in for the name."""
+        event, _, pattern = text.partition(" ")
+        return cls(event, pattern, "dead_matcher")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether something is sure to go unchecked.
+
+        A misspelt key may be as harmless as `timout`, and a dead matcher may be for a tool that this session lacks.
+        """
+        guards = self.event in ("settings", "PreToolUse", "PermissionRequest", "UserPromptSubmit", "PostToolUse")
+        return guards and self.flaw not in ("misspelt_key", "dead_matcher")
+
+
 @_fact
 class TurnConfigured:
     """What the turn runs with, as far as it is known. Each of `dead_matchers` is an event and a pattern."""
 
     id: str
     dead_matchers: Sequence[str] = ()
+    broken_guards: Sequence[BrokenGuard] = ()
     model: str | None = None
     fingerprint: str | None = None
     skill: str | None = None  # The one that its prompt invoked.

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..store.guards import Guard, dead_matchers_in, guards_in
+from ..events import BrokenGuard
+from ..store.guards import Guard, broken_guards_in, dead_matchers_in, guards_in
 from ..store.spans import SpanStore
 from ..views.text import duration
 from .output import AsJson, explained, print_json, print_table
@@ -23,16 +24,19 @@ def guards(
         store = SpanStore()
         found = guards_in(store, moment_of(since) or 0)
         dead = dead_matchers_in(store, moment_of(since) or 0)
+        broken = broken_guards_in(store, moment_of(since) or 0)
     if as_json:
         rows = [{**vars(guard), "dead_matcher": False} for guard in found]
         for matcher, _, trace_id in dead:
             rows.append({**vars(Guard(matcher, matcher.split()[0], trace_id=trace_id)), "dead_matcher": True})
-        print_json(rows)
+        print_json([*rows, *(_broken_as_json(*each) for each in broken)])
     else:
         _draw(found, dead, store)
+        _draw_broken(broken)
     if check and not found:
         typer.echo(f"Checked nothing: no run of a guard was found in {store.path}.", err=True)
-    if check and any(guard.failed_open for guard in found):
+    has_failed_open = any(guard.failed_open for guard in found) or any(guard.is_open for guard, _, _ in broken)
+    if check and has_failed_open:
         raise typer.Exit(1)
 
 
@@ -45,6 +49,21 @@ def _draw(found: list[Guard], dead: list[tuple[str, int, str]], store: SpanStore
     if dead:
         print()
         print_table(("Matcher that never fires", "Turns", "Trace"), [(m, n, id_[:12]) for m, n, id_ in dead], ["Turns"])
+
+
+def _draw_broken(broken: list[tuple[BrokenGuard, int, str]]) -> None:
+    if not broken:
+        return
+    rows = [(guard.name, guard.event, guard.flaw, turns, trace_id[:12]) for guard, turns, trace_id in broken]
+    print()
+    print_table(("Guard that cannot work", "Event", "Flaw", "Turns", "Trace"), rows, right=["Turns"])
+    print("The client's log has each fix, and so has `hookspan doctor` in the project's folder.")
+
+
+def _broken_as_json(broken: BrokenGuard, turns: int, trace_id: str) -> dict[str, object]:
+    failed_open = turns if broken.is_open else 0
+    guard = Guard(broken.name, broken.event, failures=turns, failed_open=failed_open, trace_id=trace_id)
+    return {**vars(guard), "dead_matcher": False, "flaw": broken.flaw}
 
 
 def _row(guard: Guard) -> list[object]:

@@ -20,7 +20,7 @@ from opentelemetry.sdk.resources import Resource
 
 from .. import __version__
 from .. import _names as names
-from ..events import Charge, Usage
+from ..events import BrokenGuard, Charge, Usage
 from ..store.spans import StoredSpan
 from ..tracker.labels import OTHER
 from ..tracker.metrics import Metrics
@@ -71,6 +71,7 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
             )
 
     if span.is_turn:
+        _count_broken_guards(metrics, span)
         metrics.count_spending(Charge(Usage(), get(names.OTHER_COST)), labels(names.AGENT_NAME))
     else:
         usage = Usage(
@@ -87,3 +88,11 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
             metrics.cost.add(
                 charge["cost_usd"], labels(names.AGENT_NAME) | {names.REQUEST_MODEL: charge["model"] or ""}
             )
+
+
+def _count_broken_guards(metrics: Metrics, turn: StoredSpan) -> None:
+    broken = map(BrokenGuard.from_text, turn.attributes.get(names.BROKEN_GUARDS, ()))
+    dead = map(BrokenGuard.of_dead_matcher, turn.attributes.get(names.DEAD_MATCHERS, ()))
+    for guard in [*broken, *dead]:
+        labels = {names.HOOK_EVENT: guard.event, names.HOOK_CALLBACK: guard.name}
+        metrics.count_guard_failure(labels, error_type=guard.flaw, failed_open=guard.is_open)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import subprocess
 import uuid
 from contextlib import suppress
@@ -12,8 +13,9 @@ from pathlib import Path
 
 from ..agents import hook_format
 from ..agents.claude.configured import configured, script_of
+from ..agents.claude.flaws import flaws_in, sources_at
 from ..agents.claude.matchers import Tools
-from ..agents.claude.settings import managed_settings, read_json, settings_files, settings_of
+from ..agents.claude.settings import managed_settings, read_json, settings_files, settings_of, settings_paths
 from . import install, spool
 from .backlog import Backlog
 
@@ -61,15 +63,32 @@ def switched_off(agent: str, folder: Path) -> str | None:
 
 
 def broken_guards(folder: Path) -> list[str]:
-    """What is wrong with the other command hooks that Claude Code would run in `folder`."""
-    problems = []
-    for hook in configured(settings_of(hook_format("claude").home(), str(folder))):
+    """What is wrong with the settings and the other hooks that Claude Code would use in `folder`."""
+    config = hook_format("claude").home()
+    problems = [flaw.message for flaw in flaws_in(sources_at(settings_paths(config, str(folder))))]
+    for hook in configured(settings_of(config, str(folder))):
         about = f"The {hook.event} hook {hook.name} in {hook.source}"
         if why := Tools().why_dead(hook.event, hook.matcher):
             problems.append(f"{about} never fires with the matcher {hook.matcher!r}: {why}")
-        if hook.type == "command" and (why := _why_it_cannot_run(hook.command, folder)):
+        if hook.words is not None:
+            why = _why_it_cannot_start(hook.words, folder)
+        elif hook.type == "command":
+            why = _why_it_cannot_run(hook.command, folder)
+        else:
+            continue
+        if why:
             problems.append(f"{about} cannot run: {why}.")
     return problems
+
+
+def _why_it_cannot_start(words: tuple[str, ...], folder: Path) -> str | None:
+    """For the exec form, where no shell splits the command or expands anything in it."""
+    program, *arguments = (word.replace("${CLAUDE_PROJECT_DIR}", ".") for word in words)
+    if "${" in program:  # The CLI fills in a few more of these.
+        return None
+    if not (folder / program).exists() and re.search(r"[\s$]|^~", program):
+        return 'with "args" there is no shell, so "command" must be the plain path or name of one program'
+    return _why_it_cannot_run(shlex.join([program, *arguments]), folder)
 
 
 def _why_it_cannot_run(command: str, folder: Path) -> str | None:

@@ -14,7 +14,8 @@ from urllib.parse import unquote
 
 from .._process import this_process
 from ..agents.claude.configured import configured
-from ..agents.claude.settings import config_folder, given_to_cli, settings_of
+from ..agents.claude.flaws import flaws_in, sources_at
+from ..agents.claude.settings import config_folder, given_to_cli, settings_of, settings_paths
 from ..privacy import Gate, Policy
 from ..store.database import StoreError
 from ..store.spans import SpanStore
@@ -43,8 +44,10 @@ def seal_session(
     # A flush that another session started may lack this one's secrets. It must then leave out the log's own text.
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
     hooks = []
+    flaws = []
     if session.agent == "claude":
         hooks = configured(settings_of(config_folder(os.environ), session.folder))
+        flaws = flaws_in(sources_at(settings_paths(config_folder(os.environ), session.folder)))
         gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
     timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
     timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.
@@ -56,7 +59,15 @@ def seal_session(
 
     bills = Bills(timeline, session.progress.billed, session.progress.exported)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
-    facts = SessionFacts(session.agent, session.id, hooks, log, session.folder, service=settings.get("service_name"))
+    facts = SessionFacts(
+        session.agent,
+        session.id,
+        hooks,
+        log,
+        session.folder,
+        service=settings.get("service_name"),
+        broken_guards=list(dict.fromkeys(flaw.guard for flaw in flaws)),
+    )
     maker = SpanMaker(facts, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.

@@ -57,6 +57,7 @@ class SessionFacts:
     folder: str | None = None
     is_history: bool = False
     service: str | None = None
+    broken_guards: Sequence[ev.BrokenGuard] = ()
 
 
 class SpanMaker:
@@ -137,6 +138,7 @@ class SpanMaker:
         return ev.TurnConfigured(
             id=turn.id,
             dead_matchers=self._dead,
+            broken_guards=self._facts.broken_guards,
             model=first.priced_model if first else None,
             fingerprint=fingerprint_of(shape, hooks, turn.permission_mode) if shape else None,
             folder=self._facts.folder,

@@ -29,6 +29,7 @@ class Configuration:
         return TurnConfigured(
             id=turn_id,
             dead_matchers=guarding.dead_matchers,
+            broken_guards=guarding.broken,
             model=model,
             fingerprint=self.fingerprint.of(init, guarding),
             skill=None,

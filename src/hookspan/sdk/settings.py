@@ -34,7 +34,7 @@ from ..tracker.caller import Value, checked
 from ..tracker.labels import checked_names
 from .configuration import Configuration
 from .connection import Connection
-from .guarding import Guarding
+from .guarding import Guarding, sources_for
 from .guards import GuardedTracker
 from .transcripts import Resumed
 
@@ -169,7 +169,13 @@ def _guarding(options: object, config: Path) -> Guarding:
     agents = mapping(getattr(options, "agents", None)).values()
     more_tools = [tool for agent in agents for tool in getattr(agent, "tools", None) or ()]
     mode = getattr(options, "permission_mode", None)
-    return Guarding(settings, list(getattr(options, "allowed_tools", None) or ()), more_tools, permission_mode=mode)
+    return Guarding(
+        settings=settings,
+        allowed_tools=list(getattr(options, "allowed_tools", None) or ()),
+        more_tools=more_tools,
+        permission_mode=mode,
+        sources=sources_for(options, str(config)),
+    )
 
 
 def _length_limit(tracer: trace.Tracer) -> int | None:

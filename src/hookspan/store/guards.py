@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .. import _names as names
+from ..events import BrokenGuard
 from .spans import SpanStore
 
 _APPROVER = "can_use_tool"
@@ -18,8 +19,8 @@ _HOOKS = """
     FROM spans AS hook LEFT JOIN spans AS call ON call.trace_id = hook.trace_id AND call.span_id = hook.parent_id
     WHERE (hook.name GLOB 'hook *' OR hook.name GLOB 'permission *') AND hook.start >= ? ORDER BY hook.start
 """
-_DEAD = """
-    SELECT value, count(*), trace_id, max(start) FROM spans, json_each(attributes, '$."hookspan.hook.dead_matchers"')
+_LISTED_ON_TURNS = """
+    SELECT value, count(*), trace_id, max(start) FROM spans, json_each(attributes, ?)
     WHERE is_turn AND start >= ? GROUP BY value
 """
 
@@ -73,4 +74,11 @@ def guards_in(store: SpanStore, since: int) -> list[Guard]:
 
 def dead_matchers_in(store: SpanStore, since: int) -> list[tuple[str, int, str]]:
     """Each with the number of turns that had it, and the latest of their traces."""
-    return [(matcher, turns, trace_id) for matcher, turns, trace_id, _ in store.rows(_DEAD, since)]
+    rows = store.rows(_LISTED_ON_TURNS, f'$."{names.DEAD_MATCHERS}"', since)
+    return [(matcher, turns, trace_id) for matcher, turns, trace_id, _ in rows]
+
+
+def broken_guards_in(store: SpanStore, since: int) -> list[tuple[BrokenGuard, int, str]]:
+    """Each with the number of turns that had it, and the latest of their traces."""
+    rows = store.rows(_LISTED_ON_TURNS, f'$."{names.BROKEN_GUARDS}"', since)
+    return [(BrokenGuard.from_text(text), turns, trace_id) for text, turns, trace_id, _ in rows]

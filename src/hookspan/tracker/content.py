@@ -43,6 +43,7 @@ def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attr
 def of_configuration(gate: Gate, event: TurnConfigured) -> Attributes:
     attributes: dict[str, Any] = {
         names.DEAD_MATCHERS: gate.labels(list(event.dead_matchers)) or None,
+        names.BROKEN_GUARDS: gate.labels([str(guard) for guard in event.broken_guards]) or None,
         names.REQUEST_MODEL: gate.label(event.model, "model"),
         names.FINGERPRINT: event.fingerprint,
         names.SKILL_NAME: gate.label(event.skill),

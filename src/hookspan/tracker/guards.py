@@ -30,6 +30,21 @@ class Guards:
         self._metrics = metrics
         self._place = place
 
+    def turn_configured(self, event: ev.TurnConfigured) -> None:
+        """A guard that cannot work fails once in each turn, so that an alert lasts for as long as the flaw."""
+        turn = self._tree.running(event.id, AgentNode)
+        if turn is None or turn.has_counted_broken_guards:
+            return
+        turn.has_counted_broken_guards = True
+        for guard in [*event.broken_guards, *map(ev.BrokenGuard.of_dead_matcher, event.dead_matchers)]:
+            self._metrics.guard_failed(
+                turn,
+                event=self._gate.label(guard.event),
+                callback=self._gate.label(guard.name) or "",
+                error_type=guard.flaw,
+                failed_open=guard.is_open,
+            )
+
     def hook_started(self, event: ev.HookStarted) -> None:
         if self._tree.has_seen(event.id):
             return

@@ -77,6 +77,7 @@ class AgentNode(Node):
     cost: float | None = None  # Of its own model calls and compactions.
     spending: list[tuple[str | None, Charge]] = field(default_factory=list)  # By model, until the metrics have it.
     is_turn: bool = False
+    has_counted_broken_guards: bool = False
 
 
 @dataclass(slots=True, eq=False)

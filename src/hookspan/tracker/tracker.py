@@ -135,6 +135,7 @@ class Tracker:
 
     def _turn_configured(self, event: ev.TurnConfigured) -> None:
         self._health.turn_configured(event)
+        self._guards.turn_configured(event)
         if (turn := self._tree.running(event.id, AgentNode)) and turn.recording:
             turn.set(content.of_configuration(self._gate, event))
             if event.folder:

@@ -108,6 +108,8 @@ def remarks(span: StoredSpan) -> Iterator[tuple[str, str]]:
         yield f"{kind}: {span.description}" if span.description else str(kind), "error"
     if guards := get(names.TOOL_FAILED_GUARDS):
         yield f"its guard failed: {', '.join(guards)}", "warning"
+    if broken := get(names.BROKEN_GUARDS):
+        yield f"guards that cannot work: {', '.join(broken)}", "warning"
     if dead := get(names.DEAD_MATCHERS):
         yield f"matchers that never fire: {', '.join(dead)}", "warning"
     if get(names.TOOL_OUTCOME) == "deferred":

@@ -65,11 +65,17 @@ def settings_files(config: str, project: str | None) -> dict[str, str]:
     return files
 
 
+def read_text(path: str) -> str:
+    """The CLI takes a JSON file with a byte order mark, in UTF-16, or with bytes that are not UTF-8."""
+    with open(path, "rb") as file:
+        data = file.read()
+    return data.decode(json.detect_encoding(data), "replace")
+
+
 def read_json(path: str) -> Json:
-    """A file that the CLI could not read either is empty."""
+    """A file that the CLI could not read either is empty. `flaws.py` says why it could not."""
     try:
-        with open(path, "rb") as file:
-            return parse(file.read())
+        return parse(read_text(path))
     except (OSError, ValueError):
         return {}
 
@@ -119,10 +125,16 @@ def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[
         yield from given_in(document)
 
 
+def settings_paths(config: str, project: str | None, sources: Collection[str] | None = None) -> dict[str, str]:
+    """The path of each file that the CLI reads, by its source. `sources` are the SDK's names, and None is all."""
+    files = settings_files(config, project)
+    chosen = {source: path for source, path in files.items() if sources is None or source in sources}
+    return {**chosen, "managed": managed_settings()}
+
+
 def settings_of(config: str, project: str | None, sources: Collection[str] | None = None) -> list[tuple[str, Json]]:
-    """Each settings file that the CLI reads, with its path. `sources` are the SDK's names, and None is all."""
-    paths = [path for source, path in settings_files(config, project).items() if sources is None or source in sources]
-    return [(path, read_json(path)) for path in dict.fromkeys([*paths, managed_settings()])]
+    """Each settings file that the CLI reads, with its path."""
+    return [(path, read_json(path)) for path in dict.fromkeys(settings_paths(config, project, sources).values())]
 
 
 def added_in_settings(config: str, project: str | None) -> list[str]:
@@ -134,6 +146,10 @@ def added_in_settings(config: str, project: str | None) -> list[str]:
     return [os.path.normpath(os.path.join(project or "", os.path.expanduser(folder))) for folder in folders]
 
 
+def plugin_files(folders: Iterable[str]) -> list[str]:
+    """The files in which these plugins may have hooks."""
+    return [os.path.join(folder, *parts) for folder in folders for parts in _PLUGIN_FILES]
+
+
 def plugin_hooks(folders: Iterable[str]) -> list[tuple[str, Json]]:
-    paths = [os.path.join(folder, *parts) for folder in folders for parts in _PLUGIN_FILES]
-    return [(path, read_json(path)) for path in paths]
+    return [(path, read_json(path)) for path in plugin_files(folders)]
