@@ -226,10 +226,11 @@ def latest(session):
 
 @nox.session
 def backends(session):
-    """Sends a real run to Arize Phoenix, which gets an environment of its own, and reads it back."""
-    install(session, NEWEST_SDK, "uv")
+    """Sends real runs to Arize Phoenix, Rotel and Prometheus. The last must be installed: apt has it."""
+    install(session, NEWEST_SDK, "uv", PINS["rotel"], "opentelemetry-exporter-prometheus>=0.60b0")
     phoenix = side_environment(session, *PINS["phoenix"])
-    session.run("pytest", "-q", "tests/backends", env={"PHOENIX_COMMAND": str(phoenix / "bin" / "phoenix")})
+    env = {"PHOENIX_COMMAND": str(phoenix / "bin" / "phoenix")}
+    session.run("pytest", "-q", "tests/backends", *session.posargs, env=env)
 
 
 @nox.session

@@ -1,5 +1,7 @@
 """An OTLP receiver on loopback."""
 
+import gzip
+
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -23,7 +25,7 @@ class Collector(LoopbackServer):
         return Response(status=status, content_type="application/x-protobuf")
 
     def _bodies(self, signal, kind):
-        return [kind.FromString(request.body) for request in self.requests if request.path.endswith(signal)]
+        return [kind.FromString(_unpacked(request)) for request in self.requests if request.path.endswith(signal)]
 
     @property
     def resources(self):
@@ -43,6 +45,12 @@ class Collector(LoopbackServer):
     @property
     def metric_names(self):
         return {metric.name for metric in self.metrics}
+
+
+def _unpacked(request):
+    if request.headers.get("content-encoding") == "gzip":
+        return gzip.decompress(request.body)
+    return request.body
 
 
 def attributes(holder):

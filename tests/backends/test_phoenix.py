@@ -2,14 +2,11 @@
 
 import json
 import os
-import socket
-import subprocess
-import time
 
-import httpx
 import pytest
 
 import hookspan
+from backends.servers import eventually, free_port, serving
 from hookspan.export.destination import Destination
 from hookspan.export.senders import span_sender
 from support import agent, audit, bash, counts, hooks, verdict
@@ -17,36 +14,14 @@ from support import agent, audit, bash, counts, hooks, verdict
 pytestmark = pytest.mark.anyio
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
-def eventually(read, seconds):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if value := read():
-                return value
-        except httpx.TransportError:
-            pass
-        time.sleep(0.5)
-    raise AssertionError("Phoenix did not answer in time.")
-
-
 @pytest.fixture
 def phoenix(tmp_path):
     settings = {"HOST": "127.0.0.1", "PORT": free_port(), "GRPC_PORT": free_port(), "WORKING_DIR": str(tmp_path)}
     settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
-    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)} | {f"PHOENIX_{k}": v for k, v in settings.items()}
-    with subprocess.Popen([os.environ["PHOENIX_COMMAND"], "serve"], env=env) as server:
-        try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{settings['PORT']}", trust_env=False) as http:
-                eventually(lambda: http.get("/healthz").is_success, 180)
-                yield http
-        finally:
-            server.kill()
+    env = {f"PHOENIX_{name}": value for name, value in settings.items()}
+    with serving([os.environ["PHOENIX_COMMAND"], "serve"], port=settings["PORT"], home=tmp_path, env=env) as http:
+        eventually(lambda: http.get("/healthz").is_success, 180)
+        yield http
 
 
 async def test_phoenix_reads_kinds_tokens_session_user_and_hook_input(phoenix, stage):
