@@ -26,14 +26,14 @@ class Prometheus:
         assert answer["status"] == "success", (query, answer)
         return [(each["metric"], float(each["value"][1])) for each in answer["data"]["result"]]
 
+    def wait_for(self, query):
+        eventually(lambda: self.values(query))
+
     def alerts(self):
         """All that have fired so far, once the rules have seen everything that has happened."""
-        began = time.time()
-        # A failure can be one scrape late, and a scrape that ends now may have begun earlier.
-        for _ in range(2):
-            began = eventually(lambda since=began: self.values(f"timestamp(up == 1) > {since}"))[0][1]
-        evaluated = f"timestamp(rules_evaluated) > {time.time()}"
-        eventually(lambda: self.values(evaluated))
+        for _ in range(2):  # A failure can be one scrape late.
+            self.wait_for(f"timestamp(up) > {time.time()} and up == 1")
+        self.wait_for(f"timestamp(rules_evaluated) > {time.time()}")
         return {labels["alertname"] for labels, _ in self.values('last_over_time(ALERTS{alertstate="firing"}[1h])')}
 
 
@@ -91,7 +91,6 @@ def test_each_alert_fires_on_its_first_failure_and_each_panel_has_data(play, pro
     fired = set()
 
     def assert_only_new_alert(name):
-        eventually(lambda: name in prometheus.alerts())
         fired.add(name)
         assert prometheus.alerts() == fired
 
