@@ -50,7 +50,7 @@ def prometheus(tmp_path, app_port):
     rules = tmp_path / "rules.yml"
     rules.write_text((MONITORING / "alerts.yml").read_text() + "      - {record: rules_evaluated, expr: vector(1)}\n")
     config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "250ms"},
+        "global": {"scrape_interval": "2s", "evaluation_interval": "250ms"},
         "rule_files": [str(rules)],
         "scrape_configs": [{"job_name": "app", "static_configs": [{"targets": [f"127.0.0.1:{app_port}"]}]}],
     }
