@@ -68,6 +68,9 @@ MENDED = {
     "a workflow's MCP call was under the turn": one_turn(
         calling(Subagent("workflow", (calling(Call("in-process")),)), Call(seconds=2)), watched_by="client"
     ),
+    "an import put a subagent's workflow under the turn": one_turn(
+        calling(Subagent("fork", (calling(Subagent("workflow")),))), watched_by="client"
+    ),
     "results of an interrupted turn were in no input": two_turns(
         Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"), Turn()
     ),

@@ -13,6 +13,10 @@ from . import outcomes
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
+_WORKFLOW_LAUNCH = re.compile(
+    r"(?s)Workflow launched in background\. Task ID: (?P<taskId>\w+).*?\W(?P<runId>wf_[\w-]+)"
+)
+_RESUMED_AGENT = re.compile(r'\{"success":true,.*?"resumedAgentId":"(?P<resumedAgentId>\w+)"')
 # The oldest version whose transcript was seen to name the rule that allowed a call, to note that a call's input was
 # changed, and to have a `call-started` line for each call that may write.
 DETAILS_CALLS = (2, 1, 358)
@@ -114,7 +118,7 @@ def results_of(line: Json, at: int | None) -> list[CallResult]:
                 outcomes.explain(result, text_of(result.content), details, notes)
             result.allowed_by = outcomes.allowed_by(notes)
             result.input_was_changed = _input_was_changed(line, notes)
-            _add_launch(result, details)
+            _add_launch(result, details or _launch_in(result.content))
             results.append(result)
     return results
 
@@ -182,6 +186,14 @@ def _input_was_changed(line: Json, notes: Json) -> bool | None:
     if "id" in notes or version_in(line.get("version")) >= DETAILS_CALLS:
         return False
     return None
+
+
+def _launch_in(content: object) -> Json:
+    """A subagent's results come without their details, so what they launched has to be read from their text."""
+    if not isinstance(content, str):
+        return {}
+    launch = _WORKFLOW_LAUNCH.match(content[:2000]) or _RESUMED_AGENT.match(content[:2000])
+    return launch.groupdict() if launch else {}
 
 
 def _add_launch(result: CallResult, details: Json) -> None:
