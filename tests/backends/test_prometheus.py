@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hookspan.testing import Reply
 from support import agent, bash
 
 MONITORING = Path(__file__).parents[2] / "examples" / "monitoring"
+ALERTS = set(re.findall(r"- alert: (\w+)", (MONITORING / "alerts.yml").read_text()))
 
 
 class Prometheus:
@@ -121,8 +123,17 @@ def test_each_alert_fires_on_its_first_failure_and_each_panel_has_data(play, pro
     play("dead server")
     assert_only_new_alert("HookspanMcpServerDown")
 
-    assert len(fired) == (MONITORING / "alerts.yml").read_text().count("- alert:")
+    assert fired == ALERTS
     for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:
             query = target["expr"].replace("$__rate_interval", "10m").replace("$job", ".*")
             assert any(value >= 0 for _, value in prometheus.values(query)), panel["title"]  # NaN is no data.
+
+
+def test_each_alert_fires_for_a_failure_that_came_before_the_first_scrape(play, collector, request):
+    collector.answer = lambda request: 400
+    play("dead server", bash("echo unguarded"), bash("exit 3"), Reply("Done.", usage={"output_tokens": 5_000_000}))
+    play("no binary")
+    prometheus = request.getfixturevalue("prometheus")
+    assert prometheus.alerts() == ALERTS
+    assert prometheus.values("sum(hookspan_guard_failures_total) == 1")
