@@ -82,6 +82,11 @@ def test_a_running_turn_is_shown_and_stays_when_it_is_killed(start, way):
     wait_for(lambda: listed() == ["unfinished"] and len(shown()) == len(HANGING))
 
 
+def test_a_running_turn_is_shown_beside_an_endpoint(start, collector):
+    start(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, HOOKSPAN_LOCAL="true")
+    wait_for(lambda: shown() == HANGING and len(collector.spans) == 3)
+
+
 @pytest.mark.parametrize("way", ["client", "hooks"])
 def test_follow_draws_until_the_turn_ends(stage, start, way):
     start(way)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from oracle.plan import PlannedCall
 from oracle.witnesses import Heard, marks_in
+from support import BEFORE_0_2_205
 
 SLACK = 150_000_000  # Nanoseconds. The CLI dates a line a little before or after the thing that it tells of.
 CENT_FRACTION = 1e-9
@@ -313,7 +314,8 @@ class TraceCheck:
     def _health(self):
         named = {name for turn in self._turns for name in turn.attributes.get("hookspan.mcp.failed_servers", ())}
         dead = {"dead"} if self._plan.scenario.option == "dead server" else set()
-        if named - dead or (dead - named and self._way == "client"):
+        must_know = self._way == "client" or not BEFORE_0_2_205
+        if named - dead or (dead - named and must_know):
             yield "the wrong servers are said to have failed", f"{sorted(named)}, not {sorted(dead)}"
         for span in self._spans if self._way == "client" else ():
             planned = self._plan.calls.get(span.attributes.get("gen_ai.tool.call.id"))

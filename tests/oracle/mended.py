@@ -78,7 +78,7 @@ MENDED = {
         turns=(Turn(responses=(calling(Call(), trouble="bad request"),), prompt="forking command"),)
     ),
     "a dead server and a tool's exception were quiet": one_turn(
-        (Call("in-process", fails=True),), option="dead server"
+        calling(Call("in-process", fails=True)), option="dead server"
     ),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

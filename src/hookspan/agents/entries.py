@@ -77,6 +77,7 @@ class Block:
     status: int | None = None  # With which the API refused the call.
     max_tokens: int | None = None
     shape: str | None = None  # The agent's digest of the request's system prompt and tools.
+    failed_servers: tuple[str, ...] = ()  # MCP servers whose failure was logged just before it.
     server_calls: list[ServerCall] = field(default_factory=list)
     advice: list[tuple[str | None, Usage]] = field(default_factory=list)  # Other models that the API consulted.
 

@@ -31,8 +31,10 @@ def doctor(as_json: AsJson = False) -> None:
         backlog = Backlog(folder)
         seen = {session.agent: session.seen for session in reversed(backlog.sessions())}
         waiting = backlog.undelivered()
+        uncopied = backlog.uncopied()
+        copy = str(SpanStore().path) if config.keeps_copies(settings) else None
         sender = Sender(folder, settings)
-        if not settings.get("endpoint"):
+        if copy or not settings.get("endpoint"):
             SpanStore().check()
         reply = sender.send([])
     problem = None if reply.verdict == "taken" else f"Spans cannot be sent: {reply.cause}."
@@ -45,6 +47,7 @@ def doctor(as_json: AsJson = False) -> None:
     last = log.read_text(errors="replace").strip().rpartition("\n")[2] if recent else None
     if as_json:
         destination = {"destination": sender.name, "answers": problem is None, "undelivered_spans": waiting}
+        destination |= {"local_copy": copy, "uncopied_spans": uncopied}
         print_json({"agents": agents, **destination, "last_problem": last, "broken_guards": guards})
     else:
         print_table(("Agent", "Hooks", "Trusted", "Firing"), map(_row, agents))
@@ -52,6 +55,7 @@ def doctor(as_json: AsJson = False) -> None:
         lines = [agent["advice"] for agent in agents] + guards
         lines += [None if has_hooks else "No agent has working hooks, so nothing is recorded."]
         lines += ["A test event was written and read back.", problem or f"Traces go to {sender.name}{answers}."]
+        lines += [copy and f"Traces also go to {copy}.", uncopied and f"{uncopied} spans wait for the local store."]
         denied = settings.get("policy", {}).get("deny_fields", ())
         lines += [
             f"deny_fields names {name!r}, which no allowlist knows." for name in denied if name not in INPUT | OUTPUT

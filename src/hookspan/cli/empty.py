@@ -16,8 +16,12 @@ def why_empty(store: SpanStore) -> str:
     variables = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
     endpoints = [(name, os.environ.get(name, "").strip()) for name in variables]
     with suppress(ValueError):
-        endpoints.append(("config.toml", config.load(str(store.path.parent)).get("endpoint", "")))
+        settings = config.load(str(store.path.parent))
+        if not config.keeps_copies(settings):
+            endpoints.append(("config.toml", settings.get("endpoint", "")))
     gone = [f"{source} sends traces to {_without_keys(url)} instead." for source, url in endpoints if url]
+    if gone:
+        gone.append("To keep them here too, set HOOKSPAN_LOCAL=true for a client, or `local = true` in config.toml.")
     return plain(" ".join([f"No traces in {store.path} yet.", *gone, "Try `hookspan import` or `hookspan demo`."]))
 
 

@@ -41,19 +41,20 @@ _configured: list[tuple[dict[str, Any], Telemetry]] = []
 class Telemetry:
     """What `configure()` set up. The providers are the global ones, which may be the application's own."""
 
-    def __init__(self, spans: SpanQueue | None, meters: MeterProvider | None) -> None:
+    def __init__(self, queues: list[SpanQueue], meters: MeterProvider | None) -> None:
         self.tracer_provider = trace.get_tracer_provider()
         self.meter_provider = metrics_api.get_meter_provider()
-        self._spans = spans
+        self._queues = queues
         self._meters = meters
         self._shut_down_in: int | None = None  # A process id, since a forked child has its own ending to come.
         self._was_taken = True
         self._has_time_for_zeros = False
         self._stop_meters = threading.Event()
         self._stopper = _in_background(self._stop)  # Now, because Python 3.12 starts no thread while it exits.
-        if spans:
-            spans.on_shutdown = self.shutdown
-            spans.on_new_process = partial(endings.before_worker_exits, self.shutdown)
+        for queue in queues:
+            queue.on_shutdown = self.shutdown
+        if queues:
+            queues[0].on_new_process = partial(endings.before_worker_exits, self.shutdown)
 
     def flush(self, timeout: float = 10) -> bool:
         """Sends what has ended. Returns whether the backend took every span since the last flush, within `timeout`."""
@@ -70,16 +71,16 @@ class Telemetry:
     def shutdown(self, timeout: float = EXIT_SECONDS) -> bool:
         """Ends open spans as interrupted, flushes, and returns what `flush` would. It runs by itself at exit."""
         _running.end_all()
-        if self._shut_down_in == os.getpid() and not (self._was_taken and self._spans and self._spans.unsent):
+        has_more = self._was_taken and any(queue.unsent for queue in self._queues)
+        if self._shut_down_in == os.getpid() and not has_more:
             return self._was_taken
         self._shut_down_in = os.getpid()
         deadline = time.monotonic() + timeout
-        self._was_taken = self._spans.force_flush(int(timeout * 1000)) if self._spans else True
-        if self._spans and self._spans.unsent:
-            cause = self._spans.problem or "it has not answered"
-            self._spans.drop(
-                self._spans.unsent, "exit", f"it waited {timeout:g} s for the backend and gave up: {cause}"
-            )
+        self._was_taken = self._flush_queues(timeout)
+        for queue in self._queues:
+            if queue.unsent:
+                cause = queue.problem or "it has not answered"
+                queue.drop(queue.unsent, "exit", f"it waited {timeout:g} s for the backend and gave up: {cause}")
         if self._meters and not self._stop_meters.is_set():
             if not self._stopper.is_alive():  # In a forked child.
                 with suppress(RuntimeError):
@@ -89,9 +90,17 @@ class Telemetry:
             self._stopper.join(max(0.2, deadline - time.monotonic()))
         return self._was_taken
 
+    def _flush_queues(self, timeout: float) -> bool:
+        """Each has a thread of its own, so all get the whole of `timeout`."""
+        deadline = time.monotonic() + timeout
+        for queue in self._queues:
+            queue.hurry()
+        were_taken = [queue.force_flush(int((deadline - time.monotonic()) * 1000)) for queue in self._queues]
+        return all(were_taken)
+
     def _flush_spans(self, timeout: float) -> bool:
-        if self._spans:
-            return self._spans.force_flush(int(timeout * 1000))
+        if self._queues:
+            return self._flush_queues(timeout)
         # The exporter is the application's own, so its word is all that we have.
         results: list[object] = []
         flush = getattr(self.tracer_provider, "force_flush", lambda milliseconds: True)
@@ -119,6 +128,7 @@ def configure(
     metrics: bool = True,
     policy: Policy | None = None,
     handle_sigterm: bool = True,
+    local: bool | None = None,
 ) -> Telemetry:
     """Sends traces and metrics to an OTLP endpoint or, with none, traces to the local store.
 
@@ -126,66 +136,96 @@ def configure(
     gets no metrics. `policy` serves the exporter, and every client that has none of its own. With `handle_sigterm`, a
     SIGTERM that the application does not handle first delivers the spans, and then kills the process as it would have.
 
+    With `local`, or `HOOKSPAN_LOCAL=true`, traces go to the local store as well as to the endpoint.
+
     A provider that the application has set stays, and gains our exporter. A second call changes nothing.
     """
     arguments = dict(locals())
     if policy is not None and not isinstance(policy, Policy):
         raise TypeError(f"policy must be a hookspan.Policy, not {type(policy).__name__}.")
+    if not isinstance(local, (bool, type(None))):
+        raise TypeError(f"local must be True or False, not {type(local).__name__}.")
     with _lock:
         if _configured:
-            if arguments != _configured[0][0] and any(value not in (None, True) for value in arguments.values()):
+            asks_for_something = local or any(value not in (None, True) for value in arguments.values())
+            if arguments != _configured[0][0] and asks_for_something:
                 warn_once("hookspan.configure() was called again with other arguments. The first set-up stays.")
             return _configured[0][1]
-        spans = meters = None
+        queues: list[SpanQueue] = []
+        meters = None
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true":
             neighbours = otlp_endpoints(trace.get_tracer_provider())
             destination = Destination(endpoint, headers, protocol, has_neighbour=bool(neighbours))
             named = {"service.name": service_name} if service_name else {}
             resource = Resource.create({**(resource_attributes or {}), **named})
             metrics_kind = destination.kind("metrics") if metrics else "none"
-            spans = _trace(destination, neighbours, resource, sampler, policy or policy_from_environment())
+            if local is None:
+                local = _local_from_environment()
+            queues = _trace(destination, neighbours, resource, sampler, policy or policy_from_environment(), local)
             meters = _measure(destination, metrics_kind, resource)
-            if spans:
-                spans.start_counting()
+            for queue in queues:
+                queue.start_counting()
         Default.policy = policy
-        telemetry = Telemetry(spans, meters)
+        telemetry = Telemetry(queues, meters)
         _configured.append((arguments, telemetry))
         atexit.register(telemetry.shutdown)
-        if handle_sigterm and spans:
+        if handle_sigterm and queues:
             endings.before_sigterm(telemetry.shutdown, partial(telemetry.flush, EXIT_SECONDS))
         return telemetry
 
 
+def _local_from_environment() -> bool:
+    value = os.environ.get("HOOKSPAN_LOCAL", "").strip().lower()
+    if value in ("true", "1", "yes", "on"):
+        return True
+    if value not in ("", "false", "0", "no", "off"):
+        warn_once(f"HOOKSPAN_LOCAL must be true or false, not {value!r}, so it is ignored.")
+    return False
+
+
 def _trace(
-    destination: Destination, neighbours: list[str | None], resource: Resource, sampler: Sampler | None, policy: Policy
-) -> SpanQueue | None:
+    destination: Destination,
+    neighbours: list[str | None],
+    resource: Resource,
+    sampler: Sampler | None,
+    policy: Policy,
+    local: bool,
+) -> list[SpanQueue]:
+    """A queue for each place that spans go to, so that neither waits for the other."""
     kind = destination.kind("traces")
     provider: Any = trace.get_tracer_provider()
     is_unset = isinstance(provider, trace.ProxyTracerProvider)
     if not is_unset and not hasattr(provider, "add_span_processor"):
         warn_once("The application's tracer provider takes no span processors, so hookspan adds no exporter.")
-        return None
+        return []
     if kind == "otlp" and any(_is_same(neighbour, destination) for neighbour in neighbours):
         warn_once(
             "The application already exports to this endpoint, so hookspan adds no exporter. Its own spans pass the "
             "gate; to scrub the application's too, wrap that exporter in hookspan.ScrubbingSpanExporter."
         )
-        return None
-    queue = None
+        kind = "none"
+
+    queues = {}
     if kind != "none":
-        send = senders.span_sender(destination, kind)
-        scrubber = SpanScrubber(policy)
-        queue = SpanQueue(lambda spans: send(scrubber.scrubbed(spans)))
+        queues[kind] = _queue(destination, kind, policy, is_copy=False)
+    if local and kind != "store":
+        queues["store"] = _queue(destination, "store", policy, is_copy=True)
     if is_unset:
         provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
         trace.set_tracer_provider(provider)
-    if queue:
+    for queue in queues.values():
         provider.add_span_processor(queue)
-    if queue and kind == "store":
+    if "store" in queues:
         from .local import show_running
 
-        _running.watchers.append(partial(show_running, queue, provider))
-    return queue
+        _running.watchers.append(partial(show_running, queues["store"], provider))
+    return list(queues.values())
+
+
+def _queue(destination: Destination, kind: str, policy: Policy, is_copy: bool) -> SpanQueue:
+    send = senders.span_sender(destination, kind, is_copy)
+    scrubber = SpanScrubber(policy)
+    return SpanQueue(lambda spans: send(scrubber.scrubbed(spans)), is_copy)
 
 
 def _is_same(neighbour: str | None, destination: Destination) -> bool:

@@ -40,13 +40,19 @@ _SPAN_BYTES = 3000  # What a span's own objects take, besides its values.
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 4.0
 _GIVE_UP_AFTER = 300.0
+_COPY_REASON = "local_copy"
 _REASONS = ("queue_full", "refused", "gave_up", "exit")
 
 
 class SpanQueue(SpanProcessor):
-    """`on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down."""
+    """`on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down.
 
-    def __init__(self, send: Send) -> None:
+    A queue that `is_copy` feeds the local store beside a backend. What it drops may well have reached the backend, so
+    that is counted under a reason of its own.
+    """
+
+    def __init__(self, send: Send, is_copy: bool = False) -> None:
+        self._is_copy = is_copy
         self.on_shutdown: Callable[[], object] = self.force_flush
         self.on_new_process: Callable[[], object] = lambda: None
         self._send = contained(send)
@@ -77,7 +83,7 @@ class SpanQueue(SpanProcessor):
     def start_counting(self) -> None:
         """Gives each reason for a drop its zero. Call it once the meter provider is set, or the zeros go nowhere."""
         self._dropped = _counter_of_drops()
-        for reason in _REASONS:
+        for reason in (_COPY_REASON,) if self._is_copy else _REASONS:
             self._dropped.expect({"reason": reason})
 
     @property
@@ -107,11 +113,15 @@ class SpanQueue(SpanProcessor):
         elif len(self._waiting) == 1:
             self._bell.put(False)
 
+    def hurry(self) -> None:
+        """Sends what waits now, without waiting for it."""
+        self._bell.put(True)
+
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Whether the backend has taken every span that ended since the last flush."""
         deadline = time.monotonic() + timeout_millis / 1000
         wanted = self._spans_in
-        self._bell.put(True)
+        self.hurry()
         while self._spans_out < wanted:
             if max(time.monotonic(), self._asked_to_wait_until) > deadline:
                 return False
@@ -125,6 +135,9 @@ class SpanQueue(SpanProcessor):
 
     def drop(self, count: int, reason: str, cause: str) -> None:
         self._has_lost = True
+        if self._is_copy:
+            reason = _COPY_REASON
+            cause = f"the local store did not get its copies, since {cause}"
         self._dropped.add(count, {"reason": reason})
         if not self._has_warned:
             self._has_warned = True

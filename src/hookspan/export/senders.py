@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +15,9 @@ from .queue import Send
 from .reply import Reply
 
 
-def span_sender(destination: Destination, kind: str) -> Send:
+def span_sender(destination: Destination, kind: str, is_copy: bool = False) -> Send:
     if kind == "store":
-        return _to_store()
+        return _to_store(is_copy)
     return _to_console if kind == "console" else _to_endpoint(destination)
 
 
@@ -59,15 +58,14 @@ def _to_console(spans: Sequence[ReadableSpan]) -> Reply:
     return Reply("taken")
 
 
-def _to_store() -> Send:
+def _to_store(is_copy: bool) -> Send:
     from ..store.database import StoreError
     from ..store.spans import SpanStore
     from .local import stored
 
     store = SpanStore()
-    logging.getLogger("hookspan").warning(
-        "No OTLP endpoint is set, so traces go to %s. See `hookspan show`.", store.path
-    )
+    if not is_copy:
+        warn_once(f"No OTLP endpoint is set, so traces go to {store.path}. See `hookspan show`.")
 
     def send(spans: Sequence[ReadableSpan]) -> Reply:
         try:

@@ -44,6 +44,9 @@ _MIGRATIONS = (
         "CREATE TABLE outbox (id INTEGER PRIMARY KEY, failures INTEGER NOT NULL DEFAULT 0, span TEXT NOT NULL)",
     ),
     ("ALTER TABLE sessions ADD COLUMN progress TEXT NOT NULL DEFAULT '{}'",),
+    # What the local store is still to get of the spans that go to an endpoint. No id is used twice, so two flushes may
+    # work on it at once.
+    ("CREATE TABLE copies (id INTEGER PRIMARY KEY AUTOINCREMENT, span TEXT NOT NULL)",),
 )
 _IS_UNSEALED = "EXISTS (SELECT 1 FROM events WHERE agent = s.agent AND session = s.id)"
 _NOTE_SESSION = """
@@ -155,8 +158,13 @@ class Backlog:
         rows = self._rows(f"{query} LIMIT 1", session.agent, session.id)
         return record_of(json.loads(rows[0][0])) if rows else None
 
-    def seal(self, session: Session, spans: list[Outgoing], used_up: list[str], progress: Progress) -> None:
-        """Queues the spans that were never queued before, and drops the events named in `used_up`."""
+    def seal(
+        self, session: Session, spans: list[Outgoing], used_up: list[str], progress: Progress, with_copies: bool = False
+    ) -> None:
+        """Queues the spans that were never queued before, and drops the events named in `used_up`.
+
+        `with_copies` queues each for the local store too.
+        """
         now = time.time_ns()
         with self._database.writing() as db:
             for each in spans:
@@ -164,6 +172,8 @@ class Backlog:
                 text = json.dumps({**vars(span), "resource": each.resource})
                 if db.execute("INSERT OR IGNORE INTO sealed VALUES (?, ?)", [span.span_id, now]).rowcount:
                     db.execute("INSERT INTO outbox (span) VALUES (?)", [text])
+                    if with_copies:
+                        db.execute("INSERT INTO copies (span) VALUES (?)", [text])
             db.executemany("DELETE FROM events WHERE name = ?", [[name] for name in used_up])
             update = "UPDATE sessions SET since = ?, progress = ? WHERE agent = ? AND id = ?"
             db.execute(update, [progress.since, json.dumps(vars(progress)), session.agent, session.id])
@@ -189,7 +199,7 @@ class Backlog:
         batch = {}
         for id_, text in rows:
             try:
-                batch[id_] = _outgoing(json.loads(text))
+                batch[id_] = outgoing_of(json.loads(text))
             except UNUSABLE as error:
                 self.set_span_aside(id_, error)
         return batch if batch or not rows else self.next_batch(size)
@@ -204,13 +214,24 @@ class Backlog:
         with self._database.writing() as db:
             db.executemany(f"{action} WHERE id = ?", [[id_] for id_ in ids])
 
+    def uncopied(self) -> int:
+        return sum(count for (count,) in self._rows("SELECT count(*) FROM copies"))
+
+    def next_copies(self, size: int) -> dict[int, str]:
+        """The oldest that wait for the local store, each as the JSON of an `Outgoing`."""
+        return dict(self._rows("SELECT id, span FROM copies ORDER BY id LIMIT ?", size))
+
+    def forget_copies(self, ids: list[int]) -> None:
+        with self._database.writing() as db:
+            db.executemany("DELETE FROM copies WHERE id = ?", [[id_] for id_ in ids])
+
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._database.reading() as db:
             return db.execute(query, values).fetchall() if db else []
 
     def _keep_to_cap(self, db: sqlite3.Connection) -> None:
         dropped = 0
-        for table in "outbox", "events":
+        for table in "copies", "outbox", "events":  # A store that is down must not cost the endpoint a span.
             oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY rowid LIMIT 20)"
             while used_bytes(db) > MOST_BYTES and (count := db.execute(oldest).rowcount):
                 dropped += count
@@ -224,7 +245,7 @@ def _session(row: Any) -> Session:
     return Session(agent, id_, folder, pid, pid_started, seen, bool(ended), made)
 
 
-def _outgoing(fields: dict[str, Any]) -> Outgoing:
+def outgoing_of(fields: dict[str, Any]) -> Outgoing:
     resource = fields.pop("resource", {})
     return Outgoing(StoredSpan(**fields), resource)
 

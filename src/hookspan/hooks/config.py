@@ -17,6 +17,7 @@ FORMAT = 1
 _TYPES = {
     "format": int,
     "endpoint": str,
+    "local": bool,
     "protocol": str,
     "service_name": str,
     "track_files": bool,
@@ -30,6 +31,7 @@ _TEMPLATE = f"""\
 format = {FORMAT}
 # With no endpoint, traces go to the local store.
 endpoint = ""
+# With `local = true`, they go there as well as to the endpoint.
 track_files = false
 
 [headers]
@@ -57,6 +59,11 @@ def load(home: str) -> dict[str, Any]:
         return _checked(tomllib.loads(_text(home)))
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path_in(home)}: {error}") from None
+
+
+def keeps_copies(settings: dict[str, Any]) -> bool:
+    """Whether spans go to the local store besides an endpoint."""
+    return bool(settings.get("endpoint") and settings.get("local"))
 
 
 def for_hook(home: str) -> dict[str, Any]:

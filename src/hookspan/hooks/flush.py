@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 def flush(home: str) -> int:
     """Waits for a flush that is running, then does the rest. Returns the number of spans that it delivered."""
     seal(home)
-    with locked(os.path.join(home, "send")):
+    from . import copies
+
+    with copies.stored_around(home), locked(os.path.join(home, "send")):
         from .deliver import deliver
 
         return deliver(home)
@@ -59,9 +61,10 @@ def seal(home: str, own: tuple[str, str] | None = None, is_follower: bool = Fals
 
 
 def send_unless_queued(home: str) -> None:
+    from . import copies
     from .deliver import deliver, is_pausing
 
-    with next_in_line(os.path.join(home, "send")) as is_next:
+    with copies.stored_around(home), next_in_line(os.path.join(home, "send")) as is_next:
         if is_next and not is_pausing(home):
             deliver(home)
 

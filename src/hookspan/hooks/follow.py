@@ -24,8 +24,11 @@ _MOST_BUSY = 0.1  # The share of its time that a follower may spend on flushes, 
 
 def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> None:
     try:
-        if has_ended and not _flush(home, agent, session, is_follower=False):
-            return
+        if has_ended:
+            has_more = flush.seal(home, (agent, session))
+            _send(home)
+            if not has_more:
+                return
         with next_in_line(spool.session_file(home, agent, session)) as is_next:
             if is_next:
                 _follow(home, agent, session)
@@ -34,14 +37,11 @@ def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> No
             spool.log(home, f"A flush failed: {error}")
 
 
-def _flush(home: str, agent: str, session: str, is_follower: bool) -> bool:
-    """Returns whether the session has more to come."""
-    has_more = flush.seal(home, (agent, session), is_follower)
+def _send(home: str) -> None:
     try:
         flush.send_unless_queued(home)
     except OSError as error:
         spool.log(home, f"A flush failed: {error}")
-    return has_more
 
 
 def _follow(home: str, agent: str, session_id: str) -> None:
@@ -78,10 +78,13 @@ def _follow(home: str, agent: str, session_id: str) -> None:
         if signs != before:
             changed_at = now
         if signs != flushed and (now >= not_before or is_over):
-            if not _flush(home, agent, session_id, is_follower=True) or is_over:
+            has_more = flush.seal(home, (agent, session_id), is_follower=True)
+            worked = time.time_ns() - now  # Without the wait for an endpoint, which must not slow the local store.
+            _send(home)
+            if is_over or not has_more:
                 return
             flushed = signs if now - changed_at > SETTLING else None
-            not_before = now + max(SECOND // 2, int((time.time_ns() - now) / _MOST_BUSY))
+            not_before = now + max(SECOND // 2, int(worked / _MOST_BUSY))
 
 
 def _note_idle(home: str, like: Record, at: int) -> None:

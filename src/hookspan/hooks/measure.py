@@ -70,6 +70,8 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
                 failed_open=bool(get(names.HOOK_FAILED_OPEN)),
             )
 
+    for server in get(names.FAILED_SERVERS, ()):
+        metrics.mcp_server_failed(server)
     if span.is_turn:
         _count_broken_guards(metrics, span)
         metrics.count_spending(Charge(Usage(), get(names.OTHER_COST)), labels(names.AGENT_NAME))

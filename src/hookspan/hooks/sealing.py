@@ -17,9 +17,9 @@ from ..agents.claude.configured import configured
 from ..agents.claude.flaws import flaws_in, sources_at
 from ..agents.claude.settings import config_folder, given_to_cli, settings_of, settings_paths
 from ..privacy import Gate, Policy
-from ..store.database import StoreError
+from ..store.database import Database, StoreError
 from ..store.spans import SpanStore
-from . import track_files
+from . import config, copies, track_files
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
 from .gates import gate_for, strictest
@@ -86,9 +86,10 @@ def seal_session(
         track_files.spool_files_of(home, records[-1], changed)
     resource = _resource(settings, records, gate)
     spans = [Outgoing(span, resource) for span in maker.spans]
-    if not settings.get("endpoint") and (is_follower or not is_running):
-        _show_running(home, session, maker)
-    backlog.seal(session, spans, list(named) if is_quiet else [], progress)
+    keeps_copies = config.keeps_copies(settings)
+    if (keeps_copies or not settings.get("endpoint")) and (is_follower or not is_running):
+        _show_running(home, session, maker, keeps_copies)
+    backlog.seal(session, spans, list(named) if is_quiet else [], progress, with_copies=keeps_copies)
     return is_running
 
 
@@ -115,12 +116,13 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
     return 0 < count <= len(records)
 
 
-def _show_running(home: str, session: Session, maker: SpanMaker) -> None:
+def _show_running(home: str, session: Session, maker: SpanMaker, is_copy: bool) -> None:
     maker.show_running(time.time_ns())
     process = this_process()  # The follower's, which outlives the agent for long enough to finish the turn.
     spans = [replace(span, process=[*process, span.process is None]) for span in maker.so_far]
+    patience = copies.BRIEF_PATIENCE if is_copy else Database.patience  # The endpoint must not wait for the store.
     with suppress(StoreError):  # Delivery will say what is wrong with the store.
-        SpanStore(Path(home)).show_running(session.id, spans, {span.span_id for span in maker.spans})
+        SpanStore(Path(home), patience).show_running(session.id, spans, {span.span_id for span in maker.spans})
 
 
 def _hold_back_unsettled(runs: list[Run]) -> None:

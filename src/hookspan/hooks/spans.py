@@ -142,6 +142,7 @@ class SpanMaker:
             model=first.priced_model if first else None,
             fingerprint=fingerprint_of(shape, hooks, turn.permission_mode) if shape else None,
             folder=self._facts.folder,
+            failed_servers=[name for response in turn.responses.values() for name in response.failed_servers],
             branch=turn.prompts[0].branch if turn.prompts else None,
             skill=turn.prompts[0].skill if turn.prompts else None,
             instructions=instructions_in(Path(log), shape) if self._gate.instructions and log and shape else None,

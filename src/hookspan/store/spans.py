@@ -91,9 +91,10 @@ class StoredSpan:
 
 
 class SpanStore:
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, patience: float = Database.patience) -> None:
+        """`patience` is how many seconds to wait for another writer."""
         self.path = (folder or home()) / "traces.db"
-        self.database = Database(self.path, MIGRATIONS)
+        self.database = Database(self.path, MIGRATIONS, patience)
         megabytes = os.environ.get("HOOKSPAN_STORE_MAX_MB", "").strip() or str(_DEFAULT_MEGABYTES)
         if not megabytes.isdecimal() or int(megabytes) < 1:
             raise ValueError(f"HOOKSPAN_STORE_MAX_MB must be a whole number of at least 1, not {megabytes!r}.")

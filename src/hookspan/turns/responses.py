@@ -59,6 +59,7 @@ class Response:
     status: int | None = None  # With which the API refused the call.
     max_tokens: int | None = None
     shape: str | None = None  # The agent's digest of the request's system prompt and tools.
+    failed_servers: tuple[str, ...] = ()  # MCP servers whose failure was logged just before it.
     seconds_to_first_chunk: float | None = None
     blocks: list[Block] = field(default_factory=list)
     parts: list[Answer | ToolRequest] = field(default_factory=list)
@@ -78,6 +79,7 @@ class Response:
         self.status = block.status or self.status
         self.max_tokens = block.max_tokens or self.max_tokens
         self.shape = block.shape or self.shape
+        self.failed_servers = block.failed_servers or self.failed_servers
         self.advice = block.advice or self.advice
         if not (self.is_final and block.failure is CUT_OFF):
             self.failure = block.failure or self.failure

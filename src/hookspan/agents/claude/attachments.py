@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._json import Json, mapping, string
+from ..._json import Json, mapping, mappings, string
 from ...events import AddedContext
 
 _FILES = ("file", "directory", "already_read_file", "pdf_reference")
@@ -20,6 +20,17 @@ def file_in(attachment: Json) -> str | None:
     if relative and not relative.startswith(("../", "..\\")):
         return relative
     return absolute or relative
+
+
+def failed_servers_in(attachment: Json) -> list[str]:
+    """The MCP servers that the CLI says did not start. It says so when its list of tools changes."""
+    if attachment.get("type") != "deferred_tools_delta":
+        return []
+    failed = [each.get("name") for each in mappings(attachment.get("failedMcpServers"))]
+    needing_login = attachment.get("needsAuthMcpServers")
+    if isinstance(needing_login, list):
+        failed += needing_login
+    return [name for name in failed if isinstance(name, str)]
 
 
 def context_in(attachment: Json) -> AddedContext | None:

@@ -87,6 +87,7 @@ class Transcript:
         self._latest: int | None = None  # For a line that has no time of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
         self._last_response: str | None = None
+        self._failed_servers: list[str] = []  # For the next response.
         self._stop_was_refused = False
         self._stop_hooks: set[tuple[str | None, str | None]] = set()
         self._before_summary: list[tuple[Json, int]] = []
@@ -190,6 +191,8 @@ class Transcript:
             block.requested_model = string(line.get("requestedModel") or (block.failure and asked.get("model")))
             block.max_tokens = count(asked.get("max_tokens"))
             block.shape = string(self._request.get("shapeHash"))
+            block.failed_servers = tuple(self._failed_servers)
+            self._failed_servers.clear()
         if line.get("isApiErrorMessage"):  # The CLI may try again.
             ending = Ending(at, Failure("api_error", message_text(line)), is_final=False)
             return [block, ending] if block else [ending]
@@ -272,6 +275,7 @@ class Transcript:
             return [Ending(at, Failure(_ENDINGS[kind]))]
         if self._unanswered and (file := attachments.file_in(attachment)):
             self._unanswered.files.append(file)
+        self._failed_servers += attachments.failed_servers_in(attachment)
         entries = self._hook_run(attachment, at)
         if context := attachments.context_in(attachment):
             entries.append(ContextEntry(at, context))
