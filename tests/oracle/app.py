@@ -16,7 +16,7 @@ from mcp.types import ToolAnnotations
 
 import hookspan
 from oracle import tools
-from oracle.plan import NONCE
+from oracle.plan import CRASH, MISSING, NONCE
 
 ALLOWED = ["Bash", "Read", "Write", "Agent", "Skill", "Workflow", "SendMessage", "mcp__app", "mcp__server"]
 GUARDED_EVENTS = (
@@ -234,8 +234,14 @@ class App:
         return servers
 
 
+class BrokenHookError(Exception):
+    pass
+
+
 def answer_of(plan, hook, event, call_id, nonce=None):
     answer = plan.answers.get((hook, event, call_id), {})
+    if answer in (CRASH, MISSING):
+        raise BrokenHookError(hook)
     return json.loads(json.dumps(answer).replace(NONCE, str(nonce or time.time_ns())))
 
 

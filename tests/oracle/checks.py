@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from oracle.plan import PlannedCall
+from oracle.wishes import disappointed
 from oracle.witnesses import Heard, marks_in
 from support import BEFORE_0_2_205
 
@@ -229,13 +230,17 @@ class TraceCheck:
             yield "a call has a wrong name", f"{planned.id}: {span.name}, not {planned.name}", planned
         yield from self._what_ran(planned, span)
         yield from self._what_the_model_got(planned, span)
+        yield from self._which_guards_failed(planned, span)
         yield from self._when_it_ran(planned, span, exchange, served_at)
 
-    def _what_ran(self, planned, span):
+    def _word_that_ran(self, planned):
         stamp = self._witnesses.stamps.get(planned.id)
         result, _ = self._results.get(planned.id, (None, None))
         said_back = re.search(r"word (asked|rewritten)", result.text) if result else None
-        word = stamp.word if stamp else said_back and said_back[1]
+        return stamp.word if stamp else said_back and said_back[1]
+
+    def _what_ran(self, planned, span):
+        word = self._word_that_ran(planned)
         outcome = span.attributes.get("hookspan.tool.outcome")
         if word and outcome == "denied":
             yield "a call has a wrong outcome", f"{planned.id} ran, and its span says that it was denied", planned
@@ -255,6 +260,25 @@ class TraceCheck:
         traced = span.attributes.get("gen_ai.tool.call.result", "")
         if self._has_content and _gist(traced) != _gist(result.text):
             yield "a call has a wrong result", f"{planned.id}: {traced[:200]!r}, not {result.text[:200]!r}", planned
+
+    def _which_guards_failed(self, planned, span):
+        """A failure is reported exactly when a hook did not get what it asked for."""
+        result, exchange = self._results.get(planned.id, (None, None))
+        if result is None:
+            return
+        expected = disappointed(self._plan, planned, self._word_that_ran(planned), result, exchange.heard)
+        if expected is None:
+            return
+        reported = set(span.attributes.get("hookspan.tool.failed_guards", ()))
+        if self._way != "client":  # The log has no callback's name.
+            names = {"can_use_tool": "_approver", "callback": "guard"}
+            if planned.call.treatment == "invalid rewrite":
+                names["callback"] = "rewriter"
+            reported = {names.get(name, name) for name in reported}
+        if expected - reported:
+            yield "a failed guard is not reported", f"{planned.id}: {expected - reported}", planned
+        if reported - expected:
+            yield "a working guard is reported", f"{planned.id}: {reported - expected}", planned
 
     def _when_it_ran(self, planned, span, exchange, served_at):
         """It began after it was asked for, and after any call that it had to wait for. It covers its own stamps."""

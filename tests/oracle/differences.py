@@ -32,6 +32,11 @@ def was_rewritten_by_a_callback(finding, played):
     return scenario.guards.startswith("callback") or finding.about.call.treatment == "approver rewrites"
 
 
+def is_a_callbacks_silent_failure(finding, played):
+    leaves_a_record = finding.about.call.treatment in ("partial mask", "invalid rewrite", "approver crashes")
+    return played.plan.scenario.guards.startswith("callback") and not leaves_a_record
+
+
 def has_unlisted_model(finding, played):
     return played.plan.scenario.model == "local-llama"
 
@@ -74,6 +79,7 @@ DIFFERENCES = (
             "a call has a wrong outcome",
             "a call has a wrong result",
             "a call is too short",
+            "a failed guard is not reported",
             "a callback has not one span",
             "a span's parent is missing",
             "a chat is under the wrong agent",
@@ -89,6 +95,13 @@ DIFFERENCES = (
         ways=("import", "hooks"),
         kinds=("a rewritten input is not known",),
         applies=was_rewritten_by_a_callback,
+    ),
+    Difference(
+        "The log does not have an SDK callback's answer. An import and the hooks therefore report a callback as failed "
+        "only if the CLI complained of its rewrite or its mask, or if it is `can_use_tool`.",
+        ways=("import", "hooks"),
+        kinds=("a failed guard is not reported",),
+        applies=is_a_callbacks_silent_failure,
     ),
     Difference(
         "Claude Code tells the hooks its cost only as it exits. A turn that they deliver before that has an estimate, "

@@ -17,6 +17,7 @@ def two_turns(first, second, **fields):
 
 
 ONE_CALL = calling(Call())
+BROKEN_GUARDS = calling(*(Call(treatment=each) for each in ("misspelt denial", "partial mask", "script is missing")))
 SLOW_CALL = calling(Call(seconds=0.6))
 SLOW_TURN = Turn(responses=(calling(Call(seconds=2)),))
 
@@ -55,6 +56,14 @@ MENDED = {
     "a Bedrock id had no price": two_turns(Turn(), SLOW_TURN, model="us.anthropic.claude-sonnet-4-20250514-v1:0"),
     "a made-up cost was shown as exact": one_turn(ONE_CALL, model="local-llama"),
     "an import showed the input from before a rewrite": one_turn(calling(Call(treatment="rewrite")), guards="command"),
+    "broken callbacks looked healthy": one_turn(
+        calling(*(Call(treatment=each) for each in ("flat context", "partial mask", "approver crashes"))),
+        guards="callback",
+        approves=True,
+    ),
+    "broken scripts looked healthy": one_turn(BROKEN_GUARDS, guards="command"),
+    "broken HTTP hooks looked healthy": one_turn(BROKEN_GUARDS, guards="http"),
+    "a prompt hook was named by its words": one_turn(ONE_CALL, option="broken prompt hook"),
     "a continued subagent was lost or doubled": one_turn(calling(Subagent(continued=True))),
     "a subagent that its own command woke was lost": one_turn(
         calling(Subagent(responses=(calling(Call("background command", seconds=0.6)),), background=True))

@@ -121,6 +121,8 @@ class Model:
         response = reply.response
         if exchange.purpose == "compaction":  # The conversation goes on from its latest mark.
             return wire.content_of(Text(f"<summary>The work was on <<{exchange.mark}>>.</summary>"), "")
+        if exchange.purpose == "side call" and self._plan.scenario.option == "broken prompt hook":
+            return wire.content_of(Text("I cannot say."), "")
         if exchange.purpose == "side call":  # Such as that of a prompt hook.
             return wire.content_of(Text('{"ok": true, "reason": "It is."}'), "")
         blocks = []

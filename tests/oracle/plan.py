@@ -17,6 +17,8 @@ STAMPING_TOOLS = {
 PRICED_USAGE = {"fast": {"speed": "fast"}, "us": {"inference_geo": "us"}}
 CONTEXT_TOKENS = {"fairly long": 150_000, "long": 300_000}
 MASK = "<<masked>>"
+CRASH = {"fault": "crash"}  # In place of this answer, a callback raises, a script exits 1 and a server says 500.
+MISSING = {"fault": "missing"}  # A script runs another that is not there. Other types of hook crash.
 NONCE = "@NONCE@"  # A hook puts a number of its own here, so that each context that it adds is a new one.
 LAUNCHED_AGENT = "@AGENT OF {call_id}@"  # The model puts here the id that it was told in that call's result.
 
@@ -185,6 +187,27 @@ class Plan:
         if treatment == "context":
             for event in "PreToolUse", "PostToolUse", "PostToolUseFailure":
                 self.answers["guard", event, call_id] = _context(event)
+        self._mistreat(call, call_id)
+
+    def _mistreat(self, call, call_id):
+        """The answers of hooks that are broken."""
+        treatment = call.treatment
+        before = {
+            "misspelt denial": _specific("PreToolUse", permissionDecison="deny"),
+            "flat context": {"additionalContext": f"Mind <<context for {call_id}>>"},
+            "guard crashes": CRASH,
+            "script is missing": MISSING,
+        }
+        if treatment in before:
+            self.answers["guard", "PreToolUse", call_id] = before[treatment]
+        if treatment == "approver crashes":
+            self.answers["approver", "can_use_tool", call_id] = CRASH
+        if call.tool not in ("command", "reading command"):  # An MCP tool takes any input, and any output.
+            return
+        if treatment == "invalid rewrite":
+            self.answers["rewriter", "PreToolUse", call_id] = _specific("PreToolUse", updatedInput={"cmd": "true"})
+        if treatment == "partial mask":
+            self.answers["guard", "PostToolUse", call_id] = _specific("PostToolUse", updatedToolOutput={"stdout": MASK})
 
 
 def _specific(event, **fields):

@@ -32,6 +32,8 @@ HOOK_SH = f"""
 call=$(grep -o '"tool_use_id":"call_[0-9]*"' | head -1 | cut -d'"' -f4)
 sleep "$3"
 for file in "$CLAUDE_PROJECT_DIR/answers/$1-$2-$call" "$CLAUDE_PROJECT_DIR/answers/$1-$2-None"; do
+    if grep -qs '"fault": "crash"' "$file"; then exit 1; fi
+    if grep -qs '"fault": "missing"' "$file"; then exec python3 gone.py; fi
     if [ -f "$file" ]; then sed "s/{NONCE}/$$/" "$file"; exit; fi
 done
 """
@@ -90,6 +92,9 @@ class Stage:
         if self._scenario.option == "prompt hook":
             hook = {"type": "prompt", "prompt": "Is the work done?"}
             files[".claude/settings.local.json"] = json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}})
+        if self._scenario.option == "broken prompt hook":
+            group = {"matcher": "Bash", "hooks": [{"type": "prompt", "prompt": "Is this command safe?"}]}
+            files[".claude/settings.local.json"] = json.dumps({"hooks": {"PreToolUse": [group]}})
         for name, text in files.items():
             path = self.box.workspace / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -172,7 +177,10 @@ class Stage:
         _, name, seconds = request.path.split("/")
         payload = json.loads(request.body)
         time.sleep(float(seconds))
-        answer = app.answer_of(self.plan, name, payload["hook_event_name"], payload.get("tool_use_id"))
+        try:
+            answer = app.answer_of(self.plan, name, payload["hook_event_name"], payload.get("tool_use_id"))
+        except app.BrokenHookError:
+            return Response([b"It broke."], status=500)
         return Response([json.dumps(answer).encode()])
 
     def _wait_for_the_rest(self):

@@ -32,6 +32,8 @@ DIFFERS_IN = {
     ("local-model-without-content", "chat"): COSTS,
     ("local-model-without-content", "invoke_agent"): COSTS,
     ("troubles", "invoke_agent"): {"hookspan.usage.lower_bound", *COSTS, *COUNTS},
+    # Only the client knows the name of `can_use_tool`.
+    ("broken-guards", "execute_tool"): {"hookspan.tool.failed_guards"},
     # The CLI drops or fills in fields of these tools' input, and a Post hook is told the result of that.
     ("continued-subagent", "execute_tool"): {"gen_ai.tool.call.arguments"},
     ("fork-and-workflow", "execute_tool"): {"gen_ai.tool.call.arguments"},

@@ -61,6 +61,16 @@ RUNS = {
         approves=True,
         model="claude-haiku-5-5",
     ),
+    "broken-guards": scenario(
+        turns=(
+            turn(
+                treated("misspelt denial", "flat context", "partial mask", "invalid rewrite"),
+                treated("guard crashes", "script is missing", "approver crashes", "ask and allow a rewrite"),
+            ),
+        ),
+        guards="command",
+        approves=True,
+    ),
     "nested-subagents": scenario(
         turns=(turn(calling(Subagent(responses=(calling(Subagent("custom", (ONE_CALL,))),)), Subagent("Explore"))),),
         observed=("SubagentStart", "SubagentStop"),

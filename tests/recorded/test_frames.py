@@ -19,7 +19,8 @@ from recorded.through_commands import command_output, store_of, through_hooks, t
 from support import tree
 
 WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
-each_run = pytest.mark.parametrize("name", RUNS)
+WARNS = {"broken-guards": pytest.mark.logs}
+each_run = pytest.mark.parametrize("name", [pytest.param(name, marks=WARNS.get(name, ())) for name in RUNS])
 each_way = pytest.mark.parametrize("way", WAYS)
 pytestmark = pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked")  # A guard asks, so it is.
 
