@@ -185,6 +185,15 @@ async def test_a_prompt_hook_is_never_named_by_its_words(stage, monkeypatch, tmp
         assert "xyzzy" not in str(names)
 
 
+@since_0_2_205("does not say that a hook gave no verdict")
+async def test_an_agent_hook_that_gives_no_verdict_has_failed_open(stage):
+    put_in_settings(stage, "PreToolUse", Bash={"type": "agent", "prompt": "xyzzy must be safe: $ARGUMENTS"})
+    await stage.play(bash("touch made", id="call"), setting_sources=["project"])
+    assert (stage.workspace / "made").exists()
+    assert failed_guards(stage.spans) == {"call": ["agent"]}
+    assert report(stage) == {"agent": [1, 0, 1, 1]}
+
+
 @pytest.mark.parametrize(
     ("command", "name"),
     [

@@ -103,6 +103,7 @@ class HookRun:
     """A run of someone else's hook, which ended at `at`. `mistake` says, in our words, why it did not guard.
 
     One that `complains_of` a new "input" or "output" is the agent's record of throwing that away, and names no hook.
+    Nor does its notice that some hook gave no "verdict".
     """
 
     at: int

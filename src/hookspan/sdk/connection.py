@@ -24,7 +24,7 @@ from opentelemetry.context import Context
 
 from .. import events as ev
 from .._json import MILLISECOND
-from ..agents.claude import frames
+from ..agents.claude import commands, frames
 from ..agents.claude.lookups import deferred_in
 from ..agents.claude.messages import DETAILS_CALLS
 from ..agents.entries import PromptEntry
@@ -354,6 +354,11 @@ class Connection:
             _, call = found
             call.refused = True
 
+    def _no_verdict(self, frame: frames.NoVerdict, now: int) -> None:
+        if found := self.find_call(frame.call_id):
+            conversation, _ = found
+            self.tracker.add_run(commands.without_verdict(frame.event, frame.call_id, now), conversation.owner)
+
     def _news(self, frame: frames.News, now: int) -> None:
         conversation = self.conversation_of(frame.agent_id)
         if conversation is None:
@@ -441,6 +446,7 @@ _HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
     frames.Init: Connection._init,
     frames.ModeChanged: Connection._mode_changed,
     frames.Compacting: Connection._compacting,
+    frames.NoVerdict: Connection._no_verdict,
     frames.News: Connection._news,
     frames.PermissionDenied: Connection._permission_denied,
     frames.TaskStarted: Connection._task_started,

@@ -41,6 +41,7 @@ class _Call:
     answers: dict[str, str] = field(default_factory=dict)  # The decision of a callback, as a "hook" or for the "user".
     ending: ev.ToolEnded | None = None  # While it is held back.
     has_ended: bool = False
+    failed_at: set[str] = field(default_factory=set)  # The events at which the transcript shows a hook that failed.
     # The runs that wait to be judged. A callback's comes with the event that ends its span.
     unjudged: list[tuple[HookRun, _CallbackEnd | None]] = field(default_factory=list)
 
@@ -159,6 +160,8 @@ class GuardedTracker(Tracker):
             call.input.note_rewrite(run.updated_input, run.at)
         if commands.name_the_rest(run, call.name if call else None, self.guarding.hooks) is None:
             return
+        if call and run.failure and not run.complains_of:
+            call.failed_at.add(run.event)
         is_open = call is not None and (call.ending is not None or not call.has_ended)
         if call and is_open and run.depends_on_the_call:
             self._judge_later(call, run, None)
@@ -177,6 +180,8 @@ class GuardedTracker(Tracker):
         for run, end in unjudged:
             if end:
                 self._end_as_judged(end, run)
+            elif run.complains_of == "verdict" and run.event in call.failed_at:
+                continue  # The notice may be about that other hook.
             elif run.has_span:
                 self._tell_run(run, call.owner, ending.id)
 

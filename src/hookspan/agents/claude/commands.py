@@ -42,9 +42,11 @@ def name_the_rest(run: HookRun, tool: str | None, hooks: list[ConfiguredHook]) -
 
     A refusal in JSON names no command, so that one is named if only one hook can have made it.
     """
-    if run.complains_of or run.event == APPROVER:
+    if run.complains_of in ("input", "output") or run.event == APPROVER:
         return run
     firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
+    if run.complains_of == "verdict" and not any(hook.type == "agent" for hook in firing):
+        return None  # A hook of any other type has a record of its own.
     candidates = [hook for hook in firing if hook.command == run.command]
     candidates = candidates or [hook for hook in firing if hook.name == run.name]
     if not candidates and run.name in (None, _UNKNOWN_TYPE, "prompt") and len(firing) == 1:
@@ -118,6 +120,13 @@ def refusal_in(text: str, at: int, call_id: str | None = None) -> HookRun | None
         run.fail("raised", "It gave no PermissionResult, so the call was refused.", message=text, closed=True)
         return run
     return None
+
+
+def without_verdict(event: str, call_id: str, at: int) -> HookRun:
+    """The run of an agent hook that ended with no verdict, if that is what the CLI's notice is about."""
+    run = HookRun(at, event, "agent", call_id, complains_of="verdict")
+    run.fail("no_verdict", "Its agent ran out of time, or ended with no verdict. Allow more time, or ask for less.")
+    return run
 
 
 def _name_of(command: str) -> str:

@@ -64,6 +64,14 @@ class ModeChanged:
 
 
 @dataclass(slots=True)
+class NoVerdict:
+    """Some hook of a call gave no usable answer. If that was an agent hook, the transcript has no word of it."""
+
+    event: str
+    call_id: str
+
+
+@dataclass(slots=True)
 class Assistant:
     """A block of a response or, with none, a notice of the CLI's. `launched_by` is a call's id, in a subagent."""
 
@@ -197,6 +205,7 @@ Frame = (
     Init
     | Compacting
     | ModeChanged
+    | NoVerdict
     | Assistant
     | StreamEnd
     | User

@@ -32,6 +32,7 @@ _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     (r"PreToolUse:\S+ hook error: ", "denied", "denied"),
     ("Permission to use ", "denied", "denied"),
     ("Claude requested permissions to ", "denied", "denied"),
+    ("Tool permission request failed: ", "denied", "denied"),
     (r"(?!Exit code)[^\n]{0,500}(?:was blocked\. For security|requires? approval)", "denied", "denied"),
 )
 

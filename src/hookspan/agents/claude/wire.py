@@ -18,6 +18,7 @@ from .frames import (
     Launch,
     ModeChanged,
     News,
+    NoVerdict,
     PermissionDenied,
     Request,
     StreamEnd,
@@ -179,6 +180,15 @@ def _permission_denied(frame: Json) -> PermissionDenied:
     return PermissionDenied(string(frame.get("tool_use_id")))
 
 
+def _informational(frame: Json) -> NoVerdict | None:
+    about = mapping(frame.get("hook_no_verdict"))
+    event = string(about.get("hook_event"))
+    call_id = string(about.get("tool_use_id"))
+    if event is None or call_id is None:
+        return None
+    return NoVerdict(event=event, call_id=call_id)
+
+
 def _api_retry(frame: Json) -> News:
     retried = ModelRetried(
         at=time_of(frame) or 0,
@@ -276,6 +286,7 @@ _READERS: dict[object, Callable[[Json], Frame | None]] = {
     "model_fallback": lambda frame: News(string(frame.get("agent_id")), fallback_of(frame, time_of(frame) or 0)),
     "compact_boundary": lambda frame: News(string(frame.get("agent_id")), compaction_of(frame, time_of(frame) or 0)),
     "permission_denied": _permission_denied,
+    "informational": _informational,
     "task_started": _task_started,
     "task_progress": _task_progress,
     "task_updated": _task_updated,
