@@ -8,6 +8,7 @@ from recorded.payloads import template
 
 FOLDER = Path(__file__).with_name("snapshots")
 LONG_FRACTION = re.compile(r"\d+\.\d{11,}(e-\d+)?")
+LINE_IN_A_STACK = re.compile(r", line \d+, in ")  # It moves whenever the app is edited.
 
 
 def in_tree_order(spans):
@@ -57,6 +58,7 @@ def _attributes(attributes):
     for name, value in sorted(attributes.items()):
         is_json = isinstance(value, str) and value.startswith(("{", "[")) and value.isprintable()
         text = value if is_json else json.dumps(value)
+        text = LINE_IN_A_STACK.sub(", line N, in ", text)
         yield f"{name} = {LONG_FRACTION.sub(_rounded, text)}"
 
 
