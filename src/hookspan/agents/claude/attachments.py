@@ -46,7 +46,7 @@ def context_in(attachment: Json) -> AddedContext | None:
         return AddedContext(text="\n".join(filter(string, content)), tool=tool)
     if kind == "hook_success" and event in _PRINTS_CONTEXT and isinstance(content, str) and content:
         return AddedContext(text=content)
-    if kind == "hook_blocking_error" and event.startswith("PostTool"):  # The tool has run, so this is only feedback.
+    if kind == "hook_blocking_error" and event.startswith(("PostTool", "Stop")):  # These can only give feedback.
         reason = string(mapping(attachment.get("blockingError")).get("blockingError"))
         return AddedContext(text=reason or "", field="reason", tool=tool)
     return None

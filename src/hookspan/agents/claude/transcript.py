@@ -277,7 +277,8 @@ class Transcript:
             self._unanswered.files.append(file)
         self._failed_servers += attachments.failed_servers_in(attachment)
         entries = self._hook_run(attachment, at)
-        if context := attachments.context_in(attachment):
+        repeats_feedback = self._stop_was_refused and kind == "hook_blocking_error"
+        if not repeats_feedback and (context := attachments.context_in(attachment)):
             entries.append(ContextEntry(at, context))
         return entries
 
