@@ -335,6 +335,18 @@ def test_a_killed_agents_turn_is_delivered_with_no_flush_by_hand(agent):
 
 
 @only("claude")
+def test_a_rejected_settings_file_is_on_the_turn_and_fails_doctor(agent):
+    (agent.workspace / ".claude").mkdir(exist_ok=True)
+    (agent.workspace / ".claude" / "settings.json").write_text('{"hooks": {},}')
+    (problem,) = json.loads(agent.hookspan("doctor", "--json", expect=1))["broken_guards"]
+    assert "trailing comma" in problem
+    agent.model.script["go!"] = ["Done."]
+    agent.run("go!")
+    (turn,) = named(agent.spans(), "invoke_agent")
+    assert list(turn.attributes["hookspan.hook.broken_guards"]) == ["settings project rejected"]
+
+
+@only("claude")
 def test_other_command_hooks_get_spans_and_doctor_finds_the_broken_ones(agent):
     agent.model.script["go!"] = add_command_hooks(agent.workspace)
     found = json.loads(agent.hookspan("doctor", "--json", expect=1))["broken_guards"]

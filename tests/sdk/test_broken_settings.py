@@ -11,7 +11,7 @@ from hookspan.agents.claude.flaws import Source, flaws_in, source_at
 from hookspan.export.local import stored
 from hookspan.hooks.probe import broken_guards
 from hookspan.store.spans import SpanStore
-from support import ask, bash, cli
+from support import ask, bash, cli, since_0_2_205
 
 pytestmark = [pytest.mark.anyio, pytest.mark.logs]
 
@@ -139,6 +139,18 @@ async def test_a_client_warns_once_and_counts_each_turn(stage, caplog):
     assert "not_waited_for" in report.stdout
     rows = json.loads(cli("guards", "--json").stdout)
     assert ("project", "rejected", 2) in [(row["name"], row.get("flaw"), row["failed_open"]) for row in rows]
+
+
+@since_0_2_205("does not say which settings it rejects")
+async def test_a_flaw_that_only_the_cli_knows_is_named_too(stage, caplog):
+    (stage.workspace / ".claude").mkdir()
+    (stage.workspace / ".claude" / "settings.json").write_text(settings(attribution=SECRET))
+    await stage.play(bash("true"), setting_sources=["project"], settings=settings(attribution=SECRET))
+    assert not (stage.workspace / "MARKER").exists()
+    listed = stage.turns[0].attributes["hookspan.hook.broken_guards"]
+    assert sorted(listed) == ["settings options rejected", "settings project rejected"]
+    assert 'the value of "attribution" is not one that it takes' in caplog.text
+    assert SECRET not in caplog.text
 
 
 async def test_guards_that_setting_sources_leave_out_get_a_warning(stage, caplog):

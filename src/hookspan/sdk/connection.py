@@ -258,6 +258,11 @@ class Connection:
         self.tracker.guarding.initialised(frame)
         turn.initialised(frame.at, now, self.configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
 
+    def _settings_rejected(self, frame: frames.SettingsRejected, now: int) -> None:
+        self.tracker.guarding.settings_rejected(frame)
+        if self.turn:
+            self.turn.found_broken(self.tracker.guarding.broken)
+
     def _mode_changed(self, frame: frames.ModeChanged, now: int) -> None:
         self.tracker.guarding.permission_mode = frame.permission_mode
 
@@ -445,6 +450,7 @@ _HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
     frames.StreamEnd: Connection._stream_end,
     frames.Init: Connection._init,
     frames.ModeChanged: Connection._mode_changed,
+    frames.SettingsRejected: Connection._settings_rejected,
     frames.Compacting: Connection._compacting,
     frames.NoVerdict: Connection._no_verdict,
     frames.News: Connection._news,

@@ -8,8 +8,16 @@ from dataclasses import dataclass, field
 from .._faults import contained, warn_once
 from .._json import Json, mapping
 from ..agents.claude.configured import configured
-from ..agents.claude.flaws import Source, flaws_in, source_at, sources_at, sources_of_plugins
-from ..agents.claude.frames import Init
+from ..agents.claude.flaws import (
+    Flaw,
+    Source,
+    flaws_in,
+    flaws_only_the_cli_found,
+    source_at,
+    sources_at,
+    sources_of_plugins,
+)
+from ..agents.claude.frames import Init, SettingsRejected
 from ..agents.claude.matchers import Tools
 from ..agents.claude.settings import plugin_hooks, read_json, settings_files, settings_paths
 from ..events import BrokenGuard
@@ -54,10 +62,15 @@ class Guarding:
                 self.dead_matchers.append(f"{event} {matcher or '*'}")
                 warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")
 
+    def settings_rejected(self, frame: SettingsRejected) -> None:
+        self._note(flaws_only_the_cli_found(frame.keys, self.sources))
+
     @contained
     def _find_flaws(self, plugins: list[str]) -> None:
-        flaws = flaws_in([*self.sources, *sources_of_plugins(plugins)])
-        self.broken = list(dict.fromkeys(flaw.guard for flaw in flaws))
+        self._note(flaws_in([*self.sources, *sources_of_plugins(plugins)]))
+
+    def _note(self, flaws: list[Flaw]) -> None:
+        self.broken = list(dict.fromkeys([*self.broken, *(flaw.guard for flaw in flaws)]))
         for flaw in flaws:
             warn_once(flaw.message)
 

@@ -123,6 +123,13 @@ class Turn:
             if logged and logged[0].text.startswith(self._first.text):
                 self.identify(None, logged[0].prompt_id)
 
+    def found_broken(self, guards: list[ev.BrokenGuard]) -> None:
+        """The CLI says which settings it has rejected only after `init`."""
+        if self._configured:
+            self._configured = replace(self._configured, broken_guards=guards)
+        if self._started is not None:
+            self._tell_configuration()
+
     def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured, skills: list[object]) -> None:
         self._configured = configured
         self._skills = skills

@@ -33,10 +33,12 @@ class Guards:
     def turn_configured(self, event: ev.TurnConfigured) -> None:
         """A guard that cannot work fails once in each turn, so that an alert lasts for as long as the flaw."""
         turn = self._tree.running(event.id, AgentNode)
-        if turn is None or turn.has_counted_broken_guards:
+        if turn is None:
             return
-        turn.has_counted_broken_guards = True
         for guard in [*event.broken_guards, *map(ev.BrokenGuard.of_dead_matcher, event.dead_matchers)]:
+            if guard in turn.broken_guards:
+                continue
+            turn.broken_guards += (guard,)
             self._metrics.guard_failed(
                 turn,
                 event=self._gate.label(guard.event),

@@ -10,7 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode, set_span_in_context
 
 from .._faults import contained
-from ..events import Charge
+from ..events import BrokenGuard, Charge
 from ..privacy import Policy, gated
 
 Attributes = Mapping[str, Any]
@@ -77,7 +77,7 @@ class AgentNode(Node):
     cost: float | None = None  # Of its own model calls and compactions.
     spending: list[tuple[str | None, Charge]] = field(default_factory=list)  # By model, until the metrics have it.
     is_turn: bool = False
-    has_counted_broken_guards: bool = False
+    broken_guards: tuple[BrokenGuard, ...] = ()  # Those that the metrics have.
 
 
 @dataclass(slots=True, eq=False)

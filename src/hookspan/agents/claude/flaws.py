@@ -36,7 +36,7 @@ class Flaw:
 
 @dataclass(frozen=True)
 class Source:
-    """Settings as they were written. `label` is "user", "project", "local", "managed", "options" or "plugin"."""
+    """Settings as they were written. `label` stands for them on a span: "user", "project", "options" and so on."""
 
     label: str
     where: str  # A path, or words that say where the text came from.
@@ -68,6 +68,22 @@ def flaws_in(sources: list[Source]) -> list[Flaw]:
     """A later source wins over an earlier one."""
     flaws = [flaw for source in sources for flaw in _in_source(source)]
     return list(dict.fromkeys([*flaws, *_switched_off(sources)]))
+
+
+def flaws_only_the_cli_found(keys: Mapping[str, str | None], sources: list[Source]) -> list[Flaw]:
+    """The CLI knows all of its schema. `keys` has the key at fault in each file that it says it ignores."""
+    by_path = {os.path.realpath(source.where): source for source in sources}
+    in_text = [source for source in sources if not os.path.isabs(source.where)]
+    flaws = []
+    for path, key in keys.items():
+        source = by_path.get(os.path.realpath(path))
+        if source is None:  # It keeps settings that were given as text under a name of its own.
+            source = in_text[-1] if in_text else Source("other", path)
+        if any(flaw.guard.flaw == "rejected" for flaw in _in_source(source)):
+            continue
+        why = f'the value of "{key}" is not one that it takes' if key else "it is not valid"
+        flaws.append(_rejected(source, why))
+    return flaws
 
 
 def _in_source(source: Source) -> Iterator[Flaw]:

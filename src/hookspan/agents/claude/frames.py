@@ -59,6 +59,13 @@ class Compacting:
 
 
 @dataclass(slots=True)
+class SettingsRejected:
+    """Sent from SDK 0.2.205 on. `keys` has each ignored file's path, with the key at fault if the CLI names one."""
+
+    keys: dict[str, str | None]
+
+
+@dataclass(slots=True)
 class ModeChanged:
     permission_mode: str
 
@@ -206,6 +213,7 @@ Frame = (
     | Compacting
     | ModeChanged
     | NoVerdict
+    | SettingsRejected
     | Assistant
     | StreamEnd
     | User

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, number, string
@@ -21,6 +22,7 @@ from .frames import (
     NoVerdict,
     PermissionDenied,
     Request,
+    SettingsRejected,
     StreamEnd,
     TaskNotification,
     TaskProgress,
@@ -87,6 +89,20 @@ def _init(frame: Json) -> Init:
         skills=list(frame.get("skills") or ()),
         servers=servers,
     )
+
+
+def _settings_rejected(frame: Json) -> SettingsRejected | None:
+    """Under its heading, each line is `  path (key): why`. The last part is left out, since it may quote a secret."""
+    heading, *lines = str(frame.get("content")).split("\n")
+    if not heading.startswith("These settings did not load"):
+        return None
+    keys: dict[str, str | None] = {}
+    for line in lines:
+        found = re.match(r"  (.+?)(?: \(([^()]*)\))?: ", line)
+        if found is None:  # The next heading is for entries that were skipped alone.
+            break
+        keys.setdefault(found[1], found[2])
+    return SettingsRejected(keys)
 
 
 def _status(frame: Json) -> Compacting | ModeChanged | None:
@@ -180,7 +196,9 @@ def _permission_denied(frame: Json) -> PermissionDenied:
     return PermissionDenied(string(frame.get("tool_use_id")))
 
 
-def _informational(frame: Json) -> NoVerdict | None:
+def _informational(frame: Json) -> NoVerdict | SettingsRejected | None:
+    if frame.get("tag") == "settings_not_in_effect":
+        return _settings_rejected(frame)
     about = mapping(frame.get("hook_no_verdict"))
     event = string(about.get("hook_event"))
     call_id = string(about.get("tool_use_id"))
