@@ -9,6 +9,8 @@ from recorded.payloads import template
 FOLDER = Path(__file__).with_name("snapshots")
 LONG_FRACTION = re.compile(r"\d+\.\d{11,}(e-\d+)?")
 LINE_IN_A_STACK = re.compile(r", line \d+, in ")  # It moves whenever the app is edited.
+# The frames above an in-process tool go with the versions of the SDK and of mcp.
+FRAME_OF_A_SERVER = re.compile(r'  File \\"(__init__|server)\.py\\", line N, in \w+\\n')
 
 
 def in_tree_order(spans):
@@ -59,6 +61,7 @@ def _attributes(attributes):
         is_json = isinstance(value, str) and value.startswith(("{", "[")) and value.isprintable()
         text = value if is_json else json.dumps(value)
         text = LINE_IN_A_STACK.sub(", line N, in ", text)
+        text = FRAME_OF_A_SERVER.sub("", text)
         yield f"{name} = {LONG_FRACTION.sub(_rounded, text)}"
 
 

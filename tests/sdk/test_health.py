@@ -7,6 +7,7 @@ import anyio
 import claude_agent_sdk
 import pytest
 from claude_agent_sdk import ClaudeSDKClient, InMemorySessionStore, create_sdk_mcp_server, tool
+from claude_agent_sdk._internal.query import Query
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
@@ -127,10 +128,30 @@ async def assert_one_failed_span(stage, way, cause):
     assert meters.total("hookspan.connect.failures") == 1
 
 
-async def test_a_cli_that_never_answers_shows_when_the_app_gives_up(stage, tmp_path):
+@pytest.fixture
+def silent(tmp_path):
+    """A CLI that never answers."""
     silent = tmp_path / "claude"
     silent.write_text('#!/bin/sh\n[ "$1" = -v ] || cat > /dev/null\n')
     silent.chmod(0o755)
+    return silent
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_a_cli_that_never_answers_shows_when_the_sdk_gives_up(stage, silent, way, monkeypatch):
+    initialize = Query.initialize
+
+    async def impatient(query):
+        query._initialize_timeout = 0.1  # The SDK takes no setting below a minute.
+        return await initialize(query)
+
+    monkeypatch.setattr(Query, "initialize", impatient)
+    with pytest.raises(Exception, match="timeout: initialize"):
+        await way(stage.options(cli_path=silent), {"tracer_provider": stage.provider})
+    assert stage.tree() == ["connect !Exception"]
+
+
+async def test_a_cli_that_never_answers_shows_when_the_app_gives_up(stage, silent):
     with pytest.raises(TimeoutError), anyio.fail_after(0.5):
         await stage.client(cli_path=silent).connect()
     assert stage.tree() == ["connect !cancelled"]
