@@ -179,20 +179,11 @@ class BrokenGuard:
         name, _, flaw = rest.rpartition(" ")
         return cls(event, name, flaw)
 
-    @classmethod
-    def of_dead_matcher(cls, text: str) -> BrokenGuard:
-        """`text` is an event and a pattern, which stands in for the name."""
-        event, _, pattern = text.partition(" ")
-        return cls(event, pattern, "dead_matcher")
-
     @property
     def is_open(self) -> bool:
-        """Whether something is sure to go unchecked.
-
-        A misspelt key may be as harmless as `timout`, and a dead matcher may be for a tool that this session lacks.
-        """
+        """Whether something is sure to go unchecked. A misspelt key may be as harmless as `timout`."""
         guards = self.event in ("settings", "PreToolUse", "PermissionRequest", "UserPromptSubmit", "PostToolUse")
-        return guards and self.flaw not in ("misspelt_key", "dead_matcher")
+        return guards and self.flaw != "misspelt_key"
 
 
 @_fact

@@ -93,8 +93,6 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
 
 
 def _count_broken_guards(metrics: Metrics, turn: StoredSpan) -> None:
-    broken = map(BrokenGuard.from_text, turn.attributes.get(names.BROKEN_GUARDS, ()))
-    dead = map(BrokenGuard.of_dead_matcher, turn.attributes.get(names.DEAD_MATCHERS, ()))
-    for guard in [*broken, *dead]:
+    for guard in map(BrokenGuard.from_text, turn.attributes.get(names.BROKEN_GUARDS, ())):
         labels = {names.HOOK_EVENT: guard.event, names.HOOK_CALLBACK: guard.name}
         metrics.count_guard_failure(labels, error_type=guard.flaw, failed_open=guard.is_open)

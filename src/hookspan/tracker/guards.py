@@ -35,7 +35,7 @@ class Guards:
         turn = self._tree.running(event.id, AgentNode)
         if turn is None:
             return
-        for guard in [*event.broken_guards, *map(ev.BrokenGuard.of_dead_matcher, event.dead_matchers)]:
+        for guard in event.broken_guards:
             if guard in turn.broken_guards:
                 continue
             turn.broken_guards += (guard,)
