@@ -30,6 +30,8 @@ class Starts:
         self._scratch = scratch
 
     def hear(self, event, arguments):
+        if event == "socket.connect" and isinstance(arguments[1], str):  # To a fork server, as the oracle has.
+            self.has_started_any = True
         if event not in ("subprocess.Popen", "os.fork"):
             return
         self.has_started_any = True

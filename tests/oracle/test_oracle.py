@@ -41,6 +41,8 @@ def test_a_run_that_had_a_fault_is_traced_truly(name):
 
 @pytest.mark.parametrize("seed", seeds())
 def test_a_generated_run_is_traced_truly(seed):
+    played = []
+
     # Hypothesis always begins with the simplest example, so the seed's own is the second.
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -53,6 +55,8 @@ def test_a_generated_run_is_traced_truly(seed):
     @hypothesis.given(scenarios())
     def check(scenario):
         if scenario != MENDED["the simplest run"]:
+            played.append(scenario)
             assert faults_of(scenario) == []
 
     check()
+    assert played, "This seed draws only the simplest run."
