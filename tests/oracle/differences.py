@@ -56,7 +56,19 @@ def may_begin_afresh(finding, played):
     return finding.way == "hooks" or is_reconnected
 
 
+def has_uncounted_in_a_fork(finding, played):
+    has_fork = any(turn.before == "fork" for turn in played.plan.scenario.turns[1:])
+    return has_fork and has_cost_that_only_the_cli_knows(finding, played)
+
+
 DIFFERENCES = (
+    Difference(
+        "The totals that a forked session's first process leaves include its parent's, so an import cannot use them. "
+        "Its bill lacks that process's side calls, and the CLI's guess for a stream that broke off.",
+        ways=("import",),
+        kinds=("turns do not add up to the CLI's cost",),
+        applies=has_uncounted_in_a_fork,
+    ),
     Difference(
         "What a turn left unsent, such as the result of an interrupted call, is missing from the next turn's first "
         "chat if that turn is in a new process, or if the hooks had already delivered the turn before.",

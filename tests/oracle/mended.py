@@ -80,6 +80,9 @@ MENDED = {
     "an import put a subagent's workflow under the turn": one_turn(
         calling(Subagent("fork", (calling(Subagent("workflow")),))), watched_by="client"
     ),
+    "a fork was billed for its parent's forking command": two_turns(
+        Turn(responses=(ONE_CALL,), prompt="forking command"), Turn(before="fork")
+    ),
     "results of an interrupted turn were in no input": two_turns(
         Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"), Turn()
     ),

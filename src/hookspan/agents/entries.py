@@ -40,7 +40,7 @@ class PromptEntry:
     task_id: str | None = None  # The background work whose end this prompt reports.
     joins: bool = False  # It was handed to the model in the middle of a turn.
     is_command: bool = False  # A slash or `!` command, which the agent may answer with no model call.
-    after: str | None = None  # The id of the response before it in the log.
+    after: str | None = None  # The uuid of the last block before it in the log.
     permission_mode: str | None = None
     branch: str | None = None
     skill: str | None = None  # The one that the command invoked.

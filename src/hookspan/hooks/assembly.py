@@ -145,7 +145,7 @@ class Assembly:
             response.calls.append(call)
 
     def _begin_response(self, run: Run, block: log.Block, at: int) -> Response:
-        response = Response(id=block.response_id, ended=at, told=self._unsent.take())
+        response = Response(id=block.response_id, ended=at, told=self._unsent.take(at))
         if self._previous:
             response.answers = self._previous.calls
         self._responses.add(response)

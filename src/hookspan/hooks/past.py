@@ -189,18 +189,22 @@ def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports
 
     def names_in(turn: Run) -> list[str]:
         own = [name_of(response, run) for run in turn.with_subagents() for response in run.responses.values()]
-        return own or [
-            f"turn {turn.prompts[0].at if turn.prompts else turn.started} {turn.id if turn.subagents else ''}"
-        ]
+        return own or [name_of_turn(turn)]
+
+    def name_of_turn(turn: Run) -> str:
+        """For a turn with no response. A fork's copy of a forking command is one, since subagents are not copied."""
+        if turn.prompts:
+            return f"turn {turn.prompts[0].at} "
+        return f"turn {turn.started} {turn.id if turn.subagents else ''}"
 
     timeline.adopt_orphans()
     for turn in list(timeline.turns):
         turn.conclude()
         if turn.started < since:
             timeline.drop(turn)
-    copied = imports.claim(
-        f"{session.agent} {session.id}", (name for turn in timeline.turns for name in names_in(turn))
-    )
+    names = [name for turn in timeline.turns for name in names_in(turn)]
+    names += [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
+    copied = imports.claim(f"{session.agent} {session.id}", names)
     for turn in list(timeline.turns):
         if copied.issuperset(names_in(turn)):
             timeline.drop(turn)

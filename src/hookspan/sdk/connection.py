@@ -69,7 +69,7 @@ class Connection:
         self._resumed = resumed
         self._may_have_deferred = resumed is not None  # Then the next turn may begin with that call.
         self._late: list[Conversation] = []  # Of turns that have ended, waiting for the transcript.
-        self._last_response: str | None = None  # The one that ended the previous turn.
+        self._last_block: str | None = None  # The uuid of the one that ended the previous turn.
         self._unanswered_calls: Sequence[RequestedCall] = ()  # Of the previous turn, if that was cut short.
         self._read_at = 0
         self._frames_are_timed = False  # Such a CLI has also written its transcript by the time of a result.
@@ -394,10 +394,10 @@ class Connection:
         waiting = [call for each in unreported for call in each.unpriced()]
         charges = self._billing.charge(result, now, waiting)
         last = conversation.last
-        last_response = last.id if last and not last.calls and not failure else None
-        at = turn.conclude(result, now, last_response)
+        last_block = last.blocks[-1].uuid if last and not last.calls and not failure else None
+        at = turn.conclude(result, now, last_block)
         self._free_since = at
-        self._last_response = last_response
+        self._last_block = last_block
         self._unanswered_calls = conversation.unanswered_calls
         transcript = self.transcripts.main
         if transcript is None or (self._frames_are_timed and not transcript.found):  # There will be none.
@@ -414,7 +414,7 @@ class Connection:
         self._may_have_deferred = result.deferred_call is not None
 
     def _read_prompts(self) -> list[PromptEntry]:
-        return self.transcripts.read_prompts(self._free_since - MILLISECOND, self._last_response)
+        return self.transcripts.read_prompts(self._free_since - MILLISECOND, self._last_block)
 
     def _speaker(
         self, launched_by: str | None, launch: frames.Launch | None, at: int | None, now: int

@@ -74,7 +74,7 @@ class FollowedTranscript(Transcript):
     def _note(self, block: Block) -> None:
         response = self._index.find(block)
         if response is None:
-            response = Response(id=block.response_id, ended=block.at or 0, told=self._unsent.take())
+            response = Response(id=block.response_id, ended=block.at or 0, told=self._unsent.take(block.at or 0))
             self._index.add(response)
             self._responses[response] = None
         response.add(block)
@@ -125,7 +125,7 @@ class Transcripts:
             self._project = path.parent
 
     def read_prompts(self, since: int, after: str | None) -> list[PromptEntry]:
-        """Reads on in the main transcript, and gives its prompts from the time `since` or the response `after`."""
+        """Reads on in the main transcript, and gives its prompts from the time `since` or the block `after`."""
         if self.main:
             self._prompts += [entry for entry in self.main.read() if isinstance(entry, PromptEntry)]
         self._prompts = [prompt for prompt in self._prompts if prompt.at >= since or (after and prompt.after == after)]

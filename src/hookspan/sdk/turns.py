@@ -203,11 +203,11 @@ class Turn:
             return self._blocked
         return result.failure
 
-    def conclude(self, result: TurnResult, now: int, last_response: str | None) -> int:
+    def conclude(self, result: TurnResult, now: int, last_block: str | None) -> int:
         """Settles which prompts the turn took, and returns when it ended.
 
         A result may have no time, and be read after the next turn has begun. A prompt that the transcript has after
-        `last_response` is that turn's, whatever our clock says.
+        `last_block` is that turn's, whatever our clock says.
         """
         # 0.1.x holds back the result of a turn with a background subagent, and sends the woken turn's in its place.
         started = self.open(None if self.inits > 1 else result.origin)
@@ -222,7 +222,7 @@ class Turn:
         estimate = max(conversation.latest, started + result.duration, self._after_own_prompt())
         waited_for_reader = now - estimate >= _ON_TIME
         at = min(now, result.at or (estimate if waited_for_reader else now))
-        logged = [entry for entry in self._logged_until(at) if last_response is None or entry.after != last_response]
+        logged = [entry for entry in self._logged_until(at) if last_block is None or entry.after != last_block]
         if logged:
             self.identify(None, logged[0].prompt_id)
         if logged and logged[0].branch != self._branch:

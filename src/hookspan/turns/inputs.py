@@ -13,6 +13,7 @@ class Unsent:
         self._entries: list[PromptEntry | ContextEntry] = []
         # So many of the first entries are from turns that were cut short. They go out with the next request.
         self._left_over = 0
+        self._answered_at = 0
 
     def note(self, entry: Entry) -> None:
         if isinstance(entry, PromptEntry):
@@ -25,11 +26,15 @@ class Unsent:
             self._drop_blocked_prompt()
         elif isinstance(entry, Ending) and entry.failure:
             self._left_over = len(self._entries)
+        elif isinstance(entry, Ending):
+            # A fork's copy of a log puts all responses with one id together, and so ahead of what they were told.
+            self._entries = [each for each in self._entries if each.at >= self._answered_at]
         elif isinstance(entry, Compacted) and not entry.keeps_latest:
-            self.take()  # They were sent to be summarised.
+            self.take(entry.at)  # They were sent to be summarised.
 
-    def take(self) -> list[PromptEntry | ContextEntry]:
-        """All that the request of a new response carried."""
+    def take(self, at: int) -> list[PromptEntry | ContextEntry]:
+        """All that the request of a new response carried. `at` is the response's time."""
+        self._answered_at = at
         taken = self._entries
         self._entries = []
         self._left_over = 0

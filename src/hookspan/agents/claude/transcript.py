@@ -86,7 +86,7 @@ class Transcript:
         self._began: int | None = None
         self._latest: int | None = None  # For a line that has no time of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
-        self._last_response: str | None = None
+        self._last_block: str | None = None
         self._failed_servers: list[str] = []  # For the next response.
         self._stop_was_refused = False
         self._stop_hooks: set[tuple[str | None, str | None]] = set()
@@ -142,7 +142,7 @@ class Transcript:
         if kind != "call-started":  # That line is written at once, ahead of older ones.
             self._began = self._began or at
         # A forked session begins with a line of its own, and then has its parent's older ones, and its totals.
-        if kind == "assistant" and at < max(self._since, self._began or 0):
+        if kind in ("assistant", "system") and at < max(self._since, self._began or 0):
             self._totals = None
         if at < self._since:
             return []
@@ -201,7 +201,7 @@ class Transcript:
         if block.is_final and was_streamed and _broke_off(line):
             block.is_final = False
             block.failure = CUT_OFF
-        self._last_response = block.response_id
+        self._last_block = block.uuid or block.response_id
         self._mcp_calls.update(part.id for part in block.parts if isinstance(part, ToolRequest) and is_mcp(part.name))
         return [*self._broken_off_before(block), block]
 
@@ -258,7 +258,7 @@ class Transcript:
         prompt.prompt_id = string(line.get("promptId"))
         prompt.permission_mode = string(line.get("permissionMode"))
         prompt.branch = string(line.get("gitBranch"))
-        prompt.after = self._last_response
+        prompt.after = self._last_block
         self._command = prompt if prompt.is_command and prompt.text else None
         self._unanswered = prompt
         return prompt
