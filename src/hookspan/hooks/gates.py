@@ -35,7 +35,8 @@ def gate_for(policy: Policy, records: Sequence[Record], project: str | None = No
 
 
 def policy_as_json(policy: Policy) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(policy).items() if name != "mask"}
+    """For the spool, which must not hold the key beside its pseudonyms."""
+    fields = {name: value for name, value in vars(policy).items() if name not in ("mask", "pseudonym_key")}
     return {**fields, "redact": [pattern.pattern for pattern in policy.redact]}
 
 
@@ -44,7 +45,7 @@ def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
     every = [policy_as_json(policy), *(record.policy for record in records)]
 
     def union(name: str) -> list[str]:
-        return list(dict.fromkeys(item for each in every for item in each[name]))
+        return list(dict.fromkeys(item for each in every for item in each.get(name, ())))
 
     return Policy(
         version=min(each["version"] for each in every),
@@ -55,4 +56,6 @@ def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
         max_bytes=min(each["max_bytes"] for each in every),
         instructions=all(each.get("instructions", False) for each in every),
         project=all(each.get("project", False) for each in every),
+        personal=union("personal"),
+        pseudonym_key=policy.pseudonym_key,
     )

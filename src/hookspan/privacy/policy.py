@@ -7,7 +7,7 @@ import re
 
 from .._faults import warn_once
 from .allowlist import DEFAULT_VERSION, INPUT, OUTPUT, VERSIONS
-from .switches import switch
+from .switches import is_switch, switch
 from .tool_names import globs_of
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
+PERSONAL_KINDS = ("email", "phone", "iban", "ssn", "ip")
 _SMALLEST_BOUND = 64
 _SEE = "`hookspan allowlist` lists the fields."
 _VARIABLES = (
@@ -27,6 +28,8 @@ _VARIABLES = (
     "DENY_FIELDS",
     "PRIVATE_TOOLS",
     "REDACT",
+    "PERSONAL",
+    "PSEUDONYM_KEY",
 )
 
 
@@ -45,6 +48,8 @@ class Policy:
         mask: Your own function for each string of content, after the scrub. If it fails, the string is dropped.
         instructions: Whether the system prompt and the tools' definitions are exported too. They are content.
         project: Whether the names of the project's folder and git branch are exported. The local store always has them.
+        personal: The personal data to mask: True for all kinds, or a list of "email", "phone", "iban", "ssn" and "ip".
+        pseudonym_key: A secret. With it, masked personal data and `user.id` become keyed hashes, which can be followed.
     """
 
     # Not a dataclass, since importing that module would cost each command hook a fifth of its time.
@@ -58,6 +63,8 @@ class Policy:
     mask: Callable[[str], str] | None
     instructions: bool
     project: bool
+    personal: tuple[str, ...]
+    pseudonym_key: str | None
 
     def __init__(
         self,
@@ -71,6 +78,9 @@ class Policy:
         mask: Callable[[str], str] | None = None,
         instructions: bool = False,
         project: bool = False,
+        *,
+        personal: bool | Iterable[str] = False,
+        pseudonym_key: str | None = None,
     ) -> None:
         if type(version) is not int or version not in VERSIONS:
             raise ValueError(f"Unknown allowlist version {version!r}; this hookspan has {VERSIONS}.")
@@ -83,6 +93,10 @@ class Policy:
             raise ValueError(f"max_bytes must be a whole number of at least {_SMALLEST_BOUND}, not {max_bytes!r}.")
         if mask is not None and (not callable(mask) or _is_async(mask)):
             raise TypeError(f"mask must be a plain function from a string to a string, not {mask!r}.")
+        if pseudonym_key is not None and not isinstance(pseudonym_key, str):
+            raise TypeError(f"pseudonym_key must be a string, not {type(pseudonym_key).__name__}.")
+        if pseudonym_key is not None and not pseudonym_key.strip():
+            raise ValueError("pseudonym_key is empty. Give a long random string, or leave it out.")
         vars(self).update(
             version=version,
             content=content,
@@ -94,6 +108,8 @@ class Policy:
             mask=mask,
             instructions=instructions,
             project=project,
+            personal=_personal_kinds(personal),
+            pseudonym_key=pseudonym_key and pseudonym_key.strip(),  # One from a file often ends in a newline.
         )
         for given in self.private_tools:
             globs_of(given)
@@ -126,7 +142,10 @@ class Policy:
         return hash(tuple(value for name, value in vars(self).items() if name != "mask"))
 
     def __repr__(self) -> str:
-        return f"Policy({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        shown = {name: repr(value) for name, value in vars(self).items()}
+        if self.pseudonym_key:
+            shown["pseudonym_key"] = "<hidden>"
+        return f"Policy({', '.join(f'{name}={value}' for name, value in shown.items())})"
 
 
 class Default:
@@ -158,7 +177,34 @@ def policy_from_environment(**defaults: Any) -> Policy:
         items = [item.strip() for item in os.environ.get(f"HOOKSPAN_{name.upper()}", "").split(separator)]
         if any(items):
             given[name] = [*given.get(name, ()), *filter(None, items)]
+    given["personal"] = [*_personal_kinds(given.get("personal", False)), *_personal_in_environment()]
+    if key := os.environ.get("HOOKSPAN_PSEUDONYM_KEY", "").strip():
+        given["pseudonym_key"] = key
     return Policy(**given)
+
+
+def _personal_in_environment() -> tuple[str, ...]:
+    """`HOOKSPAN_PERSONAL` is a switch, or else a list of kinds."""
+    if is_switch("HOOKSPAN_PERSONAL"):
+        return _personal_kinds(bool(switch("HOOKSPAN_PERSONAL")))
+    kinds = os.environ["HOOKSPAN_PERSONAL"].replace(",", " ").split()
+    return _personal_kinds(kinds, "HOOKSPAN_PERSONAL")
+
+
+def _personal_kinds(chosen: bool | Iterable[str], setting: str = "personal") -> tuple[str, ...]:
+    if chosen is True:
+        return PERSONAL_KINDS
+    if chosen is False:
+        return ()
+    if isinstance(chosen, (str, bytes)) or not hasattr(chosen, "__iter__"):
+        raise TypeError(f"{setting} must be True, False or a list such as ['email', 'phone'], not {chosen!r}.")
+    kinds = {kind.lower() for kind in _listed(setting, chosen, str)}
+    if unknown := kinds.difference(PERSONAL_KINDS):
+        raise ValueError(
+            f"{setting} has {min(unknown)!r}, but the kinds are {', '.join(PERSONAL_KINDS)}. "
+            "Cards are always masked, and names need a `mask`."
+        )
+    return tuple(kind for kind in PERSONAL_KINDS if kind in kinds)
 
 
 def _is_async(function: object) -> bool:

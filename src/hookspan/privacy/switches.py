@@ -21,3 +21,8 @@ def switch(variable: str) -> bool | None:
     if value and value not in _ON | _OFF:
         warn_once(f"{variable}={value!r} is not a value that hookspan knows, so no content is exported.")
     return value in _ON if value else None
+
+
+def is_switch(variable: str) -> bool:
+    """Whether the variable says yes, no or nothing, for one that may also hold a list."""
+    return os.environ.get(variable, "").strip().lower() in {"", *_ON, *_OFF}
