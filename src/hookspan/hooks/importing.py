@@ -17,6 +17,7 @@ from ..agents import hook_format
 from ..agents.history import PastSession
 from ..store.imports import Imports
 from ..store.spans import SpanStore
+from ..store.tombstones import import_key
 from .past import Job, Outcome, stamp_of
 
 _WORTH_A_PROCESS = 8_000_000  # Bytes of log.
@@ -34,7 +35,7 @@ def due(job: Job, sessions: list[PastSession]) -> list[PastSession]:
     stamps = Imports(SpanStore(Path(job.home))).stamps()
 
     def is_done(session: PastSession) -> bool:
-        stamp, since = stamps.get(job.name_of(session), ("", 0))
+        stamp, since = stamps.get(import_key(job.name_of(session)), ("", 0))
         return stamp == stamp_of(session) and since <= job.since
 
     return [session for session in sessions if not is_done(session)]

@@ -6,6 +6,8 @@ Three things keep a turn from being counted twice:
   or completed in place if the log goes on beyond it (`completion`).
 - A response that a fork has copied is known by its id and time. The session that claims it first has it.
 - One that an earlier import stored is made again only if it has changed, and then replaces itself.
+
+A turn that was forgotten goes through the same steps, so that the bill stays right, but none of its spans is kept.
 """
 
 from __future__ import annotations
@@ -13,10 +15,12 @@ from __future__ import annotations
 import math
 import os
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._json import SECOND
 from ..agents import history
 from ..agents.claude.settings import given_to_cli
 from ..agents.history import PastSession
@@ -36,6 +40,8 @@ from .overlap import Overlap
 from .runs import Run
 from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
+
+_SAME_MOMENT = 10 * SECOND  # A live way and the log may date the end of one response this far apart.
 
 
 @dataclass
@@ -94,7 +100,8 @@ class Job:
         maker = SpanMaker(facts, timeline, bills, gate, {})
         # A live way that is still at work may be killed, with no further line in the log.
         now = Imported(stamp_of(session) if live.watched_since == math.inf else UNSETTLED, since)
-        update = _Update(maker, bills, live, before, imports.billed(before.turns.values()))
+        forgotten = imports.forgotten(session.id, [turn.started for turn in timeline.turns])
+        update = _Update(maker, bills, live, before, imports.billed(before.turns.values()), forgotten)
         for turn in timeline.turns:
             if overlap.is_watched(turn):
                 continue
@@ -131,9 +138,15 @@ class Job:
 
 
 class _Update:
-    """Gathers the `changes` that a session's turns make. `billed` has the span ids of those imported before."""
+    """Gathers the `changes` that a session's turns make. `billed` has the span ids of those imported before.
 
-    def __init__(self, maker: SpanMaker, bills: Bills, live: LiveSession, before: Imported, billed: set[str]) -> None:
+    `forgotten` has the starts of the turns that were forgotten.
+    """
+
+    def __init__(
+        self, maker: SpanMaker, bills: Bills, live: LiveSession, before: Imported, billed: set[str], forgotten: set[int]
+    ) -> None:
+        self._forgotten = forgotten
         self.changes = Changes()
         self._maker = maker
         self._bills = bills
@@ -152,17 +165,23 @@ class _Update:
             return known
         spans = self._spans_of(turn)
         made = next([digest, span.trace_id, span.span_id] for span in spans if span.is_turn)
-        if not is_stored or made != known:
+        if is_stored and made == known:
+            return made
+        if turn.started in self._forgotten:
+            self.changes.bill_only += [span for span in spans if span.is_turn]
+        else:
             self.changes.spans += spans
             self.changes.turns += 1
         return made
 
     def complete(self, turn: Run, twin: LiveTurn, with_bill: bool) -> None:
         completion = complete(twin, self._live.spans_in(twin.span.trace_id), self._spans_of(turn), with_bill)
-        self.changes.completing += completion.spans
-        self.changes.needless += completion.needless
         if completion.turn:
             self.changes.rebilled.append(completion.turn)
+        if turn.started in self._forgotten:
+            return
+        self.changes.completing += completion.spans
+        self.changes.needless += completion.needless
         self.changes.turns += completion.changes_anything
 
     def note_launches(self, turn: Run, twin: LiveTurn) -> None:
@@ -202,6 +221,7 @@ def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports
         turn.conclude()
         if turn.started < since:
             timeline.drop(turn)
+    _drop_copies_of_forgotten(timeline, session, imports)
     names = [name for turn in timeline.turns for name in names_in(turn)]
     names += [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
     copied = imports.claim(f"{session.agent} {session.id}", names)
@@ -211,6 +231,30 @@ def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports
             continue
         for run in turn.with_subagents() if copied else ():
             run.responses = {id_: each for id_, each in run.responses.items() if name_of(each, run) not in copied}
+
+
+def _drop_copies_of_forgotten(timeline: Timeline, session: PastSession, imports: Imports) -> None:
+    """A fork has copies of its parent's turns. If those were traced live, no import may ever have claimed them."""
+    ids: list[str | None] = [response.id for turn in timeline.turns for response in turn.responses.values()]
+    ids += [turn.prompt_id for turn in timeline.turns]
+    times = defaultdict(list)
+    for id_, at in imports.forgotten_elsewhere(session.id, filter(None, ids)):
+        times[id_].append(at)
+
+    def is_copy(turn: Run) -> bool:
+        if session.agent == "codex":
+            return turn.prompt_id in times
+        # The time tells a copy from another response with the same id, which some gateways give.
+        responses = turn.responses.values()
+        return any(abs(each.ended - at) < _SAME_MOMENT for each in responses for at in times.get(each.id or "", []))
+
+    copies = [turn for turn in timeline.turns if is_copy(turn)]
+    if not copies:
+        return
+    # Copies come first in a log, so an unanswered prompt before one is a copy too.
+    unanswered = [turn for turn in timeline.turns if not turn.responses and turn.started < copies[-1].started]
+    for turn in {*copies, *unanswered}:
+        timeline.drop(turn)
 
 
 def _digest(turn: Run, bills: Bills) -> str:

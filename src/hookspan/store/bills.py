@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import _names as names
 from .database import Database
+from .tombstones import digest, import_key
 
 GROUPS = {
     "day": "date(start / 1000000000, 'unixepoch', 'localtime')",
@@ -18,9 +19,13 @@ GROUPS = {
 COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 UNSETTLED = "unsettled"  # The stamp of an imported session that the next import must read again.
 _ATTRIBUTES = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
+_ENTERED = """
+    trace_id, span_id, start, "end", conversation_id, session, agent, user, project, is_imported,
+    model, input, output, cache_read, cache_write, cost, is_estimate, is_lower_bound
+"""
 _IMPORTED_DURING = """
     SELECT DISTINCT trace_id, span_id FROM bills
-    WHERE conversation_id = ? AND is_imported = 1 AND "end" > ? AND start < ?
+    WHERE conversation_id IN (?, ?) AND is_imported = 1 AND "end" > ? AND start < ?
 """
 _SESSIONS_IMPORTED_DURING = """
     SELECT DISTINCT conversation_id FROM bills WHERE is_imported = 1 AND "end" > ? AND start < ?
@@ -54,7 +59,7 @@ def enter(
     get = attributes.get
     conversation = get(names.CONVERSATION_ID)
     if source is Source.LIVE:  # An import that ran meanwhile may have taken the same turn from the log.
-        for twin in db.execute(_IMPORTED_DURING, [conversation, *times]).fetchall():
+        for twin in db.execute(_IMPORTED_DURING, [conversation, digest(str(conversation)), *times]).fetchall():
             give_way(db, twin)
         if conversation is None:  # Only an import can tell whether it has this turn, by the turn's subagents.
             for (session,) in db.execute(_SESSIONS_IMPORTED_DURING, times).fetchall():
@@ -73,7 +78,17 @@ def enter(
     for charge in json.loads(get(names.TURN_CHARGES, "null")) or [whole]:
         spent = [charge[name] for name in ("model", *COUNTS, "cost_usd")]
         row = [*ids, *times, conversation, *who, project, int(source), *spent, *marks]
-        db.execute(f"INSERT INTO bills VALUES ({', '.join('?' * len(row))})", row)
+        db.execute(f"INSERT INTO bills ({_ENTERED}) VALUES ({', '.join('?' * len(row))})", row)
+
+
+def make_anonymous(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
+    """Takes the ids out of a turn's bill. An import still knows the turn, by the digest of its conversation's id."""
+    turn = "trace_id = ? AND span_id = ? AND NOT is_forgotten"
+    for row, conversation in db.execute(f"SELECT rowid, conversation_id FROM bills WHERE {turn}", ids).fetchall():
+        db.execute(
+            "UPDATE bills SET conversation_id = ?, session = NULL, user = NULL, is_forgotten = 1 WHERE rowid = ?",
+            [conversation and digest(conversation), row],
+        )
 
 
 def give_way(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
@@ -88,7 +103,7 @@ def give_way(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
 
 
 def _unsettle(db: sqlite3.Connection, conversation_id: str) -> None:
-    db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, ascii(conversation_id)])
+    db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, import_key(ascii(conversation_id))])
 
 
 def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 _APPLICATION_ID = 0x686B7370  # "hksp"
+
+Step = str | Callable[[sqlite3.Connection], None]  # Of a migration: a statement, or a function where SQL will not do.
 
 
 class StoreError(Exception):
@@ -31,10 +33,10 @@ def used_bytes(db: sqlite3.Connection) -> int:
 
 @dataclass(frozen=True)
 class Database:
-    """`migrations[n]` holds the statements that take the file from format n to n + 1. Released ones never change."""
+    """`migrations[n]` holds the steps that take the file from format n to n + 1. Released ones never change."""
 
     path: Path
-    migrations: Sequence[Sequence[str]]
+    migrations: Sequence[Sequence[Step]]
     patience: float = 30  # Seconds to wait for another writer.
 
     @contextmanager
@@ -46,11 +48,7 @@ class Database:
                 self.path.touch(mode=0o600)
             with self._connect() as connection:
                 connection.execute("BEGIN IMMEDIATE")
-                if (version := self._version(connection)) < len(self.migrations):
-                    for statement in (statement for step in self.migrations[version:] for statement in step):
-                        connection.execute(statement)
-                    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    connection.execute(f"PRAGMA user_version = {len(self.migrations)}")
+                self._migrate(connection)
                 yield connection
                 connection.execute("COMMIT")
 
@@ -75,6 +73,31 @@ class Database:
             if verdict != "ok":
                 raise sqlite3.DatabaseError(verdict)
             db.execute(f"PRAGMA user_version = {len(self.migrations)}")
+
+    def compact(self) -> None:
+        """Writes the file anew. Until then, what was deleted is still in its free pages and in the gaps of the rest."""
+        if not self.path.exists():
+            return
+        with self._explaining(), self._connect() as connection:
+            self._version(connection)
+            connection.execute("VACUUM")
+            # We keep no write-ahead log, but a tool that opens the file may have turned one on.
+            is_blocked, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            if is_blocked:
+                raise sqlite3.OperationalError("another process is reading it")
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        version = self._version(connection)
+        if version == len(self.migrations):
+            return
+        for migration in self.migrations[version:]:
+            for step in migration:
+                if isinstance(step, str):
+                    connection.execute(step)
+                else:
+                    step(connection)
+        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(self.migrations)}")
 
     def _connect(self) -> closing[sqlite3.Connection]:
         if sqlite3.sqlite_version_info < (3, 35):

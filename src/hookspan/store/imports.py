@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from . import bills
 from .spans import SpanStore, StoredSpan, row_of
+from .tombstones import Tombstones, import_key
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Changes:
     """What the import of one session does to the store."""
 
     spans: list[StoredSpan] = field(default_factory=list)  # Of the turns that only the log has.
+    bill_only: list[StoredSpan] = field(default_factory=list)  # Such turns, if their spans are not to be stored.
     gone: list[list[str]] = field(default_factory=list)  # Imported turns that the logs no longer give.
     completing: list[StoredSpan] = field(default_factory=list)  # Spans that complete live turns.
     rebilled: list[StoredSpan] = field(default_factory=list)  # Live turns whose bill is replaced.
@@ -38,10 +40,11 @@ class Imports:
         self.store = store
 
     def stamps(self) -> dict[str, tuple[str, int]]:
+        """By each session's `import_key`."""
         return {row[0]: row[1:] for row in self.store.rows("SELECT session, stamp, since FROM imports")}
 
     def of(self, session: str) -> Imported:
-        rows = list(self.store.rows("SELECT stamp, since, turns FROM imports WHERE session = ?", session))
+        rows = list(self.store.rows("SELECT stamp, since, turns FROM imports WHERE session = ?", import_key(session)))
         return Imported(rows[0][0], rows[0][1], json.loads(rows[0][2])) if rows else Imported()
 
     def billed(self, turns: Iterable[list[str]]) -> set[str]:
@@ -59,6 +62,21 @@ class Imports:
             query = "SELECT response FROM claims WHERE session != ? AND response IN (SELECT value FROM json_each(?))"
             return {numbered[number] for (number,) in db.execute(query, [own, json.dumps(list(numbered))])}
 
+    def forgotten(self, conversation: str, moments: Iterable[int]) -> set[int]:
+        """Those of a session's `moments` that were forgotten."""
+        with self.store.database.reading() as db:
+            if db is None:
+                return set()
+            tombstones = Tombstones(db)
+            return {at for at in moments if tombstones.covers_moment(conversation, at)}
+
+    def forgotten_elsewhere(self, conversation: str, ids: Iterable[str]) -> list[tuple[str, int]]:
+        """Those of the responses' and prompts' `ids` that were forgotten in another session, with their times."""
+        with self.store.database.reading() as db:
+            if db is None:
+                return []
+            return Tombstones(db).marked_elsewhere(ids, conversation)
+
     def save(self, session: str, imported: Imported, changes: Changes) -> None:
         """All in one step, so that an import can be stopped anywhere."""
         rows = list(map(row_of, changes.spans))
@@ -67,11 +85,11 @@ class Imports:
             for _, trace_id, span_id in changes.gone:
                 bills.forget_import(db, (trace_id, span_id))
             db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", changes.needless)
-            turns = [span for span in changes.spans if span.is_turn]
+            turns = [span for span in changes.spans if span.is_turn] + changes.bill_only
             begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
             self.store.insert(db, completing_rows, [*changes.rebilled, *begun.values()], bills.Source.COMPLETED)
             self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
-            progress = [session, imported.stamp, imported.since, json.dumps(imported.turns)]
+            progress = [import_key(session), imported.stamp, imported.since, json.dumps(imported.turns)]
             db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
 
 

@@ -12,12 +12,13 @@ from .. import _names as names
 from .._process import is_alive
 from .bills import Source
 from .spans import SpanStore, StoredSpan
+from .tombstones import digest
 
 # The error types of a span that ended because its watcher did, or lost sight of the agent.
 _LOST_SIGHT = ("interrupted", "unknown", "no_result", "agent_exited")
 _BILLS = """
     SELECT trace_id, span_id, start, "end", is_imported, max(is_estimate OR cost IS NULL), project, session, agent, user
-    FROM bills WHERE conversation_id IS ? AND is_imported != ? GROUP BY trace_id, span_id
+    FROM bills WHERE (conversation_id IS ? OR conversation_id = ?) AND is_imported != ? GROUP BY trace_id, span_id
 """
 _UNNAMED_TRACES = f"""
     SELECT DISTINCT trace_id FROM spans
@@ -66,11 +67,11 @@ def live_session(store: SpanStore, conversation_id: str, began: int, agent_ids: 
 
     A first prompt that forks a subagent runs before the CLI names the session. Its turn is known by that subagent.
     """
-    bills = list(store.rows(_BILLS, conversation_id, Source.IMPORT))
+    bills = list(store.rows(_BILLS, conversation_id, digest(conversation_id), Source.IMPORT))
     running = list(store.spans("process != 'null' AND conversation_id = ?", conversation_id))
     if agent_ids:
         for (trace_id,) in list(store.rows(_UNNAMED_TRACES, began, json.dumps(list(agent_ids)))):
-            bills += [row for row in store.rows(_BILLS, None, Source.IMPORT) if row[0] == trace_id]
+            bills += [row for row in store.rows(_BILLS, None, None, Source.IMPORT) if row[0] == trace_id]
             running += store.spans("process != 'null' AND conversation_id = '' AND trace_id = ?", trace_id)
 
     session = LiveSession(store, conversation_id)

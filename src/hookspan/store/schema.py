@@ -2,14 +2,44 @@
 
 spans       pruned when the file is at its cap
 bills       a row for each turn and model, which outlives its spans
-imports     how far each past session has been imported
+imports     how far each past session has been imported, under a digest of its id
 claims      which past session each model response was imported from. Forks have copies of their parents'.
+tombstones  the stretches of sessions that were forgotten
+marks       digests of the forgotten responses and prompts, by which a fork's copies of them are known
+horizon     one row: the time before which everything was forgotten
 """
+
+import sqlite3
+
+from .database import Step
+from .tombstones import import_key
 
 _COUNTS = ", ".join(
     f"""json_extract(attributes, '$."gen_ai.usage.{name}_tokens"')"""
     for name in ("input", "output", "cache_read.input", "cache_write.input")
 )
+
+
+def _hide_imported_ids(db: sqlite3.Connection) -> None:
+    for (name,) in db.execute("SELECT session FROM imports").fetchall():
+        db.execute("UPDATE imports SET session = ? WHERE session = ?", [import_key(name), name])
+
+
+_TO_FORMAT_3: list[Step] = [
+    """CREATE TABLE tombstones (
+        conversation TEXT NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL,
+        trace_id TEXT, span_id TEXT, is_running INTEGER NOT NULL
+    )""",
+    "CREATE INDEX tombstones_by_conversation ON tombstones (conversation)",
+    "CREATE INDEX tombstones_by_trace ON tombstones (trace_id)",
+    """CREATE TABLE marks (
+        mark TEXT NOT NULL, conversation TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (mark, conversation, at)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE horizon (at INTEGER NOT NULL)",
+    "INSERT INTO horizon VALUES (0)",
+    "ALTER TABLE bills ADD COLUMN is_forgotten INTEGER NOT NULL DEFAULT 0",
+    _hide_imported_ids,
+]
 
 MIGRATIONS = (
     (
@@ -52,4 +82,5 @@ MIGRATIONS = (
         )""",
         "CREATE TABLE claims (response INTEGER PRIMARY KEY, session INTEGER NOT NULL)",
     ),
+    _TO_FORMAT_3,
 )

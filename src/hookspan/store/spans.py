@@ -15,6 +15,7 @@ from .. import _names as names
 from . import bills
 from .database import Database, StoreError, home, used_bytes
 from .schema import MIGRATIONS
+from .tombstones import Tombstones
 
 _COLUMNS = (
     'trace_id, span_id, parent_id, name, start, "end", failed, description, service, '
@@ -112,10 +113,15 @@ class SpanStore:
     def insert(
         self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], source: bills.Source
     ) -> None:
+        """Bills the `turns` and stores the `rows`. What was forgotten is billed without its ids, and not stored."""
+        tombstones = Tombstones(db)
         for turn in turns:
             ids = turn.trace_id, turn.span_id
             bills.enter(db, ids, (turn.start, turn.end), turn.attributes, turn.project, source)
-        db.executemany(f"INSERT OR REPLACE {_INTO}", rows)
+            conversation = str(turn.attributes.get(names.CONVERSATION_ID, ""))
+            if tombstones.covers_span(turn.trace_id, conversation, turn.start, turn.end):
+                bills.make_anonymous(db, ids)
+        db.executemany(f"INSERT OR REPLACE {_INTO}", _not_forgotten(rows, tombstones))
         while used_bytes(db) > self._most_bytes and (oldest := db.execute(_OLDEST).fetchone()[0]):
             db.execute("DELETE FROM spans WHERE trace_id = ?", [oldest])
 
@@ -130,7 +136,7 @@ class SpanStore:
             db.executemany(
                 "DELETE FROM spans WHERE rowid = ?", [[row] for row, id_ in shown.fetchall() if id_ not in keep]
             )
-            db.executemany(f"INSERT OR IGNORE {_INTO}", map(row_of, spans))
+            db.executemany(f"INSERT OR IGNORE {_INTO}", _not_forgotten(map(row_of, spans), Tombstones(db)))
 
     def check(self) -> None:
         self.database.check()
@@ -175,6 +181,17 @@ class SpanStore:
         if len(ids) > 1:
             raise StoreError(f"Several traces start with {prefix!r}; give more of the id.")
         return ids[0][0] if ids else None
+
+
+def _not_forgotten(rows: Iterable[Any], tombstones: Tombstones) -> list[Any]:
+    kept = []
+    for row in rows:
+        trace_id, span_id, _, _, start, end, *_, process, _, _, _, _, conversation = row
+        if not tombstones.covers_span(trace_id, conversation, start, end):
+            kept.append(row)
+        elif process == "null":
+            tombstones.note_end(trace_id, span_id, end)
+    return kept
 
 
 def row_of(span: StoredSpan) -> tuple[object, ...]:
