@@ -37,7 +37,7 @@ _DEEPEST = 16
 
 
 class ScrubbingSpanExporter(SpanExporter):
-    """Removes local paths and secrets from every string of a span, and hands it to `exporter`.
+    """Removes local paths, secrets and the policy's personal data from all of a span, and hands it to `exporter`.
 
     It knows this process's folders and secrets, and those of each traced agent in the span's trace. With content
     off it also drops status descriptions and the attributes that are known to hold content.
@@ -120,7 +120,9 @@ class SpanScrubber:
                 "The exporter's policy has private_tools or deny_fields that a traced client's lacks. They work only "
                 "where spans are made, so they protect nothing there: give the client that policy too."
             )
-        return self._gate.content and {*ours.redact} <= {*passed.redact} and ours.mask in (None, passed.mask)
+        has_our_rules = {*ours.redact} <= {*passed.redact} and {*ours.personal} <= {*passed.personal}
+        has_pseudonyms = passed.pseudonym_key is not None or ours.pseudonym_key is None
+        return self._gate.content and has_our_rules and has_pseudonyms and ours.mask in (None, passed.mask)
 
     def _attributes(
         self, attributes: Mapping[str, Any] | None, scrubbers: Sequence[Scrubber], mask: Mask | None = None
@@ -179,10 +181,14 @@ def as_dict(attributes: Any) -> dict[str, Any]:
     return copy if type(copy) is dict else dict(copy)
 
 
-def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0) -> Any:
+def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0, key: str = "") -> Any:
+    """`key` is the name that the value stands under."""
+    if key == names.USER_ID:
+        for scrubber in scrubbers:
+            value = scrubber.personal.user_id(value)
     if isinstance(value, str):
         for scrubber in scrubbers:
-            value = scrubber.scrub(value)
+            value = scrubber.scrub(value, key)
         return value
     if isinstance(value, bytes) or depth > _DEEPEST:
         return f"[{type(value).__name__}]"
@@ -190,7 +196,11 @@ def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0) -> Any:
         return {
             _scrub(name, scrubbers): REDACTED
             if isinstance(item, (str, list, tuple)) and hides(name, item)
-            else _scrub(item, scrubbers, depth + 1)
+            else _scrub(item, scrubbers, depth + 1, str(name))
             for name, item in value.items()
         }
-    return tuple(_scrub(item, scrubbers, depth + 1) for item in value) if isinstance(value, (list, tuple)) else value
+    if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
+        return tuple(_scrub(item, scrubbers, depth + 1, key) for item in value)
+    for scrubber in scrubbers:
+        value = scrubber.personal.numeric_attribute(value, key)
+    return value

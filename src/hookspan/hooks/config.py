@@ -40,6 +40,7 @@ track_files = false
 [policy]
 # Any argument of hookspan.Policy, such as:
 # content = false
+# personal = true
 # private_tools = ["mcp__payroll__*"]
 """
 

@@ -14,10 +14,12 @@ import sys
 from .._compiled import Libraries
 from .._faults import Log
 from .._json import Json, mappings, parse, string
+from .._names import USER_ID
 from ..agents import hook_format
 from ..agents.hook_event import CONTENT, HookEvent
 from ..privacy import Gate, Policy
 from ..privacy.policy import policy_from_environment
+from ..privacy.pseudonyms import user_pseudonym
 from . import config, spool
 from .gates import gate_for, policy_as_json
 from .record import Record
@@ -81,6 +83,8 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
     record.update(**_about_session(home, agent, event))
     gate = gate_for(policy, [record])
     record.event = _gated(gate, event)
+    if policy.pseudonym_key and record.resource:
+        record.resource = _with_pseudonym(record.resource, policy.pseudonym_key)
     record.policy = policy_as_json(policy) | {"content": gate.content}
     record.secrets = gate.secrets.digest
     if settings.get("track_files"):
@@ -103,6 +107,18 @@ def _gated(gate: Gate, event: HookEvent) -> HookEvent:
     gated = HookEvent(**facts)
     gated.update(**{name: json.loads(gate.json(kept[name]) or "null") for name in content if name in kept})
     return gated
+
+
+def _with_pseudonym(resource: str, key: str) -> str:
+    """Done here, since the flush may be another session's, which lacks a key that only this agent's environment has."""
+    from urllib.parse import unquote
+
+    pairs = resource.split(",")
+    for index, pair in enumerate(pairs):
+        name, _, value = pair.partition("=")
+        if name.strip() == USER_ID:
+            pairs[index] = f"{USER_ID}={user_pseudonym(unquote(value.strip()), key)}"
+    return ",".join(pairs)
 
 
 def _about_session(home: str, agent: str, event: HookEvent) -> Json:

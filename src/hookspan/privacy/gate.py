@@ -17,7 +17,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from .. import tools
+from .. import _names, tools
 from .._faults import contained, warn_once
 from .._json import string
 from . import tool_names
@@ -171,11 +171,15 @@ class Gate:
     @contained
     def attribute(self, name: str, value: object) -> object:
         """One of the application's own attributes."""
+        if name == _names.USER_ID:
+            value = self.scrubber.personal.user_id(value)
         if isinstance(value, (list, tuple)) and any(isinstance(item, str) for item in value):
-            return REDACTED if hides(name, value) else self.labels([str(item) for item in value])
+            if hides(name, value):
+                return REDACTED
+            return self.labels([self.scrubber.plain(str(item), name) for item in value])
         if isinstance(value, str):
-            return REDACTED if hides(name, value) else fit_text(self.scrubber.plain(value), self.max_bytes)
-        return tuple(value) if isinstance(value, list) else value
+            return REDACTED if hides(name, value) else fit_text(self.scrubber.plain(value, name), self.max_bytes)
+        return self.scrubber.personal.numeric_attribute(value, name)
 
     def file_names(self, paths: list[str]) -> tuple[str, ...]:
         """These are content."""

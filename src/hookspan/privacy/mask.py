@@ -18,11 +18,14 @@ class Mask:
         self._seen: dict[str, str | None] = {}
 
     def __call__(self, value: Any) -> Any:
-        """Plain data with each string masked, or None in its place if that failed. Keys stay as they are."""
+        """Plain data with each string and number masked, or None in its place if that failed. Keys stay as they are."""
         if isinstance(value, dict):
             return {name: self(member) for name, member in value.items()}
         if isinstance(value, (list, tuple)):
             return [self(member) for member in value]
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
+            masked = self(str(value))
+            return value if masked == str(value) else masked  # One that the mask leaves alone stays a number.
         if not isinstance(value, str) or not value:
             return value
         if value not in self._seen:

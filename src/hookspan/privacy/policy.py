@@ -45,7 +45,7 @@ class Policy:
         private_tools: Tools whose input, output and error text are never exported: names, rules, matchers or globs.
         redact: Regular expressions whose matches are removed from every string.
         max_bytes: The largest size of an attribute, in UTF-8.
-        mask: Your own function for each string of content, after the scrub. If it fails, the string is dropped.
+        mask: Your own function for each string and number of content, after the scrub. If it fails, that is dropped.
         instructions: Whether the system prompt and the tools' definitions are exported too. They are content.
         project: Whether the names of the project's folder and git branch are exported. The local store always has them.
         personal: The personal data to mask: True for all kinds, or a list of "email", "phone", "iban", "ssn" and "ip".

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 _DIGITS = 8
-_PSEUDONYM = rf"<[a-z]+:[0-9a-f]{{{_DIGITS}}}>"
+PSEUDONYM = rf"<[a-z]+:[0-9a-f]{{{_DIGITS}}}>"
 
 
 def pseudonym(kind: str, value: str, key: str) -> str:
@@ -20,8 +20,8 @@ def pseudonym(kind: str, value: str, key: str) -> str:
 
 
 def user_pseudonym(user_id: str, key: str) -> str:
-    """What `user.id` is on spans and in the store under this key. An id that is a pseudonym already stays."""
-    if re.fullmatch(_PSEUDONYM, user_id):
+    """What `user.id` is on spans and in the store under this key. An id that is masked already stays."""
+    if re.fullmatch(rf"{PSEUDONYM}|<(?:email|phone|iban|ssn|ip)>", user_id):
         return user_id
     if "@" in user_id:
         user_id = user_id.lower()  # It then has the digits of the same address in a prompt.

@@ -1,0 +1,66 @@
+"""Bank accounts, as IBANs, and US social security numbers."""
+
+from __future__ import annotations
+
+import functools
+
+from ..secrets.values import compiled, word_set
+from .labels import Labels, digits_of, names_a_thing, stands_alone
+from .reading import Found
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_IN_IBAN = r"(?:[ +.-]?[A-Za-z0-9])"
+# It is in groups or in one piece, and has digits early on. A commit's id is thus passed over without the library.
+_IBAN_START = (
+    r"(?<![A-Za-z0-9])[A-Za-z]{2}(?= ?[0-9]{2}(?:[ +.-]|[A-Za-z0-9]{11,30}(?![A-Za-z0-9])))"
+    rf"(?= ?[0-9]{{2}}{_IN_IBAN}{{0,10}}(?:[ +.-]?[0-9]){{4}})"
+)
+_SSN = r"(?=[0-9])(?<![A-Za-z0-9])(?:[0-9]{3}([ .+-])[0-9]{2}\1[0-9]{4}|[0-9]{8,9})(?![A-Za-z0-9]|[.-][0-9])"
+_SSN_WORDS = word_set("ssn ssns ss social security tin itin taxpayer")
+
+
+def find_ibans(text: str, labels: Labels) -> Iterator[Found]:
+    for country in compiled(_IBAN_START).finditer(text):
+        length = _iban_length(country[0].upper())
+        rest = length and compiled(rf"{_IN_IBAN}{{{length - 2}}}(?![A-Za-z0-9])").match(text, country.end())
+        if not rest:
+            continue
+        from stdnum import iban
+
+        compact = compiled("[^A-Z0-9]").sub("", (country[0] + rest[0]).upper())
+        if iban.is_valid(compact, check_country=False):
+            yield Found(country.start(), rest.end(), compact)
+
+
+@functools.cache
+def _iban_length(country: str) -> int | None:
+    """The registry gives the layout after the check digits, such as `8!n10!n`."""
+    from stdnum import numdb
+
+    layout = numdb.get("iban").info(country)[0][1].get("bban")
+    if not layout:
+        return None
+    return 4 + sum(int(count) for count in compiled("[0-9]+").findall(layout))
+
+
+def find_ssns(text: str, labels: Labels) -> Iterator[Found]:
+    """One has no check digit, so without its dashes or spaces it needs a label. As a number it may have lost a zero."""
+    for match in compiled(_SSN).finditer(text):
+        label = labels.of(match.start())
+        is_labelled = bool(label) and label[-1] in _SSN_WORDS
+        if is_labelled or (match[1] and not names_a_thing(label) and _is_ssn_by_layout(text, *match.span())):
+            yield Found(*match.span(), digits_of(match[0]).zfill(9))
+
+
+def _is_ssn_by_layout(text: str, start: int, end: int) -> bool:
+    from stdnum.us import itin, ssn
+
+    if "-" in text[start:end]:
+        is_whole = not compiled(r"\w-").fullmatch(text, max(0, start - 2), start)
+    else:
+        is_whole = stands_alone(text, start, end)
+    digits = digits_of(text[start:end])
+    return is_whole and (ssn.is_valid(digits) or itin.is_valid(digits))

@@ -1,0 +1,115 @@
+"""What a value is called. The same digits are a phone number after `tel:`, and an order's after `order`."""
+
+from __future__ import annotations
+
+import bisect
+
+from ..secrets.values import compiled, word_set
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_WINDOW = 48
+_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+_NAME_AND_GAP = r"([ \t\"'`*:=#>(\[/_-]{0,8}|\.:? ?|[\"']?: ?\[?\s{1,16}[\"']?)"
+# These say nothing of their own: `order number is` names an order, and `call me at` a call.
+_FILLERS = word_set("""
+    number numbers num no nr is was are my me us our your his her their the a at on to value s e
+    home work primary secondary
+""")
+_OF_THINGS = word_set("""
+    id ids uid uuid guid order orders invoice invoices tracking shipment parcel ref reference txn transaction ticket
+    booking confirmation receipt case sku ean upc gtin isbn barcode imei serial part item product model
+    timestamp ts time epoch ms us ns millis micros nanos created updated mtime date
+    hash sha checksum crc digest commit version build revision seed nonce inode offset size bytes count total
+    trace span job run request status pid seq sequence snowflake
+""")
+_DELIMITERS = (",", "\t", "|", ";", "│", "  ")
+_HEADING_OF_INTEREST = r"(?i)card|cv[vcn]|csc|code|pan|phone|tel|mobile|cell|fax|ssn|social|order|id\b|version|track"
+_LONGEST_HEADER = 2000
+
+
+class Labels:
+    """Of the values in `text`. `key` is the name that the whole of it stands under, if any."""
+
+    def __init__(self, text: str, key: str = "") -> None:
+        self._text = text
+        self._key = key
+        self._cells: list[tuple[int, int, str]] | None = None
+
+    def of(self, start: int) -> list[str]:
+        """The telling words of the label of the value at `start`. The last says the most."""
+        if heading := self.heading_of(start):
+            return telling_words(heading)
+        before = self.before(start)
+        last_letter = compiled(r"[A-Za-z][0-9]?(?=[^A-Za-z]*$)").search(before)
+        if not last_letter or not compiled(_NAME_AND_GAP).fullmatch(before, last_letter.end()):
+            return []
+        return telling_words(before)
+
+    def before(self, start: int) -> str:
+        """What leads up to `start`, for a word that need not be the label itself."""
+        if start < _WINDOW and self._key:
+            return f"{self._key}: {self._text[:start]}"
+        return self._text[max(0, start - _WINDOW) : start]
+
+    def heading_of(self, start: int) -> str | None:
+        cells = self.cells()
+        index = bisect.bisect_left(cells, (start + 1,)) - 1
+        if index >= 0 and start < cells[index][1]:
+            return cells[index][2]
+        return None
+
+    def cells(self) -> list[tuple[int, int, str]]:
+        """The start, end and heading of each cell of the tables in the text."""
+        if self._cells is None:
+            self._cells = list(_cells_of_tables(self._text))
+        return self._cells
+
+
+def telling_words(name: str) -> list[str]:
+    words = [word.lower() for word in compiled(_WORD).findall(name)]
+    if words[-1:] == ["us"] and name.rstrip("\"':= ").endswith("_us"):
+        return words  # Microseconds.
+    return [word for word in words if word not in _FILLERS]
+
+
+def names_a_thing(label: list[str]) -> bool:
+    """Whether the label is that of an order, a time, a hash or the like."""
+    return bool(label) and label[-1] in _OF_THINGS
+
+
+def stands_alone(text: str, start: int, end: int) -> bool:
+    """Whether the stretch is no piece of a longer row of numbers, a decimal or a hyphenated id."""
+    is_continuation = compiled(r"(?:[0-9][ .:]|\w-)\Z").search(text, max(0, start - 2), start)
+    is_continued = compiled(r"[ .:][0-9]|-\w").match(text, end)
+    return not (is_continuation or is_continued)
+
+
+def digits_of(text: str) -> str:
+    return compiled(r"[^0-9]").sub("", text)
+
+
+def _cells_of_tables(text: str) -> Iterator[tuple[int, int, str]]:
+    """A table is a header, and the lines below it that have as many cells: CSV, Markdown, or a database's output."""
+    headings: list[str] = []
+    delimiter = ""
+    for line in compiled(r"[^\r\n]+").finditer(text):
+        if not compiled(r"[0-9]{3}|[0-9]\.[0-9]").search(line[0]):
+            if len(line[0]) < _LONGEST_HEADER and compiled(_HEADING_OF_INTEREST).search(line[0]):
+                delimiter = max(_DELIMITERS, key=line[0].count)
+                headings = [cell[0] for cell in compiled(_cell(delimiter)).finditer(line[0])]
+                if len(headings) < 2 or any(len(heading.split()) > 4 for heading in headings):
+                    headings = []  # It is a sentence.
+        elif headings:
+            cells = list(compiled(_cell(delimiter)).finditer(text, line.start(), line.end()))
+            if len(cells) == len(headings):
+                for cell, heading in zip(cells, headings, strict=True):
+                    yield cell.start(), cell.end(), heading
+
+
+def _cell(delimiter: str) -> str:
+    if delimiter == "  ":
+        return r"[^ ]+(?: [^ ]+)*"
+    return rf'(?<![^{delimiter}\r\n])(?:"[^"]{{0,500}}"|[^{delimiter}]*)'

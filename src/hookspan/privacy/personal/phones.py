@@ -1,0 +1,127 @@
+"""Telephone numbers: with a country's code, in a well-known national layout, or under a label that says so."""
+
+from __future__ import annotations
+
+from ..secrets.values import compiled, word_set
+from .labels import Labels, digits_of, names_a_thing, stands_alone
+from .reading import Found
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_END = r"(?![A-Za-z0-9]|[.:][0-9])"
+_EXTENSION = r"(?=x[0-9]{1,5}\b)"
+_START = r"(?=[0-9+(])(?<![A-Za-z0-9+])(?=(?:[ ()./+-]{0,3}[0-9]){7})"
+_GROUPS = r"[0-9]{1,15}(?:(?:\)? ?\(|\)[ .+-]?| [/-] |[ ./+-])[0-9]{1,12}){0,7}"
+_INTERNATIONAL = rf"(?:\(?\+ ?|00)(?=[1-9])({_GROUPS})"
+_NORTH_AMERICAN = (
+    r"(?:1[ .-]?)?(?:\([2-9][0-9]{2}\)[ +-]?[0-9]{3}[ .-]?"
+    r"|[2-9][0-9]{2}(?:[ -][0-9]{3}-|\.[0-9]{3}\.))[0-9]{4}"
+)
+# Rows of other numbers can look like these, so they must stand alone.
+_SPACED = "|".join(
+    (
+        r"[2-9][0-9]{2} [0-9]{3} [0-9]{4}",  # North America
+        r"\(0[1-9][0-9]{0,3}\) ?[0-9]{3,4}[ -]?[0-9]{3,4}",  # An area code in brackets
+        r"0[1-9][0-9][ -][0-9]{3,4}[ -][0-9]{4}|0[1-9][0-9]{2} [0-9]{3} [0-9]{3,4}",  # Britain, Japan, Australia
+        r"0[1-9][0-9]{3} [0-9]{3} ?[0-9]{3}",  # Britain
+        r"0[1-9][0-9]{1,2}[ /][0-9]{7,8}",  # Germany
+        r"0[1-9](?:[ .][0-9]{2}){4}",  # France
+    )
+)
+_DATE_OR_DECIMAL = r"(?:19|20)[0-9]{2}[./-][01]?[0-9][./-]|[0-3]?[0-9][./-][0-3]?[0-9][./-](?:19|20)|[0-9]+\.[0-9]+\Z"
+_NOUNS = word_set("""
+    phone phones phonenumber telephone tel ph mobile mob cell cellphone landline fax whatsapp msisdn
+    telefon telefono telefone telefoon telefonnummer handy
+""")
+_VERBS = word_set("call called dial ring text sms reach reached contact")
+
+
+def find(text: str, labels: Labels) -> Iterator[Found]:
+    done = 0
+    for match in compiled(_START).finditer(text):
+        start = match.start()
+        if start < done:
+            continue
+        phone = _international(text, start, labels) or _national(text, start, labels) or _labelled(text, start, labels)
+        if phone:
+            done = phone.end
+            yield phone
+
+
+def _international(text: str, start: int, labels: Labels) -> Found | None:
+    """Other numbers may follow it, so it ends where its country's plan says that it can."""
+    match = compiled(rf"{_INTERNATIONAL}(?:{_END}|{_EXTENSION})").match(text, start)
+    if not match:
+        return None
+    has_plus = "+" in text[start : match.start(1)]
+    is_unbroken = match[1].isdigit()
+    if not has_plus and (is_unbroken or not stands_alone(text, start, match.end())):
+        return None
+    if compiled(_DATE_OR_DECIMAL).match(match[1]) or names_a_thing(labels.of(start)):
+        return None
+
+    import phonenumbers
+
+    possible = None
+    for group in reversed(list(compiled("[0-9]+").finditer(text, *match.span(1)))):
+        digits = digits_of(text[match.start(1) : group.end()])
+        if not 8 <= len(digits) <= 15:
+            continue
+        try:
+            number = phonenumbers.parse(f"+{digits}")
+        except phonenumbers.NumberParseException:
+            continue
+        phone = Found(start, group.end(), str(number.national_number))
+        if phonenumbers.is_valid_number(number):
+            return phone
+        if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
+            possible = possible or phone
+    # A mistyped or made-up number still counts, unless it could as well be a line that a diff adds.
+    is_added_line = is_unbroken and text[start - 1 : start] == "\n"
+    return possible if has_plus and not is_added_line else None
+
+
+def _national(text: str, start: int, labels: Labels) -> Found | None:
+    match = compiled(rf"(?:{_NORTH_AMERICAN})(?:{_END}(?!-\w)|{_EXTENSION})").match(text, start)
+    if match:
+        if compiled(r"\w-|[0-9]\.").fullmatch(text, max(0, start - 2), start):
+            return None
+    else:
+        match = compiled(rf"(?:{_SPACED}){_END}").match(text, start)
+        if not match or not stands_alone(text, start, match.end()):
+            return None
+    if names_a_thing(labels.of(start)):
+        return None
+    return Found(start, match.end(), _without_prefix(match[0]))
+
+
+def _labelled(text: str, start: int, labels: Labels) -> Found | None:
+    label = labels.of(start)
+    if not label or not (label[-1] in _NOUNS or label[-1] in _VERBS):
+        return None
+    match = compiled(rf"\(?\+?{_GROUPS}(?:{_END}|{_EXTENSION})").match(text, start)
+    if not match or compiled(_DATE_OR_DECIMAL).match(match[0].lstrip("(")):
+        return None
+    digits = digits_of(match[0])
+    if label[-1] in _VERBS and match[0].isdigit():  # A call also has an id, and a time.
+        is_likely = compiled(r"1?[2-9][0-9]{9}|0[0-9]{9,10}").fullmatch(digits) is not None
+    else:
+        is_likely = 7 <= len(digits) <= 15
+    return Found(start, match.end(), _without_prefix(match[0])) if is_likely else None
+
+
+def _without_prefix(number: str) -> str:
+    """The digits that are the same from at home and from abroad."""
+    digits = digits_of(number)
+    if len(digits) == 11 and digits.startswith("1"):
+        return digits[1:]
+    if "+" in number[:2] or digits.startswith("00"):
+        import phonenumbers
+
+        try:
+            return str(phonenumbers.parse("+" + digits.lstrip("0")).national_number)
+        except phonenumbers.NumberParseException:
+            return digits
+    return digits.lstrip("0")
