@@ -114,6 +114,7 @@ class ToolResult:
     name: str
     result: object
     failed: bool
+    input: object = None  # Only for the gate, to which it may show that the result is private.
 
 
 @_fact
@@ -404,6 +405,7 @@ class HookEnded:
     failure: Failure | None = None
     stops_turn: bool = False
     failed_closed: bool = False  # It failed in a way that stopped what it guards.
+    masks: bool = False  # It gave an output to stand in place of its call's own.
 
 
 @_fact

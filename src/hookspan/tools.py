@@ -78,6 +78,11 @@ def is_mcp(tool: str) -> bool:
     return tool.startswith("mcp__")
 
 
+def fetches_resources(tool: str) -> bool:
+    """Whether it lists or reads the resources of the MCP server that its input names."""
+    return tool.lower().replace("_", "").startswith(("listmcpresource", "readmcpresource"))
+
+
 def aliases(tool: str) -> list[str]:
     """Every name of this tool, in lower case."""
     for group in _ALIASES:

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from oracle.plan import PlannedCall
+from oracle.plan import MASK, PlannedCall
 from oracle.wishes import disappointed
 from oracle.witnesses import Heard, marks_in
 from support import BEFORE_0_2_205
@@ -62,7 +62,7 @@ class TraceCheck:
 
     def findings(self):
         checks = [self._responses, self._inputs, self._calls, self._callbacks, self._endings, self._bill, self._tree]
-        checks.append(self._health)
+        checks += [self._health, self._masks]
         for check in checks:
             for kind, detail, *about in check():
                 yield Finding(self._way, kind, detail, *about)
@@ -332,6 +332,17 @@ class TraceCheck:
         for key in called | traced:
             if called[key] != traced[key] and key[0] != "PermissionRequest":  # The CLI may cancel that as it starts.
                 yield "a callback has not one span", f"{key} ran {called[key]} times, and has {traced[key]}"
+
+    # What a hook kept from the model is on no span of that call's hooks. The tools answer "word" and their word.
+
+    def _masks(self):
+        for span in self._spans:
+            parent = self._by_id.get(span.parent_id)
+            call_id = parent.attributes.get("gen_ai.tool.call.id") if parent else None
+            heard, _ = self._results.get(call_id, (None, None))
+            is_masked = heard is not None and MASK in heard.text
+            if is_masked and re.search(r'"word \w', span.attributes.get("input.value", "")):
+                yield "a hook's span has what was masked", f"{span.name} of {call_id}"
 
     # A dead server is named, and no other. Only a client sees what an in-process tool raised.
 

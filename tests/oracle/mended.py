@@ -61,6 +61,7 @@ MENDED = {
         guards="callback",
         approves=True,
     ),
+    "a mask's own span had the raw output": one_turn(calling(Call(treatment="mask")), guards="callback"),
     "broken scripts looked healthy": one_turn(BROKEN_GUARDS, guards="command"),
     "broken HTTP hooks looked healthy": one_turn(BROKEN_GUARDS, guards="http"),
     "a prompt hook was named by its words": one_turn(ONE_CALL, option="broken prompt hook"),

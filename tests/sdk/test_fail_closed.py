@@ -17,7 +17,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from hookspan import fail_closed
 from hookspan.export.local import stored
 from hookspan.store.spans import SpanStore
-from hookspan.testing import ToolCall
+from hookspan.testing import ToolCall, assert_no_leaks
 from hookspan.testing._result import run_of
 from support import TOOLS, agent, ask, bash, cli, failed, hooks, verdict
 
@@ -158,14 +158,14 @@ async def test_a_traced_guard_has_failed_but_not_open(stage, guard, error):
     assert [(each.failed, each.failed_open) for each in run_of(stage.spans).hooks] == [(True, False)]
 
 
-async def test_a_traced_mask_has_failed_but_not_open_and_keeps_no_text_of_its_exception(stage):
+async def test_a_traced_mask_has_failed_but_not_open_and_what_it_withheld_is_on_no_span(stage):
     (stage.workspace / "a.txt").write_text(SECRET)
     await stage.play(bash("cat a.txt", id="call"), hooks=hooks(PostToolUse=fail_closed(raises)))
     hook = stage.one("hook PostToolUse raises")
     assert hook.attributes["error.type"] == "ValueError"
     assert "hookspan.hook.failed_open" not in hook.attributes
     assert stage.call("call").attributes["hookspan.tool.failed_guards"] == ("raises",)
-    assert SECRET not in str([hook.status.description, *(dict(event.attributes) for event in hook.events)])
+    assert_no_leaks(stage.spans, [SECRET])
 
 
 async def test_a_timeout_that_the_matcher_would_not_wait_for_is_named(stage, caplog):

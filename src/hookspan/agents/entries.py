@@ -176,6 +176,7 @@ class HookRun:
             failure=self.failure,
             stops_turn=self.stops_turn,
             failed_closed=self.failed_closed,
+            masks=self.updated_output is not None,
         )
         return started, ended
 

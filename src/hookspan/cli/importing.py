@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,9 @@ from ..store.database import home
 from ..views.text import counted, plain
 from .output import explained, fail
 from .times import Since, moment_of
+
+if TYPE_CHECKING:
+    from ..privacy import Policy
 
 
 def import_logs(
@@ -40,7 +43,7 @@ def import_logs(
         fail(f"{path} does not exist.")
     with explained():
         settings = config.load(str(home()))
-        policy_from_environment(**settings.get("policy", {}))  # A mistake in it is no fault of a log's.
+        policy = policy_from_environment(**settings.get("policy", {}))  # A mistake in it is no fault of a log's.
         if send or endpoint:
             settings = _with_endpoint(settings, endpoint)
         job = Job(str(home()), settings, moment_of(since) or 0, send or bool(endpoint))
@@ -52,6 +55,8 @@ def import_logs(
             print(f"No log of Claude Code or Codex was found in {plain(place)}.")
             return
         due = importing.due(job, found)
+        if job.sends and due:
+            print(plain(_policy_notice(policy)), flush=True)
         sessions = turns = 0
         columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
         is_hidden = not sys.stderr.isatty()
@@ -72,6 +77,23 @@ def import_logs(
         else f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}."
     )
     print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
+
+
+def _policy_notice(policy: Policy) -> str:
+    """What will leave the machine. Patterns are only counted, since one may spell out what it hides."""
+    from ..privacy.switches import captures_content
+
+    rules = ["content is off"]
+    if captures_content(policy.content):
+        rules = ["content is on (prompts, answers, and the tools' input and output)"]
+    lists = {"private tools": policy.private_tools, "denied fields": policy.deny_fields, "masked": policy.personal}
+    rules += [f"{title}: {', '.join(items)}" for title, items in lists.items() if items]
+    if policy.redact:
+        rules.append(counted(len(policy.redact), "redact pattern"))
+    return (
+        f"Sending with the policy of config.toml and the HOOKSPAN_* variables: {'; '.join(rules)}. "
+        "What a traced client on this machine noted as withheld stays withheld."
+    )
 
 
 def _with_endpoint(settings: dict[str, Any], given: str | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from .. import __version__, _running
 from .. import _names as names
 from .._faults import contained, warn_once
 from ..privacy import Policy
-from ..privacy.policy import Default, policy_from_environment
+from ..privacy.policy import Default, held_to, policy_from_environment
 from ..tracker import failures
 from . import endings, senders
 from .destination import Destination, origin_of
@@ -161,7 +161,8 @@ def configure(
             metrics_kind = destination.kind("metrics") if metrics else "none"
             if local is None:
                 local = _local_from_environment()
-            queues = _trace(destination, neighbours, resource, sampler, policy or policy_from_environment(), local)
+            in_force = held_to(policy_from_environment(), policy)
+            queues = _trace(destination, neighbours, resource, sampler, in_force, local)
             meters = _measure(destination, metrics_kind, resource)
             for queue in queues:
                 queue.start_counting()

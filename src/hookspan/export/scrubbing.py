@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import sys
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,10 +18,12 @@ from opentelemetry.trace import Link, Status
 
 from .. import _names as names
 from .._faults import contained, warn_once
-from ..privacy import Gate, Policy, gated
+from .._home import home
+from .._recent import remember
+from ..privacy import Gate, Policy, gated, withheld
 from ..privacy.mask import Mask
 from ..privacy.paths import PROJECT
-from ..privacy.policy import policy_from_environment
+from ..privacy.policy import held_to, policy_from_environment
 from ..privacy.scrub import Scrubber
 from ..privacy.secrets import REDACTED, hides
 
@@ -34,6 +37,7 @@ _CONTENT_PREFIXES = (
 )
 _COUNTS = frozenset([names.TURN_CHARGES, names.LANGFUSE_USAGE])  # JSON that is no content.
 _DEEPEST = 16
+_SESSIONS = 1024
 
 
 class ScrubbingSpanExporter(SpanExporter):
@@ -49,7 +53,7 @@ class ScrubbingSpanExporter(SpanExporter):
         if policy is not None and not isinstance(policy, Policy):
             raise TypeError(f"policy must be a hookspan.Policy, not {type(policy).__name__}.")
         self._exporter = exporter
-        self._scrubber = SpanScrubber(policy or policy_from_environment())
+        self._scrubber = SpanScrubber(held_to(policy_from_environment(), policy))
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         return self._exporter.export(self._scrubber.scrubbed(spans))
@@ -70,6 +74,7 @@ class SpanScrubber:
         for folder in sys.prefix, sys.base_prefix, *sys.path[:1]:  # Stack traces name these.
             gate.paths.add(folder)
         gate.secrets.learn(os.environ)
+        self._noted: OrderedDict[str, None] = OrderedDict()  # The ids of sessions.
         self._last_resource: tuple[Resource, Resource] | None = None
 
     def scrubbed(self, spans: Sequence[ReadableSpan]) -> list[ReadableSpan]:
@@ -85,6 +90,8 @@ class SpanScrubber:
         passed = gated.policy_of(attributes)
         is_gated = passed is not None and self._is_covered_by(passed)
         mask = None if passed and passed.mask is gate.policy.mask else self._mask
+        if passed is not None and not is_gated and passed != gate.policy:
+            self._note_policy(attributes)
         if not is_gated:
             attributes = self._attributes(attributes, scrubbers, mask) | self._json_attributes(span, scrubbers, mask)
         status = span.status
@@ -111,9 +118,17 @@ class SpanScrubber:
             instrumentation_scope=span.instrumentation_scope,
         )
 
+    def _note_policy(self, attributes: Mapping[str, Any]) -> None:
+        """This policy may withhold more than the client's, and an import must learn of it too."""
+        session_id = attributes.get(names.CONVERSATION_ID)
+        response_id = attributes.get(names.RESPONSE_ID)
+        if session_id and response_id and session_id not in self._noted:
+            remember(self._noted, session_id, None, _SESSIONS)
+            withheld.note(home(), self._gate.policy, session_id, response_id)
+
     def _is_covered_by(self, passed: Policy) -> bool:
         ours = self._gate.policy
-        if passed is ours:
+        if passed == ours:
             return True
         if not ({*ours.private_tools} <= {*passed.private_tools} and {*ours.deny_fields} <= {*passed.deny_fields}):
             warn_once(

@@ -6,10 +6,11 @@ import os
 
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
+from ..privacy.policy import changed, strictest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
     from .record import Record
@@ -40,22 +41,30 @@ def policy_as_json(policy: Policy) -> dict[str, Any]:
     return {**fields, "redact": [pattern.pattern for pattern in policy.redact]}
 
 
-def strictest(policy: Policy, records: Sequence[Record]) -> Policy:
+def held_to_records(policy: Policy, records: Sequence[Record]) -> Policy:
     """What `policy` and the policy of each record all allow."""
-    every = [policy_as_json(policy), *(record.policy for record in records)]
+    distinct = {repr(record.policy): record.policy for record in records}
+    spooled = [_policy_from_json(each) for each in distinct.values()]
+    every = [policy, *spooled]
+    return changed(
+        strictest(*every),
+        content=all(each.content is not False for each in every),
+        allow_fields=(),
+        instructions=all(each.instructions for each in every),
+        project=all(each.project for each in every),
+    )
 
-    def union(name: str) -> list[str]:
-        return list(dict.fromkeys(item for each in every for item in each.get(name, ())))
 
+def _policy_from_json(stored: Mapping[str, Any]) -> Policy:
+    """A record from an older release lacks the later settings. One that lacks any other is damaged, and raises."""
     return Policy(
-        version=min(each["version"] for each in every),
-        content=all(each["content"] is not False for each in every),
-        deny_fields=union("deny_fields"),
-        private_tools=union("private_tools"),
-        redact=union("redact"),
-        max_bytes=min(each["max_bytes"] for each in every),
-        instructions=all(each.get("instructions", False) for each in every),
-        project=all(each.get("project", False) for each in every),
-        personal=union("personal"),
-        pseudonym_key=policy.pseudonym_key,
+        version=stored["version"],
+        content=stored["content"],
+        deny_fields=stored["deny_fields"],
+        private_tools=stored["private_tools"],
+        redact=stored["redact"],
+        max_bytes=stored["max_bytes"],
+        instructions=stored.get("instructions", False),
+        project=stored.get("project", False),
+        personal=stored.get("personal", ()),
     )

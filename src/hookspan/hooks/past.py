@@ -12,8 +12,10 @@ A turn that was forgotten goes through the same steps, so that the bill stays ri
 
 from __future__ import annotations
 
+import functools
 import math
 import os
+import time
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -24,8 +26,9 @@ from .._json import SECOND
 from ..agents import history
 from ..agents.claude.settings import given_to_cli
 from ..agents.history import PastSession
-from ..privacy import Gate
+from ..privacy import Gate, Policy
 from ..privacy.policy import policy_from_environment
+from ..privacy.withheld import Notes
 from ..store.bills import UNSETTLED
 from ..store.imports import Changes, Imported, Imports
 from ..store.live import LiveSession, LiveTurn, live_session
@@ -59,6 +62,7 @@ class Job:
     settings: dict[str, Any]
     since: int = 0
     sends: bool = False
+    made_at: int = field(default_factory=time.time_ns, compare=False)
 
     def name_of(self, session: PastSession) -> str:
         """What has been imported may not have been sent, so each endpoint has its own progress."""
@@ -86,13 +90,14 @@ class Job:
         folders: set[str] = set()
         timeline = Timeline(history.read(session, folders, problems.append))
         timeline.provider = session.provider
+        policy = self._policy_for(session, timeline, problems)  # Now, while a fork still has its parent's responses.
         _keep_what_is_new(timeline, session, imports, since)
         began = min((turn.started for turn in timeline.turns), default=0)
         agent_ids = {run.agent_id for run in timeline.subagents if run.agent_id}
         live = live_session(imports.store, session.id, began, agent_ids)
         overlap = Overlap(timeline, live)
         bills = Bills(timeline, is_history=True)
-        gate = self._gate(session, folders)
+        gate = self._gate(policy, session, folders)
         service = self.settings.get("service_name")
         facts = SessionFacts(
             session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
@@ -119,8 +124,20 @@ class Job:
         imports.save(self.name_of(session), now, changes)
         return changes.turns
 
-    def _gate(self, session: PastSession, folders: set[str]) -> Gate:
-        gate = gate_for(policy_from_environment(**self.settings.get("policy", {})), [], session.folder)
+    def _policy_for(self, session: PastSession, timeline: Timeline, problems: list[str]) -> Policy:
+        """The import's own, less what a traced client withheld from this session or from the one that it forked."""
+        own = policy_from_environment(**self.settings.get("policy", {}))
+        response_ids = [response.id for run in timeline.runs for response in run.responses.values()]
+        policy, is_exact = _notes_in(self.home, self.made_at).tightened(own, session.id, response_ids)
+        if not is_exact:
+            problems.append(
+                f"{session.main} is imported without content: a traced client hid parts of it in a way that this "
+                "import cannot repeat, such as with a mask or with redact patterns that are not set here."
+            )
+        return policy
+
+    def _gate(self, policy: Policy, session: PastSession, folders: set[str]) -> Gate:
+        gate = gate_for(policy, [], session.folder)
         gate.paths.learn({"transcript_path": str(session.main)})
         for folder in sorted(folders):
             gate.paths.add(folder)
@@ -195,6 +212,12 @@ class _Update:
         self._maker.spans = []
         self._maker.add_turn(turn)
         return self._maker.spans
+
+
+@functools.lru_cache(maxsize=1)
+def _notes_in(home: str, job_made_at: int) -> Notes:
+    """Each process reads them once for a job, and not for each of its sessions."""
+    return Notes(Path(home))
 
 
 def stamp_of(session: PastSession) -> str:

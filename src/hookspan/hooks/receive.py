@@ -9,8 +9,10 @@ from __future__ import annotations
 import gc
 import json
 import os
+import re
 import sys
 
+from .. import tools
 from .._compiled import Libraries
 from .._faults import Log
 from .._json import Json, mappings, parse, string
@@ -26,6 +28,7 @@ from .record import Record
 
 ENDINGS = ("Stop", "StopFailure", "Interrupt", "SubagentStop", "SessionEnd")
 _LONGEST_NAME = 256
+_PLAIN_MATCHER = r"[A-Za-z]+(?:\|[A-Za-z]+)*"
 _MAY_BE_LONG = (*CONTENT, "cwd", "log")
 
 
@@ -85,6 +88,8 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
     record.event = _gated(gate, event)
     if policy.pseudonym_key and record.resource:
         record.resource = _with_pseudonym(record.resource, policy.pseudonym_key)
+    if _may_be_masked(event, record.post_matchers):
+        record.event.tool_response = None  # The flush takes from the log what the model got.
     record.policy = policy_as_json(policy) | {"content": gate.content}
     record.secrets = gate.secrets.digest
     if settings.get("track_files"):
@@ -121,6 +126,16 @@ def _with_pseudonym(resource: str, key: str) -> str:
     return ",".join(pairs)
 
 
+def _may_be_masked(event: HookEvent, post_matchers: list[str]) -> bool:
+    """Hooks run side by side, so ours is shown an output as it was before another hook masked it."""
+    if event.tool_response is None or not post_matchers:
+        return False
+    if not all(re.fullmatch(_PLAIN_MATCHER, matcher) for matcher in post_matchers):
+        return True  # The full rules for matchers would take long to load.
+    named = {name for matcher in post_matchers for name in matcher.lower().split("|")}
+    return not named.isdisjoint(tools.aliases(event.tool_name or ""))
+
+
 def _about_session(home: str, agent: str, event: HookEvent) -> Json:
     """Looking for the agent's process takes as long as the rest of a hook, so it is done only as a session starts."""
     path = spool.session_file(home, agent, event.session)
@@ -135,6 +150,7 @@ def _about_session(home: str, agent: str, event: HookEvent) -> Json:
     project = string(known.get("project")) or event.cwd
     added = _added_in_settings(agent, project)
     about: dict[str, object] = {"project": project, "resource": _resource(agent, project), "added": added}
+    about["post_matchers"] = _post_matchers(agent, project)
     if process := find_agent(agent):
         pid, started = process
         about |= {"pid": pid, "pid_started": started, "added": added + added_folders(pid)}
@@ -147,6 +163,16 @@ def _added_in_settings(agent: str, project: str | None) -> list[str]:
     from ..agents.claude.settings import added_in_settings, config_folder
 
     return added_in_settings(config_folder(os.environ), project) if agent == "claude" else []
+
+
+def _post_matchers(agent: str, project: str | None) -> list[str]:
+    if agent != "claude":
+        return []
+    from ..agents.claude.configured import configured
+    from ..agents.claude.settings import config_folder, settings_of
+
+    hooks = configured(settings_of(config_folder(os.environ), project))
+    return [hook.matcher or "*" for hook in hooks if hook.event == "PostToolUse"]
 
 
 def _resource(agent: str, project: str | None) -> object:

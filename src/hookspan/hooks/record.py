@@ -17,6 +17,7 @@ class Record(Fields):
     # These are about the session, and are found out as it starts.
     project: str | None = None
     added: list[str] = []  # noqa: RUF012 - Folders from `--add-dir` and settings.
+    post_matchers: list[str] = []  # noqa: RUF012 - Those of other PostToolUse hooks, which may mask an output.
     pid: int | None = None
     pid_started: float | None = None
     resource: str | None = None  # As in `OTEL_RESOURCE_ATTRIBUTES`.

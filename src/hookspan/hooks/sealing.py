@@ -22,7 +22,7 @@ from ..store.spans import SpanStore
 from . import config, copies, track_files
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
-from .gates import gate_for, strictest
+from .gates import gate_for, held_to_records
 from .record import Record
 from .runs import Run
 from .sources import log_start, timeline_of
@@ -40,7 +40,7 @@ def seal_session(
         backlog.take_in()
     named = backlog.records(session)
     records = list(named.values())
-    gate = gate_for(strictest(Policy(**settings.get("policy", {})), records), records, session.folder)
+    gate = gate_for(held_to_records(Policy(**settings.get("policy", {})), records), records, session.folder)
     # A flush that another session started may lack this one's secrets. It must then leave out the log's own text.
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
     hooks = []
@@ -100,7 +100,7 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
 
     def fails(count: int) -> bool:
         try:
-            gate = gate_for(strictest(Policy(), records[:count]), records[:count])
+            gate = gate_for(held_to_records(Policy(), records[:count]), records[:count])
             timeline = timeline_of(home, session, records[:count])
             timeline.close()
             maker = SpanMaker(SessionFacts(session.agent, session.id), timeline, Bills(timeline), gate, {})

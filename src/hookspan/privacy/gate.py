@@ -24,6 +24,7 @@ from . import tool_names
 from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
 from .mask import Mask
+from .private_calls import PRIVATE, PrivateCalls
 from .scrub import Scrubber
 from .secrets import REDACTED, hides
 from .switches import captures_content
@@ -61,6 +62,7 @@ class Gate:
         self.scrubber = Scrubber(policy)
         self.paths = self.scrubber.paths
         self.secrets = self.scrubber.secrets
+        self.calls = PrivateCalls(policy.private_tools)
         self._kept: dict[tuple[bool, str | None], frozenset[str]] = {}
 
     def allows(self, field: str, tool: str | None = None, output: bool = False) -> bool:
@@ -72,6 +74,21 @@ class Gate:
             return not self.policy.private_tools and all(self.allows(name) for name in ("prompt", *_WAKE_REPEATS))
         return self.allows("prompt")
 
+    def tool_of_hook(self, payload: Mapping[str, Any], tool: str | None) -> str | None:
+        """The tool whose privacy a hook shares, since its answer or its exception may quote all that it was shown."""
+        if not self.policy.private_tools:
+            return string(payload.get("tool_name")) or tool
+        batch = [self._tool_of_call(call, None) for call in _mappings(payload.get("tool_calls"))]
+        if any(self.calls.is_private_tool(each) or tools.reports_on_tasks(each) for each in batch):
+            return PRIVATE
+        server = payload.get("mcp_server_name")
+        if server and self.calls.is_private_server(server):
+            return PRIVATE
+        is_news_of_task = str(payload.get("prompt")).startswith(tools.WAKE_PREFIX)
+        if is_news_of_task or tool == PRIVATE:
+            return PRIVATE
+        return self._tool_of_call(payload, tool)
+
     def hook_input(self, payload: Mapping[str, Any], tool: str | None = None) -> dict[str, Any]:
         """The fields of `payload` that the allowlist keeps, not yet scrubbed."""
         kept = self._select(payload, tool, False, 0)
@@ -82,7 +99,9 @@ class Gate:
             if kept["error"] is None:
                 del kept["error"]
         event = payload.get("hook_event_name")
-        is_withheld_result = event == "SubagentStop" and (self._is_private("Agent") or not self.allows("tool_response"))
+        is_withheld_result = event == "SubagentStop" and (
+            self.calls.is_private_tool("Agent") or not self.allows("tool_response")
+        )
         is_withheld_error = event == "StopFailure" and not self.allows("error")
         if is_withheld_result or is_withheld_error:
             kept.pop("last_assistant_message", None)
@@ -235,14 +254,21 @@ class Gate:
         may_quote_any_tool = name == "compact_summary" or (name in _RESULTS and tools.reports_on_tasks(tool))
         if may_quote_any_tool and policy.private_tools:
             return False
-        return self.content and not self._is_private(tool) and all(self._judge(n, None, INPUT[n]) for n in repeats)
+        if not self.content or self.calls.is_private_tool(tool):
+            return False
+        return all(self._judge(repeated, None, INPUT[repeated]) for repeated in repeats)
 
-    def _is_private(self, tool: str | None) -> bool:
-        return tool is not None and any(tool_names.matches(given, tool) for given in self.policy.private_tools)
+    def _tool_of_call(self, payload: Mapping[str, Any], tool: str | None) -> str | None:
+        return self.calls.judge(
+            string(payload.get("tool_name")) or tool,
+            call_id=string(payload.get("tool_use_id")),
+            input_=payload.get("tool_input"),
+            result=payload.get("tool_response") or payload.get("error"),
+        )
 
     def _select(self, payload: Mapping[str, Any], tool: str | None, output: bool, depth: int) -> dict[str, Any]:
-        if not output and isinstance(name := payload.get("tool_name"), str):
-            tool = name
+        if not output and (depth or tool != PRIVATE):
+            tool = self._tool_of_call(payload, tool)
         allowed = self._kept_fields(tool, output)
         kept = {name: value for name, value in payload.items() if name in allowed}
         for name in _NESTED[output].intersection(kept):

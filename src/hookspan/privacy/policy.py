@@ -154,8 +154,49 @@ class Default:
     policy: Policy | None = None
 
 
+def changed(policy: Policy, **settings: Any) -> Policy:
+    """A copy with these settings in place of its own."""
+    return Policy(**{**vars(policy), **settings})
+
+
+def strictest(policy: Policy, *others: Policy) -> Policy:
+    """`policy`, less all that any of the `others` withholds. Its mask, key and what it opts into stay its own."""
+    every = (policy, *others)
+
+    def union(name: str) -> list[Any]:
+        return list(dict.fromkeys(item for each in every for item in getattr(each, name)))
+
+    content = policy.content
+    if any(each.content is False for each in others):
+        content = False
+    return changed(
+        policy,
+        version=min(each.version for each in every),
+        content=content,
+        deny_fields=union("deny_fields"),
+        private_tools=union("private_tools"),
+        redact=union("redact"),
+        personal=union("personal"),
+        max_bytes=min(each.max_bytes for each in every),
+    )
+
+
+def held_to(variables: Policy, policy: Policy | None) -> Policy:
+    """The policy in force where code has given `policy`: the `variables` can withhold more than it, never less."""
+    if policy is None:
+        return variables
+    # A version and a bound always have a value, so the variables' defaults would overrule the code's choice.
+    held = strictest(policy, changed(variables, version=policy.version, max_bytes=policy.max_bytes))
+    return changed(
+        held,
+        instructions=policy.instructions and switch("HOOKSPAN_INSTRUCTIONS") is not False,
+        project=policy.project and switch("HOOKSPAN_PROJECT") is not False,
+        pseudonym_key=policy.pseudonym_key or variables.pseudonym_key,
+    )
+
+
 def policy_from_environment(**defaults: Any) -> Policy:
-    """The policy that the `HOOKSPAN_*` variables describe, on top of `defaults`."""
+    """The policy that the `HOOKSPAN_*` variables describe, on top of `defaults`, where what is off stays off."""
     given = dict(defaults)
     for variable in os.environ:
         name = variable.removeprefix("HOOKSPAN_")
@@ -166,7 +207,7 @@ def policy_from_environment(**defaults: Any) -> Policy:
             )
     for name in "content", "instructions", "project":
         if (is_on := switch(f"HOOKSPAN_{name.upper()}")) is not None:
-            given[name] = is_on
+            given[name] = is_on and given.get(name) is not False
     for name, variable in ("version", "HOOKSPAN_ALLOWLIST_VERSION"), ("max_bytes", "HOOKSPAN_MAX_BYTES"):
         if text := os.environ.get(variable, "").strip():
             if not text.isdecimal():

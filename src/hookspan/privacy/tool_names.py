@@ -41,3 +41,23 @@ def matches(given: str, tool: str) -> bool:
     from fnmatch import fnmatchcase
 
     return any(fnmatchcase(name, glob) for name in tools.aliases(tool) for glob in globs_of(given))
+
+
+def concerns_server(given: str, server: str | None) -> bool:
+    """Whether `given` covers this MCP server, or names it for one of its tools. None stands for any server."""
+    from fnmatch import fnmatchcase
+
+    own_tools = {tool.lower() for tool in tools.KNOWN}
+    for glob in globs_of(given):
+        if glob == "*":
+            return True
+        if not glob.startswith("mcp__"):
+            continue
+        servers, _, tool = glob.removeprefix("mcp__").partition("__")
+        if servers == "*" and tool not in ("", "*"):
+            continue  # A tool of that name on any server.
+        if server is None and servers not in own_tools:
+            return True
+        if server is not None and fnmatchcase(re.sub(r"[^a-z0-9_-]", "_", server.lower()), servers):
+            return True
+    return False

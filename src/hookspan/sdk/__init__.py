@@ -23,6 +23,7 @@
     transcripts         finds and follows the files that have the final token counts
     replay              what a turn did while its client was closing
     billing             what each turn and model call cost
+    noting              leaves word of the policy, for a later import
     track_files         which lines each call changed
 
 What a frame or a transcript's line *says* is `hookspan.agents.claude`'s business. The work here is to wait for what

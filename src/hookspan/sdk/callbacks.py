@@ -148,11 +148,13 @@ def _hook_returned(
         reason=verdict.reason,
         failure=failure,
         stops_turn=verdict.stops_turn,
+        masks=verdict.updated_output is not None,
     )
     wish = HookRun(now, event, hook.name, call_id, failure=failure)
     if verdict.updated_output is not None:
         wish.updated_output = verdict.updated_output
         wish.tool_output = payload.get("tool_response")
+        _forget_reported_output(connection, call_id)
     elif decision not in ("deny", "block"):
         wish.updated_input = verdict.updated_input
     connection.tracker.end_callback(ended, wish)
@@ -225,6 +227,14 @@ def _permission_failed(connection: Connection, id_: str, name: str, error: BaseE
 def _owner(connection: Connection, agent_id: str | None) -> str | None:
     conversation = connection.conversation_of(agent_id)
     return conversation.owner if conversation else connection.last_turn_id
+
+
+def _forget_reported_output(connection: Connection, call_id: str | None) -> None:
+    """What a Post hook was shown stands in for a result that never comes, but not once it has been masked."""
+    if found := connection.find_call(call_id):
+        _, call = found
+        if call.reported:
+            call.reported = replace(call.reported, content=None)
 
 
 def _rewrite(connection: Connection, call_id: str, input_: object) -> None:

@@ -37,6 +37,7 @@ from .compactions import Compactions
 from .configuration import Configuration
 from .conversation import Conversation
 from .guards import GuardedTracker
+from .noting import Noting
 from .prompts import PromptQueue, QueuedPrompt
 from .replay import replay
 from .subagents import Subagent, Tasks
@@ -55,6 +56,7 @@ class Connection:
         self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
         self.tracker = tracker
         self.gate = gate
+        self._noting = Noting(gate.policy)
         self.transcripts = Transcripts(config, self._free_since)
         self.prompts = PromptQueue()
         self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
@@ -194,6 +196,7 @@ class Connection:
             self.begin_turn(self._free_since).resumes_call = True
 
     def follow(self, session_id: str | None, transcript_path: str | None = None) -> None:
+        self._noting.session_seen(session_id)
         self.transcripts.follow(session_id, transcript_path)
         if self.turn:
             self.turn.follow(self.transcripts.main)
@@ -280,6 +283,7 @@ class Connection:
             return
         if frame.block.failure and frame.launched_by is None and self.turn and self.turn.relays_subagent:
             return  # The error is that of the command's subagent, which has its own chat.
+        self._noting.response_seen(frame.block.response_id)
         self._frames_are_timed |= frame.at is not None
         follows_tools = conversation.follows_tools(frame.block)
         conversation.add_block(frame.block, now)

@@ -28,7 +28,7 @@ from ..agents.claude.settings import (
 )
 from ..privacy import Gate, Policy
 from ..privacy.paths import CONFIG, PROJECT
-from ..privacy.policy import Default, policy_from_environment
+from ..privacy.policy import Default, held_to, policy_from_environment
 from ..tracker import failures
 from ..tracker.caller import Value, checked
 from ..tracker.labels import checked_names
@@ -60,7 +60,8 @@ class Settings:
     attributes: Mapping[str, Value] | None = None
     metric_attributes: Sequence[str] | None = None
     track_files: bool | None = None
-    fallback_policy: Policy = field(default_factory=policy_from_environment)
+    # Read as the keywords are given, so that a mistake in a variable raises there and not in a traced run.
+    from_variables: Policy = field(default_factory=policy_from_environment)
 
     @classmethod
     def of(cls, keywords: Keywords) -> Settings:
@@ -89,7 +90,8 @@ class Settings:
         env = {**os.environ, **mapping(getattr(options, "env", None))}
         config = Path(config_folder(env))
         tracer = trace.get_tracer(names.SCOPE, __version__, self.tracer_provider)
-        gate = Gate(self.policy or Default.policy or self.fallback_policy, _length_limit(tracer))
+        policy = held_to(self.from_variables, self.policy or Default.policy)
+        gate = Gate(policy, _length_limit(tracer))
         _teach(gate, options, env, config)
         meter_provider = self.meter_provider or metrics.get_meter_provider()
         meter = meter_provider.get_meter(names.SCOPE, __version__)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from .._home import home as home
 
 _APPLICATION_ID = 0x686B7370  # "hksp"
 
@@ -16,14 +17,6 @@ Step = str | Callable[[sqlite3.Connection], None]  # Of a migration: a statement
 
 class StoreError(Exception):
     """Its message names the file, the cause and what to do."""
-
-
-def home() -> Path:
-    if named := os.environ.get("HOOKSPAN_HOME"):
-        return Path(named).expanduser().absolute()
-    from platformdirs import user_state_path
-
-    return user_state_path("hookspan", appauthor=False)
 
 
 def used_bytes(db: sqlite3.Connection) -> int:

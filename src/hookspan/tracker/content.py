@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .. import _names as names
@@ -25,6 +26,8 @@ from .nodes import AgentNode, Attributes, HookNode, ToolNode, known
 
 JSON = "application/json"
 _REPLY = "last_assistant_message"
+_NEW_OUTPUTS = ("updatedToolOutput", "updatedMCPToolOutput")
+_FREE_TEXTS = ("additionalContext", "systemMessage", "stopReason", "reason", "message")
 
 
 def of_agent(gate: Gate, agent: AgentNode, answer: object, failed: bool) -> Attributes:
@@ -117,6 +120,29 @@ def of_hook(gate: Gate, hook: HookNode, event: HookEnded) -> Attributes:
     }
 
 
+def without_raw_output(event: HookEnded, *, has_rival: bool) -> HookEnded:
+    """The end of a hook that was shown an output which it or another hook masked, less all that may quote that.
+
+    Where several hooks mask, each one's new output still has what the others took out.
+    """
+    dropped: tuple[str, ...] = _FREE_TEXTS
+    if has_rival or not event.masks:
+        dropped += _NEW_OUTPUTS
+    failure = event.failure
+    if failure and failure.type != "ignored_answer":  # That one's message is our own advice.
+        failure = replace(failure, message=None)
+    return replace(event, output=_without(event.output, dropped), reason=None, failure=failure)
+
+
+def _without(answer: object, dropped: tuple[str, ...]) -> object:
+    if not isinstance(answer, Mapping):
+        return answer
+    kept = {name: value for name, value in answer.items() if name not in dropped}
+    if isinstance(specific := kept.get("hookSpecificOutput"), Mapping):
+        kept["hookSpecificOutput"] = {name: value for name, value in specific.items() if name not in dropped}
+    return kept
+
+
 def reason(gate: Gate, text: object, tool: str | None) -> str | None:
     """Why a callback decided as it did. The agent passes that on as the call's error."""
     fields: Sequence[str] = ("reason", "permissionDecisionReason")
@@ -154,11 +180,21 @@ def _message(role: str, part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _allowed_inputs(gate: Gate, event: ModelAnswered) -> list[Prompt | AddedContext | ToolResult]:
-    """Context that is about no single call may quote any result of its batch, so it goes if one of those is private."""
-    results = [item for item in event.inputs if isinstance(item, ToolResult)]
-    if all(gate.allows("additionalContext", result.name, output=True) for result in results):
-        return list(event.inputs)
-    return [item for item in event.inputs if not isinstance(item, AddedContext) or item.tool]
+    """Context may quote a private result if it is about that call's tool, or about no single call."""
+    private = {
+        item.name
+        for item in event.inputs
+        if isinstance(item, ToolResult) and not gate.allows("additionalContext", _tool_of(gate, item), output=True)
+    }
+
+    def may_quote_private(item: object) -> bool:
+        return isinstance(item, AddedContext) and bool(private) and (not item.tool or item.tool in private)
+
+    return [item for item in event.inputs if not may_quote_private(item)]
+
+
+def _tool_of(gate: Gate, item: ToolResult) -> str | None:
+    return gate.calls.judge(item.name, call_id=item.id, input_=item.input, result=item.result)
 
 
 def _input(gate: Gate, item: Prompt | AddedContext | ToolResult, launcher: str | None) -> dict[str, Any] | None:
@@ -172,7 +208,7 @@ def _input(gate: Gate, item: Prompt | AddedContext | ToolResult, launcher: str |
             return None
         return _message("system", _text(gate.clean(item.text)))
     part = {"type": "tool_call_response", "id": gate.label(item.id, "tool_use_id")}
-    allowed = _allows_result(gate, item.name, item.failed)
+    allowed = _allows_result(gate, _tool_of(gate, item), item.failed)
     return _message("tool", {**part, "response": gate.clean(item.result)} if allowed else part)
 
 
@@ -184,4 +220,5 @@ def _output(gate: Gate, item: Answer | ToolRequest, launcher: str | None) -> dic
             else None
         )
     part = {"type": "tool_call", "id": gate.label(item.id, "tool_use_id"), "name": gate.label(item.name, "tool_name")}
-    return {**part, "arguments": gate.clean(item.input)} if gate.allows("tool_input", item.name) else part
+    tool = gate.calls.judge(item.name, call_id=item.id, input_=item.input)
+    return {**part, "arguments": gate.clean(item.input)} if gate.allows("tool_input", tool) else part

@@ -16,6 +16,7 @@ from .tree import Tree
 
 _STOPS_A_CALL = ("deny", "block")
 _APPROVER = "can_use_tool"
+_MAY_MASK = "PostToolUse"
 _of_hook = contained(content.of_hook)
 
 
@@ -53,8 +54,8 @@ class Guards:
         gate = self._gate
         payload = event.payload
         parent, scope = self._place(event.call_id, event.owner)
-        called = string((payload or {}).get("tool_name")) or (parent.tool if isinstance(parent, ToolNode) else None)
-        tool = called or (parent.tool if parent else None)
+        called = string((payload or {}).get("tool_name")) or (parent.name if isinstance(parent, ToolNode) else None)
+        tool = gate.tool_of_hook(payload or {}, parent.tool if parent else None)
         name = gate.label(event.event) or ""
         callback = gate.label(event.callback) or ""
         hook = HookNode(event.id, event.at, scope, parent, tool, event=name, callback=callback, guard=event.guard)
@@ -72,12 +73,16 @@ class Guards:
         if event.guard and not event.optional and isinstance(parent, ToolNode):
             parent.waiting_on[hook.id] = callback
         if hook.recording and payload is not None:  # Now, because the callback may change its input.
-            hook.input = gate.hook_json(gate.hook_input(payload, tool))
+            kept = gate.hook_input(payload, tool)
+            hook.input = gate.hook_json(kept)
+            if event.event == _MAY_MASK:
+                hook.fields_but_output = {name: value for name, value in kept.items() if name != "tool_response"}
 
     def hook_ended(self, event: ev.HookEnded) -> None:
         hook = self._tree.running(event.id, HookNode)
-        if hook is None:
+        if hook is None or hook.has_answered:
             return
+        hook.has_answered = True
         was_ignored = event.failure is not None and event.failure.type == "ignored_answer"
         went_wrong = event.failure is not None or event.outcome != "ok"
         has_failed = was_ignored or event.failed_closed or (hook.guard and went_wrong)
@@ -90,21 +95,24 @@ class Guards:
             self._stop(hook.owner, hook.callback)
         if isinstance(event.output, dict) and event.output:
             hook.unreviewed += self._gate.unreviewed(event.output, output=True)
-        attributes = None
-        if hook.recording:
-            attributes = {
-                names.HOOK_OUTCOME: event.outcome,
-                names.HOOK_DECISION: self._gate.label(event.decision, "decision"),
-                names.HOOK_FAILED_OPEN: failed_open or None,
-                names.ALLOWLIST_VERSION: self._gate.policy.version,
-                names.SPAN_KIND: "GUARDRAIL" if event.decision or has_failed else "CHAIN",
-                names.INPUT_VALUE: hook.input,
-                names.INPUT_TYPE: content.JSON if hook.input else None,
-                names.EXIT_CODE: event.failure.exit_code if event.failure else None,
-                **(_of_hook(self._gate, hook, event) or {}),
-            }
-        hook.input = None
-        seconds = self._tree.end(hook, event.at, attributes, event.failure)
+        verdict = {
+            names.HOOK_OUTCOME: event.outcome,
+            names.HOOK_DECISION: self._gate.label(event.decision, "decision"),
+            names.HOOK_FAILED_OPEN: failed_open or None,
+            names.ALLOWLIST_VERSION: self._gate.policy.version,
+            names.SPAN_KIND: "GUARDRAIL" if event.decision or has_failed else "CHAIN",
+            names.EXIT_CODE: event.failure.exit_code if event.failure else None,
+        }
+        call = hook.parent
+        if hook.event != _MAY_MASK or not isinstance(call, ToolNode):
+            self._end_span(hook, event, verdict, masks=int(event.masks))
+        elif self._tree.running(call.id, ToolNode) is call:
+            call.masks += event.masks
+            call.ended_hooks.append((hook, event, verdict))
+        else:
+            call.masks += event.masks
+            self._end_span(hook, event, verdict, masks=call.masks)
+        seconds = max(event.at - hook.started, 0) / 1e9
         labels = {**hook.scope.labels, names.HOOK_EVENT: hook.event, names.HOOK_CALLBACK: hook.callback}
         self._metrics.hook.record(seconds, {**labels, names.HOOK_OUTCOME: event.outcome})
         if has_failed and (event.failure is None or event.failure.type != "interrupted"):
@@ -118,10 +126,30 @@ class Guards:
         if hook.unreviewed:
             self._metrics.unreviewed.add(len(hook.unreviewed), {**hook.scope.labels, names.HOOK_EVENT: hook.event})
 
+    def _end_span(self, hook: HookNode, event: ev.HookEnded, verdict: Attributes, *, masks: int) -> None:
+        """`masks` is how many hooks gave an output in place of the one that this hook was shown."""
+        if masks:
+            event = content.without_raw_output(event, has_rival=masks > 1)
+            hook.input = None
+            if hook.fields_but_output is not None:
+                hook.input = self._gate.hook_json(hook.fields_but_output)
+        attributes = None
+        if hook.recording:
+            attributes = {
+                **verdict,
+                names.INPUT_VALUE: hook.input,
+                names.INPUT_TYPE: content.JSON if hook.input else None,
+                **(_of_hook(self._gate, hook, event) or {}),
+            }
+        hook.input = None
+        hook.fields_but_output = None
+        self._tree.end(hook, event.at, attributes, event.failure)
+
     def permission_asked(self, event: ev.PermissionAsked) -> None:
         if not self._tree.has_seen(event.id):
             parent, scope = self._place(event.call_id, event.owner)
-            node = PermissionNode(event.id, event.at, scope, parent, event.tool, callback=event.callback)
+            tool = parent.tool if isinstance(parent, ToolNode) else event.tool
+            node = PermissionNode(event.id, event.at, scope, parent, tool, callback=event.callback)
             node.owner = event.owner
             name = title("permission", self._gate.label(event.tool, "tool_name"))
             attributes = {names.SPAN_KIND: "GUARDRAIL", names.HOOK_CALLBACK: self._gate.label(event.callback)}
@@ -162,6 +190,9 @@ class Guards:
 
     def call_ended(self, call: ToolNode, event: ev.ToolEnded, outcome: str) -> Attributes:
         """Who refused the call or let it run. Its guards' answers are checked here against what happened."""
+        for hook, ended, verdict in call.ended_hooks:
+            self._end_span(hook, ended, verdict, masks=call.masks)
+        call.ended_hooks = []
         # The agent has given up on these, though their callbacks may not have been cancelled yet.
         call.failed_guards += tuple(call.waiting_on.values())
         for guard in call.denied_by if outcome == "ok" else ():

@@ -10,7 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode, set_span_in_context
 
 from .._faults import contained
-from ..events import BrokenGuard, Charge
+from ..events import BrokenGuard, Charge, HookEnded
 from ..privacy import Policy, gated
 
 Attributes = Mapping[str, Any]
@@ -31,7 +31,7 @@ class Node:
     started: int
     scope: Scope
     parent: Node | None = None
-    tool: str | None = None  # The call that this belongs to; its name decides what is private.
+    tool: str | None = None  # Of the call that this belongs to, as `gate.calls` judged it. It decides what is private.
     span: Span = INVALID_SPAN
     sampled: bool = False
     recording: bool = False  # Sampled, and not yet ended.
@@ -82,6 +82,11 @@ class AgentNode(Node):
 
 @dataclass(slots=True, eq=False)
 class ToolNode(Node):
+    name: str = ""
+    call_id: str = ""  # The agent's own.
+    masks: int = 0  # How many hooks gave an output in place of its own.
+    # Its PostToolUse hooks that have ended. Their spans wait until it is known whether any hook masks its output.
+    ended_hooks: list[tuple[HookNode, HookEnded, Attributes]] = field(default_factory=list)
     input: object = None
     allowed_by: dict[str, str] = field(default_factory=dict)  # The callback that did, as a "hook" or for the "user".
     denied_by: tuple[str, ...] = ()
@@ -96,6 +101,8 @@ class HookNode(Node):
     guard: bool = False
     owner: str | None = None
     input: str | None = None
+    fields_but_output: Mapping[str, Any] | None = None  # Its input, should its call's output turn out to be masked.
+    has_answered: bool = False
     unreviewed: list[str] = field(default_factory=list)
 
 

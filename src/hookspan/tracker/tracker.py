@@ -216,12 +216,15 @@ class Tracker:
             names.TOOL_CALL_ID: self._gate.label(event.call_id or event.id, "tool_use_id"),
             names.TOOL_TIMING: timing(event.inferred),
         }
-        call = ToolNode(event.id, event.at, scope, owner, event.name, input=event.input)
+        call_id = event.call_id or event.id
+        tool = self._gate.calls.judge(event.name, call_id=call_id, input_=event.input)
+        call = ToolNode(event.id, event.at, scope, owner, tool, name=event.name, call_id=call_id, input=event.input)
         self._tree.start(call, title("execute_tool", name), attributes)
 
     def _tool_input_changed(self, event: ev.ToolInputChanged) -> None:
         if call := self._tree.running(event.id, ToolNode):
             call.input = event.input
+            call.tool = self._gate.calls.judge(call.tool, call_id=call.call_id, input_=event.input)
 
     def _files_changed(self, event: ev.FilesChanged) -> None:
         if (call := self._tree.running(event.id, ToolNode)) and call.recording:
@@ -231,6 +234,7 @@ class Tracker:
         call = self._tree.running(event.id, ToolNode)
         if call is None:
             return
+        call.tool = self._gate.calls.judge(call.tool, call_id=call.call_id, result=event.result)
         outcome, failure = event.outcome, event.failure
         has_run = failure is not None and failure.exit_code is not None
         has_failed = outcome not in ("ok", "deferred")
@@ -244,11 +248,11 @@ class Tracker:
         if call.recording:
             attributes = {names.TOOL_OUTCOME: outcome, **decided, **(_of_call(self._gate, call, event) or {})}
             if self._descriptions and self._gate.allows("tool_input", call.tool):
-                attributes[names.TOOL_DESCRIPTION] = self._gate.text(self._descriptions.get(call.tool))
+                attributes[names.TOOL_DESCRIPTION] = self._gate.text(self._descriptions.get(call.name))
         call.input = None
         seconds = self._tree.end(call, event.at, attributes, self._health.with_exception(call.id, outcome, failure))
         # A model can make up any number of tool names.
-        name = OTHER if failure and failure.type == "unknown_tool" else self._gate.label(call.tool, "tool_name")
+        name = OTHER if failure and failure.type == "unknown_tool" else self._gate.label(call.name, "tool_name")
         labels = labels_of(call, failure, {names.TOOL_NAME: name})
         self._metrics.tool_ended(seconds, labels, is_error=outcome == "error")
 

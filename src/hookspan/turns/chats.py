@@ -81,7 +81,9 @@ def _inputs(response: Response) -> Iterator[ev.ToolResult | ev.Prompt | ev.Added
     """The API wants the results first, whenever the rest came."""
     for call in sorted(response.answers, key=lambda call: call.result_number):
         if result := call.result:
-            yield ev.ToolResult(id=call.id or "", name=call.name, result=result.content, failed=bool(result.failure))
+            yield ev.ToolResult(
+                id=call.id or "", name=call.name, result=result.content, failed=bool(result.failure), input=call.input
+            )
     for entry in response.told:
         if isinstance(entry, PromptEntry):
             if entry.text:

@@ -1,0 +1,152 @@
+"""Notes of what a traced client withheld from a session, so that an import of its log withholds the same.
+
+Each note is a small file, `withheld/SESSION.RANDOM.json`, which is written once. So writers need no lock, and a session
+that was resumed under several policies has several. A note may name one of the session's responses. A fork has another
+id, but its log has a copy of that response.
+
+A note holds no pattern of `redact`, since that may spell out what it hides, and no key.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from .._faults import contained, warn_once
+from .._home import home
+from .allowlist import DEFAULT_VERSION
+from .policy import Policy, changed, strictest
+from .switches import captures_content
+
+FORMAT = 1
+FOLDER = "withheld"
+
+
+def withholds_anything(policy: Policy) -> bool:
+    """Whether it keeps back what an import with no settings would store."""
+    has_rules = any((policy.private_tools, policy.deny_fields, policy.redact, policy.mask, policy.personal))
+    is_narrower = policy.version < DEFAULT_VERSION or policy.max_bytes < Policy().max_bytes
+    return has_rules or is_narrower or not captures_content(policy.content)
+
+
+@contained
+def note_soon(policy: Policy, session_id: str, response_id: str | None = None) -> None:
+    """Leaves a note without waiting for the disk. The thread is no daemon, so that the process waits as it exits."""
+    if withholds_anything(policy):
+        arguments = home(), policy, session_id, response_id
+        threading.Thread(target=note, args=arguments, name="hookspan-note", daemon=False).start()
+
+
+@contained
+def note(home: Path, policy: Policy, session_id: str, response_id: str | None = None) -> None:
+    if not withholds_anything(policy):
+        return
+    text = json.dumps(
+        {
+            "format": FORMAT,
+            "response": response_id,
+            "version": policy.version,
+            "content": captures_content(policy.content),
+            "deny_fields": policy.deny_fields,
+            "private_tools": policy.private_tools,
+            "personal": policy.personal,
+            "max_bytes": policy.max_bytes,
+            "redact": [_digest(pattern, session_id) for pattern in policy.redact],
+            "has_mask": policy.mask is not None,
+        }
+    )
+    folder = home / FOLDER
+    partial = folder / f"{_file_name(session_id)}.{os.urandom(6).hex()}.tmp"
+    try:
+        home.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
+        partial.touch(0o600)
+        partial.write_text(text)
+        partial.replace(partial.with_suffix(".json"))
+    except OSError as error:
+        warn_once(
+            f"hookspan could not note its policy in {folder} ({error.strerror}), so `hookspan import` on this machine "
+            "would not know what was withheld. Set HOOKSPAN_HOME to a folder that it can write to."
+        )
+
+
+def files_of(home: Path, session_id: str) -> list[Path]:
+    """All that there is here of one session."""
+    return list((home / FOLDER).glob(f"{_file_name(session_id)}.*"))
+
+
+@dataclass(frozen=True)
+class _Note:
+    """`policy` lacks the client's patterns, of which `redact` has the digests, and its mask."""
+
+    session_id: str
+    policy: Policy
+    response_id: str | None = None
+    redact: frozenset[str] = frozenset()
+    has_mask: bool = False
+
+    def can_be_kept_by(self, policy: Policy) -> bool:
+        known = {_digest(pattern, self.session_id) for pattern in policy.redact}
+        return not self.has_mask and self.redact <= known
+
+
+class Notes:
+    """All the notes on this machine, as they were when this was made."""
+
+    def __init__(self, home: Path) -> None:
+        self._by_id: dict[str | None, list[_Note]] = defaultdict(list)  # By their session's, and their response's.
+        folder = home / FOLDER
+        # Not a glob, which would take a folder that it may not read for an empty one.
+        for name in os.listdir(folder) if folder.exists() else ():
+            if name.endswith(".json"):
+                each = _read(folder / name)
+                self._by_id[each.session_id].append(each)
+                self._by_id[each.response_id].append(each)
+
+    def tightened(self, policy: Policy, session_id: str, response_ids: Iterable[str | None]) -> tuple[Policy, bool]:
+        """`policy` with all that clients withheld from this session, and whether that could be done exactly.
+
+        If it could not, the policy has no content.
+        """
+        notes = [each for id_ in (session_id, *response_ids) if id_ for each in self._by_id.get(id_, ())]
+        tight = strictest(policy, *(each.policy for each in notes))
+        if all(each.can_be_kept_by(policy) for each in notes):
+            return tight, True
+        return changed(tight, content=False), False
+
+
+def _read(path: Path) -> _Note:
+    """One that is damaged, or from a newer release, is taken to have had a mask, since what it asked is not known."""
+    session_id = unquote(path.name.partition(".")[0])
+    unknown = _Note(session_id, Policy(), has_mask=True)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            return unknown
+        settings = ("version", "content", "deny_fields", "private_tools", "personal", "max_bytes")
+        return _Note(
+            session_id=session_id,
+            policy=Policy(**{name: stored[name] for name in settings}),
+            response_id=stored["response"] and str(stored["response"]),
+            redact=frozenset(stored["redact"]),
+            has_mask=stored["has_mask"],
+        )
+    except (OSError, ValueError, LookupError, TypeError):
+        return unknown
+
+
+def _file_name(session_id: str) -> str:
+    return quote(session_id, safe="").replace(".", "%2E")
+
+
+def _digest(pattern: re.Pattern[str], session_id: str) -> str:
+    """Long enough to tell a few patterns apart, and too short to confirm a guess among very many."""
+    return hashlib.sha256(f"{session_id} {pattern.flags} {pattern.pattern!a}".encode()).hexdigest()[:6]
