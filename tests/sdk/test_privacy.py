@@ -200,6 +200,7 @@ async def test_ls_shows_no_login_name(stage):
     assert_no_leaks(stage.spans, [f"{mark}{getpass.getuser()}" for mark in " (\n"])
 
 
+@pytest.mark.logs  # Its MCP servers do not start.
 async def test_a_secret_is_masked_by_its_value_however_the_agent_was_given_it(stage):
     places = "user project local path text mcp_path mcp_found mcp_argument mcp_url unnamed".split()  # noqa: SIM905
     values = {place: f"Zq8x7Kp2Lm9{number}Vb4Tn6Yw" for number, place in enumerate(places)}
