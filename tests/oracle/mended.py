@@ -90,6 +90,10 @@ MENDED = {
     "a forking command's error had two chats": Scenario(
         turns=(Turn(responses=(calling(Call(), trouble="bad request"),), prompt="forking command"),)
     ),
+    "hooks gave up on a subagent whose stream was cut": one_turn(
+        calling(Subagent(responses=(calling(Call(seconds=1.5), Call(), Call(), trouble="cut"),), background=True)),
+        watched_by="hooks",
+    ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
     ),

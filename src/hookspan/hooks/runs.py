@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from .._json import Json
 from ..agents.entries import CallResult, HookRun, PromptEntry, Totals
-from ..events import Compacted, Failure, Incident
+from ..events import CUT_OFF, Compacted, Failure, Incident
 from ..turns.answers import answer_of, structured_answer_in
 from ..turns.responses import Response
 
@@ -143,6 +143,12 @@ class Run:
         if last.calls:
             return structured_answer_in(last) is not None
         return last.is_final or not self.is_hooked
+
+    @property
+    def has_broken_off(self) -> bool:
+        """Whether all that ended it is a stream that was cut. The CLI runs the calls that it has, and asks again."""
+        last = self.last_response
+        return self.failure is not None and last is not None and last.failure is CUT_OFF
 
     @property
     def only_compacts(self) -> bool:

@@ -81,7 +81,10 @@ class Timeline:
     def trust_stops(self, even_logged: bool) -> None:
         """Takes a Stop for the end, where no word will come from the log. A subagent's log never has one."""
         for run in self.runs:
-            if run.ended is not None and (even_logged or run.agent_id or not run.is_logged):
+            if run.ended is None:
+                continue
+            is_stopped_subagent = run.agent_id is not None and not run.has_broken_off
+            if even_logged or is_stopped_subagent or not run.is_logged:
                 run.conclude()
 
     def close(self) -> None:
@@ -180,7 +183,10 @@ def _feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hoo
     hook_of = {id(entry): event for entry, event in pairs}
     paired = {id(event) for _, event in pairs}
     unpaired = [(event.at, event) for event in events if id(event) not in paired]
-    timed: Iterable[tuple[int, Entry | HookEvent]] = heapq.merge(_timed(entries), unpaired, key=lambda each: each[0])
+    # The line that tells of a call's start is written at once, ahead of older ones, so only its time gives its place.
+    starts = [(entry.at, entry) for entry in entries if isinstance(entry, CallStart)]
+    others = _timed([entry for entry in entries if not isinstance(entry, CallStart)])
+    timed: Iterable[tuple[int, Entry | HookEvent]] = heapq.merge(others, unpaired, starts, key=lambda each: each[0])
     for _, item in timed:
         if isinstance(item, HookEvent):
             assembly.take_event(item)
@@ -194,8 +200,7 @@ def _timed(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
     """The log's own order stands, even where its times run backwards."""
     at = 0
     for entry in entries:
-        if not isinstance(entry, CallStart):  # That one is written at once, ahead of older lines.
-            at = max(at, entry.at or 0)
+        at = max(at, entry.at or 0)
         yield at, entry
 
 
@@ -214,7 +219,7 @@ def _hand_back(subagent: Run, call: Call) -> None:
     result = call.result
     if result is None or result.at is None:
         return
-    if result.failure and (subagent.ended is None or subagent.failure is UNKNOWN):
+    if result.failure and (subagent.ended is None or subagent.failure is UNKNOWN or subagent.has_broken_off):
         subagent.end(result.at, result.failure)
     handed_back = call.logged.last_response if call.logged else None
     last = subagent.last_response
