@@ -27,6 +27,7 @@ class OpenCall:
     requested_at: int
     untimed_block: Block | None = None  # The one that asked for it, if its frame had no time.
     is_new: bool = False  # It was seen to be asked for. Some gateways number their calls anew in each response.
+    is_in_response: bool = False  # The block that asks for it has come.
     started: bool = False
     refused: bool = False
     ran: bool = False
@@ -43,6 +44,8 @@ class Calls:
         self._owner = owner
         self._emit = emit
         self._order = CallOrder()
+        # A subagent's block may be only in its transcript, which can lag behind both the hooks and the result.
+        self._ended_ahead_of_block: dict[str, OpenCall] = {}
         self._result_numbers = itertools.count()
 
     @property
@@ -59,8 +62,11 @@ class Calls:
 
     def requested(self, request: ev.ToolRequest, at: int) -> OpenCall:
         """The model's own request, which gives the call its place among the others."""
+        if ended := self._ended_ahead_of_block.pop(request.id, None):
+            return ended
         call = self.get(request.id, request.name, request.input, at)
         call.is_new = True
+        call.is_in_response = True
         self._order.forget(call)
         self._order.note_request(call)
         if call.started and call.input is None:  # Begun on a sign that did not carry its input.
@@ -110,6 +116,8 @@ class Calls:
         started = self._order.note_end(call, result, requested_at=call.requested_at, at=at, side_by_side=side_by_side)
         self.start(call, started, inferred=True)
         del self.open[call.id]
+        if not call.is_in_response:
+            self._ended_ahead_of_block[call.id] = call
         interrupted = self.interrupted_at is not None and self.interrupted_at <= at + MILLISECOND
         call.result = result.given(ran=call.ran, refused=call.refused, interrupted=interrupted)
         call.result_number = next(self._result_numbers)

@@ -30,7 +30,7 @@ from .. import events as ev
 from .._json import mapping
 from .._recent import remember
 from ..agents.claude import frames, wire
-from ..agents.entries import Block, CallResult, Entry, PromptEntry
+from ..agents.entries import Block, CallResult, Ending, Entry, PromptEntry
 from ..turns.answers import answer_of, finish_last_response
 from .billing import Billing
 from .calls import Emit, OpenCall
@@ -61,6 +61,7 @@ class Subagent:
         self._unread: deque[Entry] = deque()
         self._held: list[CallResult] = []
         self._handed_back: Block | None = None
+        self._has_logged_interrupt = False
         emit(started)
 
     def follow(self, agent_id: str, transcripts: Transcripts, since: int | None) -> None:
@@ -101,6 +102,8 @@ class Subagent:
                 conversation.add_block(entry, now, from_frame=False)
             elif isinstance(entry, CallResult):
                 self._held.append(entry)
+            elif isinstance(entry, Ending) and entry.failure is ev.INTERRUPTED:
+                self._has_logged_interrupt = True
             elif isinstance(entry, ev.Compacted):
                 conversation.compacted(entry)
                 self.compactions.append(replace(entry, owner=self.id))
@@ -120,6 +123,8 @@ class Subagent:
 
     def _has_answered(self) -> bool:
         """Whether the transcript has the subagent's last response."""
+        if self._has_logged_interrupt:
+            return True
         conversation = self.conversation
         logged = conversation.last_logged
         if logged is None or conversation.calls.open or logged.ended < conversation.ready:
