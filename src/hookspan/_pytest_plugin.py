@@ -13,10 +13,17 @@ import pytest
 if TYPE_CHECKING:
     from .testing._agent import TracedAgent
     from .testing._cassette import Cassette
+    from .testing._secrets import SecretSearch
 
 _AGENT = pytest.StashKey["TracedAgent"]()
 _IGNORED = pytest.StashKey[list[str | None]]()  # The hosts that vcrpy does not record.
 _API = "https://api.anthropic.com"
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "allow_secrets(*values): hookspan may record these made-up secrets in a cassette; with none, any."
+    )
 
 
 @pytest.fixture
@@ -71,4 +78,16 @@ def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
     key = os.environ.get("HOOKSPAN_RECORD_API_KEY", "").strip()
     upstream = Upstream(_upstream(), key, needs_key=_upstream() == _API)
     test = str(request.config.cwd_relative_nodeid(request.node.nodeid))
-    return Cassette(Path(folder), name, mode, test, upstream, request.config.rootpath)
+    return Cassette(Path(folder), name, mode, test, upstream, request.config.rootpath, _secret_search(request))
+
+
+def _secret_search(request: pytest.FixtureRequest) -> SecretSearch | None:
+    from .testing._secrets import SecretSearch
+
+    marks = list(request.node.iter_markers("allow_secrets"))
+    allowed = [value for mark in marks for value in mark.args]
+    if any(mark.kwargs for mark in marks) or not all(isinstance(value, str) and value for value in allowed):
+        pytest.fail('allow_secrets takes the secrets as strings: allow_secrets("one", "two").', pytrace=False)
+    if any(not mark.args for mark in marks):
+        return None
+    return SecretSearch(allowed)

@@ -124,6 +124,8 @@ class TracedAgent:
         if not run_tools:
             hooks["PreToolUse"] = [*hooks.get("PreToolUse", ()), HookMatcher(hooks=[run_tools_is_off])]
         relay = self._relay() if script is None else None
+        if self._cassette:
+            self._cassette.learn_secrets(own)
         self._model.script |= {marker: list(map(self._filled, steps)) for marker, steps in (script or {}).items()}
         url = relay.server.url if relay else self._model.url
         given = replace(own, hooks=hooks, env={**own.env, "ANTHROPIC_BASE_URL": url})
@@ -205,7 +207,8 @@ class TracedAgent:
         pinned = {event: sorted(fields) for event, fields in sorted(overheard.fields.items())}
         # Subagents race, and a cassette should come out the same each time.
         replies = sorted(relay.played, key=lambda reply: (reply["when"]["prompt"], reply["when"]["replies_before"]))
-        self._cassette.finish(Take(self._labels.hide(prompts), pinned, sorted(decisions), replies), relay.stale())
+        take = Take(self._labels.hide(prompts), pinned, sorted(decisions), replies)
+        self._cassette.finish(take, relay.stale(), relay.whole_prompts)
 
 
 async def _until_at_rest(client: ClaudeSDKClient) -> None:

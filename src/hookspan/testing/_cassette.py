@@ -14,8 +14,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pytest
 import yaml
+from claude_agent_sdk import ClaudeAgentOptions
 
+from .._json import mapping
+from ..privacy import Gate, Policy
+from ._secrets import SecretSearch
 from ._upstream import Upstream
 
 FORMAT = 1
@@ -32,9 +37,18 @@ class Take:
 
 
 class Cassette:
-    """`test` is pytest's name for the test, and `project` its root folder."""
+    """`test` is pytest's name for the test, and `project` its root folder. With no `search`, secrets are saved."""
 
-    def __init__(self, folder: Path, name: str, mode: str, test: str, upstream: Upstream, project: Path) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        mode: str,
+        test: str,
+        upstream: Upstream,
+        project: Path,
+        search: SecretSearch | None,
+    ) -> None:
         if len(name.encode()) > 200:
             name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
         self.path = folder / f"{name}.agent.yaml"
@@ -46,6 +60,17 @@ class Cassette:
         self._recorded_with = ""
         self._takes: list[Take] | None = None
         self._played = 0
+        self._search = search
+        self._refusal = ""
+        self._older = self.path.read_bytes() if self.is_recording and self.path.exists() else None
+
+    def learn_secrets(self, options: ClaudeAgentOptions) -> None:
+        """Those that the agent is given are secrets whatever they look like."""
+        if self._search:
+            self._search.secrets.learn(options.env, is_given=True)
+            for server in map(mapping, mapping(options.mcp_servers).values()):
+                self._search.secrets.learn(mapping(server.get("env")), is_given=True)
+                self._search.secrets.learn(mapping(server.get("headers")), is_given=True)
 
     def next_take(self) -> Take:
         """Raises AssertionError if there is none to replay."""
@@ -59,17 +84,19 @@ class Cassette:
             raise AssertionError(f"The cassette {self.path} {lack}. {self.how_to('Record it', 'rewrite')}")
         return Take()
 
-    def finish(self, now: Take, stale: list[str]) -> None:
+    def finish(self, now: Take, stale: list[str], whole_prompts: Mapping[str, str]) -> None:
         """Saves this run, or holds it against the recorded one. `stale` says where the replies did not fit."""
         __tracebackhide__ = True
         before = self.next_take()
         assert self._takes is not None
         self._played += 1
         if self.is_recording:
+            self._refuse_secrets(now, whole_prompts)
             self._takes[self._played - 1 : self._played] = [now]
             self._save(self._takes)
             return
-        if now.prompts != before.prompts:
+        scrubbed = Gate(Policy()).scrubber.scrub  # An earlier hookspan may have masked less of a prompt.
+        if list(map(scrubbed, now.prompts)) != list(map(scrubbed, before.prompts)):
             stale = [f"The prompts were {before.prompts}, and are {now.prompts}."]
         changes = [*_field_changes(before.hook_fields, now.hook_fields), *_decision_changes(before, now)]
         if stale or changes:
@@ -80,6 +107,36 @@ class Cassette:
     def how_to(self, what: str, mode: str) -> str:
         key = "HOOKSPAN_RECORD_API_KEY=... " if mode == "rewrite" else ""
         return f"{what} with: {key}pytest {shlex.quote(self._test)} --record-mode={mode}"
+
+    def _refuse_secrets(self, take: Take, whole_prompts: Mapping[str, str]) -> None:
+        """Also takes back what the test's earlier runs have saved, and refuses its later ones."""
+        places = list(dict.fromkeys(self._places_of_secrets(take, whole_prompts)))
+        if places:
+            lines = [f"The cassette {self.path} was not written, since run {self._played} has a secret in:"]
+            lines += [f"- {place}" for place in places]
+            lines += ['Keep it from the model. If it is made up, mark the test @pytest.mark.allow_secrets("...").']
+            self._refusal = "\n".join(lines)
+        if not self._refusal:
+            return
+        if self._older is None:
+            self.path.unlink(missing_ok=True)
+        else:
+            self.path.write_bytes(self._older)
+        pytest.fail(self._refusal, pytrace=False)  # A traceback would print the test's source, and the secret in it.
+
+    def _places_of_secrets(self, take: Take, whole_prompts: Mapping[str, str]) -> Iterator[str]:
+        """Of tools' results and hooks' payloads, a take holds only what the model repeats."""
+        if self._search is None:
+            return
+        for number, prompt in enumerate(take.prompts, 1):
+            if self._search.in_prompt(prompt, len(prompt)):
+                yield f"prompt {number}"
+        for number, reply in enumerate(take.replies, 1):
+            start = reply["when"]["prompt"]
+            if self._search.in_prompt(whole_prompts.get(start, start), len(start)):
+                yield f"the prompt that reply {number} answers"
+            for place in self._search.in_answer(reply.get("message") or {"error": reply["error"]}):
+                yield f"reply {number} of the model, at {place}"
 
     def _load(self) -> list[Take]:
         __tracebackhide__ = True

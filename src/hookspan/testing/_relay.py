@@ -29,6 +29,7 @@ class Relay:
         self.played: list[dict[str, Any]] = []
         self.requests: list[dict[str, Any]] = []
         self.unfetched: dict[str, str] = {}  # Why, by request.
+        self.whole_prompts: dict[str, str] = {}  # By the start of each that a reply keeps.
         self._missed: list[dict[str, Any]] = []
         self._unplayed = list(take.replies)
         self._labels = labels
@@ -63,10 +64,11 @@ class Relay:
         replies = [message["content"] for message in body["messages"] if message["role"] == "assistant"]
         last = replies[-1] if replies and isinstance(replies[-1], list) else []
         prompts = (prompt_text(message) for message in body["messages"] if message["role"] == "user")
+        prompt = self._labels.hide(next(filter(None, prompts), ""))
+        start = prompt[: _KEPT_START if body.get("tools") else _SAME_START]
+        self.whole_prompts[start] = prompt
         return {
-            "prompt": self._labels.hide(next(filter(None, prompts), ""))[
-                : _KEPT_START if body.get("tools") else _SAME_START
-            ],
+            "prompt": start,
             "replies_before": len(replies),
             "after_calls": " ".join(part["id"] for part in last if part["type"] == "tool_use"),
             "has_tools": bool(body.get("tools")),

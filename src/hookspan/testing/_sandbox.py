@@ -13,6 +13,8 @@ from ._model import ScriptedModel
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions
 
+DUMMY_KEY = "dummy-key-for-the-scripted-model"
+
 
 class Sandbox:
     """A throwaway home and workspace, a dummy key, and `model` (a `ScriptedModel` or a URL) as the API.
@@ -37,7 +39,7 @@ class Sandbox:
             "CLAUDE_CODE_TMPDIR": str(temp),
             "CLAUDE_CONFIG_DIR": str(self.home / ".claude"),
             "ANTHROPIC_BASE_URL": url,
-            "ANTHROPIC_API_KEY": "dummy-key-for-the-scripted-model",
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
