@@ -1,6 +1,7 @@
 """The gate's speed, and how much ordinary code it takes for secrets."""
 
 import argparse
+import itertools
 import runpy
 import sysconfig
 from pathlib import Path
@@ -27,6 +28,31 @@ BAITS = (
     *("a_token=", "token: ", 'token="', '"api_keys": ["', "-----BEGIN PRIVATE KEY-----", "://a:", "/home/ann/", "A"),
 )
 
+PERSONAL_BAITS = (
+    *("4", "4111 ", "4111111111111111 ", "4111111111111112,", "1 ", "1.", "1-", "+1 ", "+44 20 ", "(0", "00 ", "tel 1"),
+    *(
+        "a@",
+        "a.",
+        "a@a.",
+        "a@a.aa ",
+        "DE89 ",
+        "DE89 3704 ",
+        "2001:",
+        "123-45-",
+        "cvv ",
+        "cvv,",
+        'card,"\n111,"',
+        "card  ",
+    ),
+    *("\\", "%40", "\x1b[", "\x1b[0m1", "\\u0040", "<a:", " ", "\n"),
+)
+PROSE = """\
+Thank you for waiting. I have looked at order 48213377, which was placed on 2025-03-14 at 10:42, and the parcel
+left our warehouse two days later. The carrier says that nobody was at home, so it is now at their depot. I can send it
+again, or refund the $84.50 to the card that you paid with; a refund takes 3 to 5 working days. Version 4.2.1 of our app
+shows where a parcel is, and you can change the address there until the evening before. Which would you like?
+"""
+
 
 def size():
     text = Path(argparse.__file__).read_text() * 120
@@ -45,6 +71,27 @@ def linear():
         return medians["50000"] / medians["5000"]
 
     yield f"worst of {len(BAITS)} baits at 10 times the length (quadratic: 100)", max(map(growth, BAITS)), 25
+
+
+def personal():
+    """Each text has an email address and a phone number of its own, so that no cache helps."""
+    texts = (f"{PROSE * 5}"[:2000] + f" ann{n}@example.com, +44 20 7946 {n:04}" for n in itertools.count())
+    gates = {"off": Gate(Policy()), "on": Gate(Policy(personal=True, pseudonym_key="a key for the benchmark"))}
+
+    def gating(gate):
+        return lambda: milliseconds(gate.text, next(texts))()
+
+    medians = interleaved(500, **{name: gating(gate) for name, gate in gates.items()})
+    yield "ms more for 2 kB of prose, with all personal data and pseudonyms on", medians["on"] - medians["off"], 0.5
+
+    def growth(bait):
+        scrub = gates["on"].scrubber.personal.scrub
+        runs = {str(n): milliseconds(scrub, f"cvv 123 @ {bait * (n // len(bait))}") for n in (2_000, 20_000)}
+        medians = interleaved(3, **runs)
+        return medians["20000"] / medians["2000"]
+
+    worst = max(map(growth, PERSONAL_BAITS))
+    yield f"worst of {len(PERSONAL_BAITS)} baits for personal data at 10 times the length (quadratic: 100)", worst, 25
 
 
 def false_hits():

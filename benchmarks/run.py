@@ -10,7 +10,8 @@ import history
 
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
-    *(gate.size, gate.linear, gate.false_hits, gate.corpus, commands.hook, commands.snapshot, commands.store),
+    *(gate.size, gate.linear, gate.personal, gate.false_hits, gate.corpus),
+    *(commands.hook, commands.snapshot, commands.store),
     *(commands.long_trace, history.history),
 )
 

@@ -41,6 +41,7 @@ from agents.support import (
 from hookspan.agents.hook_event import HookEvent
 from hookspan.hooks import backlog, install, spool
 from hookspan.hooks.record import Record
+from hookspan.privacy.pseudonyms import pseudonym, user_pseudonym
 from hookspan.store.spans import SpanStore
 from recorded.payloads import PINS, agent_cassette
 
@@ -115,6 +116,27 @@ def test_the_policy_in_the_config_applies_and_keeps_the_exit_code():
     assert named(flushed(), "execute_tool")[0].attributes["process.exit.code"] == 7
     assert b"PROMPT" not in on_disk()
     assert b"OUTPUT" not in on_disk()
+
+
+@pytest.mark.parametrize("is_in_config", [True, False])
+def test_personal_data_and_the_key_reach_neither_the_spool_nor_the_store(is_in_config, monkeypatch):
+    key = "a-made-up-key-for-pseudonyms"
+    with monkeypatch.context() as agents_own:
+        agents_own.setenv("OTEL_RESOURCE_ATTRIBUTES", "user.id=u-4242")
+        if is_in_config:
+            configure(f'[policy]\npersonal = ["email"]\npseudonym_key = "{key}"\n')
+        else:
+            agents_own.setenv("HOOKSPAN_PERSONAL", "email")
+            agents_own.setenv("HOOKSPAN_PSEUDONYM_KEY", key)
+        hook(PRE | {"tool_input": {"command": "pay ann@example.com 4111 1111 1111 1111"}})
+        ((_, record),) = spool.waiting(str(home()))
+        assert key not in json.dumps(record.as_json())
+        hook(FAILURE, STOP)
+    (call,) = named(flushed(), "execute_tool")
+    assert f"pay {pseudonym('email', 'ann@example.com', key)} [redacted]" in str(call.attributes)
+    assert record.resource == f"user.id={user_pseudonym('u-4242', key)}"
+    kept = b"".join(file.read_bytes() for file in home().rglob("*") if file.is_file() and file.stem != "config")
+    assert [leak for leak in (key, "ann@", "4111 1111") if leak.encode() in kept] == []
 
 
 def test_a_broken_config_records_no_content_and_loses_no_event():

@@ -10,8 +10,10 @@
 Each finder yields a `Found` for each value, and `Personal` masks them all at once.
 
 All of it takes linear time: a pattern either has a bounded length or starts only where its run of characters does, and
-the context of a match is a window of fixed size. A command hook imports a finder, and the library that it checks digits
-with, only for a text that may need it.
+the context of a match is a window of fixed size. Patterns begin with a character and then look behind it, since `re`
+skips ahead quickly only to a character.
+
+A command hook imports a finder, and the library that it checks digits with, only for a text that may need it.
 """
 
 from .masking import Personal

@@ -13,26 +13,27 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 _IN_IBAN = r"(?:[ +.-]?[A-Za-z0-9])"
-# It is in groups or in one piece, and has digits early on. A commit's id is thus passed over without the library.
-_IBAN_START = (
-    r"(?<![A-Za-z0-9])[A-Za-z]{2}(?= ?[0-9]{2}(?:[ +.-]|[A-Za-z0-9]{11,30}(?![A-Za-z0-9])))"
-    rf"(?= ?[0-9]{{2}}{_IN_IBAN}{{0,10}}(?:[ +.-]?[0-9]){{4}})"
+# They follow an IBAN's country. The rest is in groups or in one piece, and has digits early on, unlike a commit's id.
+_CHECK_DIGITS = (
+    r"[0-9](?<=[A-Za-z]{2}.)(?<![A-Za-z0-9]...)[0-9](?=[ +.-]|[A-Za-z0-9]{11,30}(?![A-Za-z0-9]))"
+    rf"(?={_IN_IBAN}{{0,10}}(?:[ +.-]?[0-9]){{4}})"
 )
-_SSN = r"(?=[0-9])(?<![A-Za-z0-9])(?:[0-9]{3}([ .+-])[0-9]{2}\1[0-9]{4}|[0-9]{8,9})(?![A-Za-z0-9]|[.-][0-9])"
+_SSN = r"[0-9](?<![A-Za-z0-9].)(?:[0-9]{2}([ .+-])[0-9]{2}\1[0-9]{4}|[0-9]{7,8})(?![A-Za-z0-9]|[.-][0-9])"
 _SSN_WORDS = word_set("ssn ssns ss social security tin itin taxpayer")
 
 
 def find_ibans(text: str, labels: Labels) -> Iterator[Found]:
-    for country in compiled(_IBAN_START).finditer(text):
-        length = _iban_length(country[0].upper())
-        rest = length and compiled(rf"{_IN_IBAN}{{{length - 2}}}(?![A-Za-z0-9])").match(text, country.end())
+    for check_digits in compiled(_CHECK_DIGITS).finditer(text):
+        start = check_digits.start() - 2
+        length = _iban_length(text[start : start + 2].upper())
+        rest = length and compiled(rf"{_IN_IBAN}{{{length - 4}}}(?![A-Za-z0-9])").match(text, check_digits.end())
         if not rest:
             continue
         from stdnum import iban
 
-        compact = compiled("[^A-Z0-9]").sub("", (country[0] + rest[0]).upper())
+        compact = compiled("[^A-Z0-9]").sub("", text[start : rest.end()].upper())
         if iban.is_valid(compact, check_country=False):
-            yield Found(country.start(), rest.end(), compact)
+            yield Found(start, rest.end(), compact)
 
 
 @functools.cache

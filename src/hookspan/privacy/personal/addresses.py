@@ -26,7 +26,10 @@ _NO_TOP_LEVEL_DOMAINS = word_set("""
 _NO_MAIL_DOMAIN = r"v?[0-9]+\.[0-9x]|(?:self|np|torch)\.|(?:openssh\.com|libssh\.org)\Z"  # Versions, products, ciphers.
 _LOGS_IN = r"(?:://(?:[^\s/@]{0,40}:)?|\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w(?: [^\s-]\S{0,30})?){0,3} )\Z"
 
-_IPV4 = r"(?=[0-9])(?<![A-Za-z0-9])(?<![0-9A-Za-z]\.)(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?![A-Za-z0-9]|\.[0-9]{1,3}\.[0-9])"
+_IPV4 = (
+    r"[0-9](?<![A-Za-z0-9].)(?<![A-Za-z0-9]\..)[0-9]{0,2}(?:\.[0-9]{1,3}){3}"
+    r"(?![A-Za-z0-9]|\.[0-9]{1,3}\.[0-9])"
+)
 # Only these ranges are given to machines. That leaves `a[1::2]`, `std::add` and times of day alone.
 _IPV6 = r"(?ai)(?=[23f])(?<!\w)(?<![0-9a-f]{4}:)(?:[23][0-9a-f]{3}|f[cde][0-9a-f]{2})(?::[0-9a-f]{0,4}){2,7}(?!\w)"
 _VERSION_WORDS = word_set("""
@@ -43,13 +46,22 @@ _SMALL = 32  # The parts of a version seldom reach this.
 
 
 def find_emails(text: str, labels: Labels) -> Iterator[Found]:
-    if "@" not in text:
-        return
-    for match in compiled(_EMAIL).finditer(text):
+    for match in _matches_of_email(text):
         start = match.start() + len(compiled(_BEFORE_NAME).findall(match[1][:16])[0])
         name = text[start : match.end(1)]
         if name and not _is_no_mailbox(name, match, labels.before(start)):
             yield Found(start, match.end(), f"{name}@{match[2]}".lower())
+
+
+def _matches_of_email(text: str) -> Iterator[re.Match[str]]:
+    """The pattern could start at any word, so it is tried only on the words that have an `@`."""
+    done = 0
+    while (at := text.find("@", done)) >= 0:
+        start = max(done, text.rfind(" ", done, at))
+        done = text.find(" ", at)
+        if done < 0:
+            done = len(text)
+        yield from compiled(_EMAIL).finditer(text, start, done)
 
 
 def _is_no_mailbox(name: str, match: re.Match[str], before: str) -> bool:

@@ -26,7 +26,9 @@ _OF_THINGS = word_set("""
     trace span job run request status pid seq sequence snowflake
 """)
 _DELIMITERS = (",", "\t", "|", ";", "│", "  ")
-_HEADING_OF_INTEREST = r"(?i)card|cv[vcn]|csc|code|pan|phone|tel|mobile|cell|fax|ssn|social|order|id\b|version|track"
+_IN_HEADINGS = word_set(
+    "card cc cv csc code pan phone tel mobile cell fax ssn social order id ip version track invoice"
+)
 _LONGEST_HEADER = 2000
 
 
@@ -36,14 +38,20 @@ class Labels:
     def __init__(self, text: str, key: str = "") -> None:
         self._text = text
         self._key = key
+        self._read: dict[int, list[str]] = {}
         self._cells: list[tuple[int, int, str]] | None = None
 
     def of(self, start: int) -> list[str]:
         """The telling words of the label of the value at `start`. The last says the most."""
+        if start not in self._read:  # Several finders ask about one number.
+            self._read[start] = self._label_at(start)
+        return self._read[start]
+
+    def _label_at(self, start: int) -> list[str]:
         if heading := self.heading_of(start):
             return telling_words(heading)
         before = self.before(start)
-        last_letter = compiled(r"[A-Za-z][0-9]?(?=[^A-Za-z]*$)").search(before)
+        last_letter = compiled(r"(?s).*[A-Za-z][0-9]?").match(before)
         if not last_letter or not compiled(_NAME_AND_GAP).fullmatch(before, last_letter.end()):
             return []
         return telling_words(before)
@@ -55,6 +63,9 @@ class Labels:
         return self._text[max(0, start - _WINDOW) : start]
 
     def heading_of(self, start: int) -> str | None:
+        before = self._text[max(0, start - 2) : start]
+        if before[:1].isalpha() and before[1:] == " ":
+            return None  # It is in a sentence, so the text need not be searched for tables.
         cells = self.cells()
         index = bisect.bisect_left(cells, (start + 1,)) - 1
         if index >= 0 and start < cells[index][1]:
@@ -97,7 +108,7 @@ def _cells_of_tables(text: str) -> Iterator[tuple[int, int, str]]:
     delimiter = ""
     for line in compiled(r"[^\r\n]+").finditer(text):
         if not compiled(r"[0-9]{3}|[0-9]\.[0-9]").search(line[0]):
-            if len(line[0]) < _LONGEST_HEADER and compiled(_HEADING_OF_INTEREST).search(line[0]):
+            if len(line[0]) < _LONGEST_HEADER and any(map(line[0].lower().__contains__, _IN_HEADINGS)):
                 delimiter = max(_DELIMITERS, key=line[0].count)
                 headings = [cell[0] for cell in compiled(_cell(delimiter)).finditer(line[0])]
                 if len(headings) < 2 or any(len(heading.split()) > 4 for heading in headings):

@@ -21,10 +21,11 @@ _CARD = "card"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _SMALLEST_CARD = 10**12
 _LONGEST_KEY = 64
-# Every name of a security code has one of the first in it, and every key that says what its digits are one of either.
-_CODE_STEMS = ("cvv", "cvc", "cvn", "ccv", "cav2", "security", "card", "verification", "on the back")
+_IN_CODE_NAMES = (b"cvv", b"cvc", b"cvn", b"ccv", b"cav", b"securitycode", b"cardcode", b"verification", b"ontheback")
+# A key that says what its digits are has one of these in it. The first are those of cards and their codes.
+_CARD_STEMS = ("cv", "cc", "cav2", "security", "card", "verification", "pan")
 _KEY_STEMS = (
-    *("cc", "pan", "ph", "tel", "mob", "cell", "fax", "landline", "whatsapp", "msisdn", "handy", "contact", "ssn"),
+    *("ph", "tel", "mob", "cell", "fax", "landline", "whatsapp", "msisdn", "handy", "contact", "ssn"),
     *("social", "tin", "taxpayer", "ip", "addr", "host", "client", "peer", "dns", "server", "remote"),
     *("ver", "release", "build", "firmware", "order", "invoice", "track", "ref", "sku", "part", "serial"),
 )
@@ -41,9 +42,8 @@ class Personal:
         """`key` is the name that the text stands under in an object, or as an attribute."""
         key = key[-_LONGEST_KEY:]
         shape = text.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS)
-        has_digits = b"000" in shape
         may_have_card = shape.count(b"0") >= 13 and _may_have_card(shape)
-        may_have_code = has_digits and _has_any(f"{key} {text}".lower(), _CODE_STEMS)
+        may_have_code = b"000" in shape and _may_name_code(key.encode("ascii", "replace") + shape)
         has_wide_digits = not text.isascii() and _has_any(text, tuple("０１２３４"))  # noqa: RUF001
         if not (self._kinds or may_have_card or may_have_code or has_wide_digits):
             return text
@@ -149,9 +149,14 @@ def _may_have_card(shape: bytes) -> bool:
     return shape.count(b"0000") >= 2 and any(sign in shape for sign in b"\x1b\\&%")
 
 
+def _may_name_code(shape: bytes) -> bool:
+    letters = shape.lower().translate(None, b" _-%0")
+    return any(map(letters.__contains__, _IN_CODE_NAMES))
+
+
 @functools.lru_cache(maxsize=1024)
 def _is_telling(key: str, is_personal_masked: bool) -> bool:
-    return _has_any(key.lower(), _CODE_STEMS) or (is_personal_masked and _has_any(key.lower(), _KEY_STEMS))
+    return _has_any(key.lower(), _CARD_STEMS) or (is_personal_masked and _has_any(key.lower(), _KEY_STEMS))
 
 
 def _has_any(text: str, stems: tuple[str, ...]) -> bool:

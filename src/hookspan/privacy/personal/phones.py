@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _END = r"(?![A-Za-z0-9]|[.:][0-9])"
 _EXTENSION = r"(?=x[0-9]{1,5}\b)"
-_START = r"(?=[0-9+(])(?<![A-Za-z0-9+])(?=(?:[ ()./+-]{0,3}[0-9]){7})"
+_START = r"[0-9+(](?<![A-Za-z0-9+].)(?=(?:[ ()./+-]{0,3}[0-9]){6})"
 _GROUPS = r"[0-9]{1,15}(?:(?:\)? ?\(|\)[ .+-]?| [/-] |[ ./+-])[0-9]{1,12}){0,7}"
 _INTERNATIONAL = rf"(?:\(?\+ ?|00)(?=[1-9])({_GROUPS})"
 _NORTH_AMERICAN = (
@@ -64,7 +64,8 @@ def _international(text: str, start: int, labels: Labels) -> Found | None:
 
     import phonenumbers
 
-    possible = None
+    # A mistyped or made-up number counts too, unless it has no plus or could as well be a line that a diff adds.
+    must_exist = not has_plus or (is_unbroken and text[start - 1 : start] == "\n")
     for group in reversed(list(compiled("[0-9]+").finditer(text, *match.span(1)))):
         digits = digits_of(text[match.start(1) : group.end()])
         if not 8 <= len(digits) <= 15:
@@ -73,14 +74,10 @@ def _international(text: str, start: int, labels: Labels) -> Found | None:
             number = phonenumbers.parse(f"+{digits}")
         except phonenumbers.NumberParseException:
             continue
-        phone = Found(start, group.end(), str(number.national_number))
-        if phonenumbers.is_valid_number(number):
-            return phone
-        if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
-            possible = possible or phone
-    # A mistyped or made-up number still counts, unless it could as well be a line that a diff adds.
-    is_added_line = is_unbroken and text[start - 1 : start] == "\n"
-    return possible if has_plus and not is_added_line else None
+        has_length = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
+        if has_length and (not must_exist or phonenumbers.is_valid_number(number)):
+            return Found(start, group.end(), str(number.national_number))
+    return None
 
 
 def _national(text: str, start: int, labels: Labels) -> Found | None:
@@ -98,11 +95,11 @@ def _national(text: str, start: int, labels: Labels) -> Found | None:
 
 
 def _labelled(text: str, start: int, labels: Labels) -> Found | None:
-    label = labels.of(start)
-    if not label or not (label[-1] in _NOUNS or label[-1] in _VERBS):
-        return None
     match = compiled(rf"\(?\+?{_GROUPS}(?:{_END}|{_EXTENSION})").match(text, start)
     if not match or compiled(_DATE_OR_DECIMAL).match(match[0].lstrip("(")):
+        return None
+    label = labels.of(start)
+    if not label or not (label[-1] in _NOUNS or label[-1] in _VERBS):
         return None
     digits = digits_of(match[0])
     if label[-1] in _VERBS and match[0].isdigit():  # A call also has an id, and a time.
