@@ -131,7 +131,7 @@ def test_personal_data_and_the_key_reach_neither_the_spool_nor_the_store(is_in_c
         hook(PRE | {"tool_input": {"command": "pay ann@example.com 4111 1111 1111 1111"}})
         ((_, record),) = spool.waiting(str(home()))
         assert key not in json.dumps(record.as_json())
-        hook(FAILURE, STOP)
+        hook(STOP)
     (call,) = named(flushed(), "execute_tool")
     assert f"pay {pseudonym('email', 'ann@example.com', key)} [redacted]" in str(call.attributes)
     assert record.resource == f"user.id={user_pseudonym('u-4242', key)}"

@@ -43,4 +43,4 @@ def test_the_user_has_a_pseudonym_on_each_span_and_in_the_bills(recording):
     store.add(spans)
     user = user_pseudonym("u-4242", KEY)
     assert {span.attributes["user.id"] for span in spans if span.name != "connect"} == {user}
-    assert [tuple(row) for row in store.rows("SELECT DISTINCT user_id FROM bills")] == [(user,)]
+    assert [tuple(row) for row in store.rows("SELECT DISTINCT user FROM bills")] == [(user,)]

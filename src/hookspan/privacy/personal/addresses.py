@@ -34,7 +34,7 @@ _IPV4 = (
 _IPV6 = r"(?ai)(?=[23f])(?<!\w)(?<![0-9a-f]{4}:)(?:[23][0-9a-f]{3}|f[cde][0-9a-f]{2})(?::[0-9a-f]{0,4}){2,7}(?!\w)"
 _VERSION_WORDS = word_set("""
     version versions ver v release released rev revision build firmware upgrade upgraded bump bumped
-    section chapter clause oid policy standards
+    section chapter clause oid identifier policy standards
 """)
 _NETWORK_WORDS = word_set("""
     ip ips ipv addr address addresses host hosts client peer remote server nameserver dns gateway inet ping src dst
@@ -110,9 +110,11 @@ def _is_version(match: re.Match[str], parts: list[int], labels: Labels) -> bool:
 
 def _has_a_versions_parts(parts: list[int]) -> bool:
     """Such as 1.2.3.4, or the 1.0.99.4 that comes before a release."""
+    if len(set(parts)) == 1:
+        return False  # As public name servers have.
     if parts[0] < 10:
-        return max(parts) < 100 and parts[3] < _SMALL
-    return parts[0] != 10 and max(parts) < _SMALL
+        return max(parts) < 100 and (parts[3] < _SMALL or parts[2] == 0)
+    return parts[0] != 10 and max(parts) < _SMALL and max(parts[1:3]) < 10
 
 
 def _ipv6(match: re.Match[str]) -> Iterator[Found]:

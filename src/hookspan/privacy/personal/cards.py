@@ -47,12 +47,12 @@ _CARD_WORDS = word_set("""
 
 _CODE_NAME = (
     r"(?:cv[vcn]2?|ccv|cav2|(?:security|card)[ _-]?code|card[ _-]?verification|verification[ _-]?value"
-    r"|digits on the back)"
+    r"|digits on the back|(?:3|three)[ -]digit code)"
 )
 _CODE = r"([0-9]{3,4})(?![A-Za-z0-9]|[./:-][0-9])"
 _TO_CODE = (
     r"(?:[ _-]?(?:code|number|num|no\.?|value))?"
-    r"(?:[\s\"'`*:=#>()\[?,|-]{0,12}|[ a-z]{0,30} (?:is|was):? [\"'`*]{0,2}|\"[ a-z=\"]{0,30} value=\")"
+    r"(?:[\s\"'`*:=#>()\[\]?,|-]{0,12}|[ a-z]{0,30} (?:is|was):? [\"'`*]{0,2}|\"[ a-z=\"]{0,30} value=\")"
 )
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=[a-z])(?=[CS][a-z]|CV))"
 _NAMED_CODE = rf"{_WORD_START}(?i:{_CODE_NAME}{_TO_CODE}){_CODE}"
@@ -128,13 +128,18 @@ def _is_called_card(labels: Labels, start: int) -> bool:
 def _is_part_of_more(card: Found, text: str, last_end: int) -> bool:
     """As of a decimal, a hyphenated id, an IBAN or a row of numbers."""
     before = text[max(last_end, card.start - 12) : card.start]
-    if compiled(r"(?:[0-9]\.|\w[_-]|0x|(?<![0-9/.:-])[0-9]{4} |[A-Z]{2}[0-9]{2} (?:[A-Z]{4} )?)\Z").search(before):
-        is_unbroken_in_a_row = card.end - card.start == len(card.value) and before.endswith(" ")
-        return not is_unbroken_in_a_row
+    if compiled(r"(?:[0-9]\.|[A-Za-z0-9][_-])\Z").search(before):
+        return True
     if compiled(r"\.(?!0\b)[0-9]|-[A-Za-z0-9]{4}").match(text, card.end):
         return True
+    if card.end - card.start == len(card.value):
+        return False  # The rest is about groups.
+    if compiled(r"(?:[A-Z]{2}[0-9]{2} (?:[A-Z0-9]{4} )?|\b[0-9]{4} [0-9]{4} )\Z").search(before):
+        return True
+    if compiled(r"\b[0-9]{4} \Z").search(before) and compiled(r" [0-9]{4}\b").match(text, card.end):
+        return True
     row = compiled(r"(?: [0-9]{4}\b){2,4}").match(text, card.end)
-    if not row or card.end - card.start == len(card.value):
+    if not row:
         return False
     is_expiry = compiled(rf" (?:{_EXPIRY}) [0-9]{{4}}").fullmatch(row[0])
     return not (is_expiry or compiled(_ISSUERS).fullmatch(digits_of(row[0])))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _WINDOW = 48
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-_NAME_AND_GAP = r"([ \t\"'`*:=#>(\[/_-]{0,8}|\.:? ?|[\"']?: ?\[?\s{1,16}[\"']?)"
+_NAME_AND_GAP = r"([ \t\"'`*:=#>(\[\]/_-]{0,8}|\.:? ?|[\"']?: ?\[?\s{1,16}[\"']?)"
 # These say nothing of their own: `order number is` names an order, and `call me at` a call.
 _FILLERS = word_set("""
     number numbers num no nr is was are my me us our your his her their the a at on to value s e

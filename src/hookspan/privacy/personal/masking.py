@@ -21,7 +21,18 @@ _CARD = "card"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _SMALLEST_CARD = 10**12
 _LONGEST_KEY = 64
-_IN_CODE_NAMES = (b"cvv", b"cvc", b"cvn", b"ccv", b"cav", b"securitycode", b"cardcode", b"verification", b"ontheback")
+_IN_CODE_NAMES = (
+    b"cvv",
+    b"cvc",
+    b"cvn",
+    b"ccv",
+    b"cav",
+    b"securitycode",
+    b"cardcode",
+    b"verification",
+    b"ontheback",
+    b"digitcode",
+)
 # A key that says what its digits are has one of these in it. The first are those of cards and their codes.
 _CARD_STEMS = ("cv", "cc", "cav2", "security", "card", "verification", "pan")
 _KEY_STEMS = (

@@ -99,6 +99,8 @@ def _labelled(text: str, start: int, labels: Labels) -> Found | None:
     if not match or compiled(_DATE_OR_DECIMAL).match(match[0].lstrip("(")):
         return None
     label = labels.of(start)
+    if labels.before(start).lower().endswith(("my number is ", "my number: ")):
+        label = ["phone"]
     if not label or not (label[-1] in _NOUNS or label[-1] in _VERBS):
         return None
     digits = digits_of(match[0])
