@@ -94,6 +94,12 @@ MENDED = {
         calling(Subagent(responses=(calling(Call(seconds=1.5), Call(), Call(), trouble="cut"),), background=True)),
         watched_by="hooks",
     ),
+    "a stopped subagent kept a compaction from its cost": Scenario(
+        turns=(
+            Turn(responses=(calling(Subagent(responses=(calling(Call(seconds=3)),))),), meanwhile="interrupt"),
+            Turn(before="/compact"),
+        )
+    ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
     ),

@@ -409,6 +409,8 @@ class Connection:
         self._late.append(conversation)
         self.tasks.command_ended(at, now)
         self.catch_up(now)
+        if self._frames_are_timed:  # Their transcripts are whole, and the turn's other cost must not wait for them.
+            self.tasks.finish_failed(now)
         if transcript and not self._late:
             transcript.forget_before(at)
         is_all_priced = not (self._late or self.tasks.subagents)

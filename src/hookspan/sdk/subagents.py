@@ -30,7 +30,7 @@ from .. import events as ev
 from .._json import mapping
 from .._recent import remember
 from ..agents.claude import frames, wire
-from ..agents.entries import Block, CallResult, Ending, Entry, PromptEntry
+from ..agents.entries import Block, CallResult, Entry, PromptEntry
 from ..turns.answers import answer_of, finish_last_response
 from .billing import Billing
 from .calls import Emit, OpenCall
@@ -61,7 +61,6 @@ class Subagent:
         self._unread: deque[Entry] = deque()
         self._held: list[CallResult] = []
         self._handed_back: Block | None = None
-        self._has_logged_interrupt = False
         emit(started)
 
     def follow(self, agent_id: str, transcripts: Transcripts, since: int | None) -> None:
@@ -73,6 +72,10 @@ class Subagent:
         self.ended_at = at
         self._failure = failure
         self.conversation.ended(now)
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
 
     def handed_back(self, last_response: Block | None) -> None:
         """The result of a call that waited for the subagent holds its last response, which sends no frame."""
@@ -102,8 +105,6 @@ class Subagent:
                 conversation.add_block(entry, now, from_frame=False)
             elif isinstance(entry, CallResult):
                 self._held.append(entry)
-            elif isinstance(entry, Ending) and entry.failure is ev.INTERRUPTED:
-                self._has_logged_interrupt = True
             elif isinstance(entry, ev.Compacted):
                 conversation.compacted(entry)
                 self.compactions.append(replace(entry, owner=self.id))
@@ -123,8 +124,6 @@ class Subagent:
 
     def _has_answered(self) -> bool:
         """Whether the transcript has the subagent's last response."""
-        if self._has_logged_interrupt:
-            return True
         conversation = self.conversation
         logged = conversation.last_logged
         if logged is None or conversation.calls.open or logged.ended < conversation.ready:
@@ -324,6 +323,12 @@ class Tasks:
 
     def catch_up(self, now: int, give_up: bool) -> None:
         self.subagents = [subagent for subagent in self.subagents if not subagent.catch_up(now, give_up)]
+
+    def finish_failed(self, now: int) -> None:
+        """Stops waiting for the last response of the subagents that failed or were stopped, which may have none."""
+        for subagent in [subagent for subagent in self.subagents if subagent.has_failed]:
+            subagent.catch_up(now, give_up=True)
+            self.subagents.remove(subagent)
 
     def _end(self, subagent: Subagent | None, at: int, failure: ev.Failure | None, now: int) -> None:
         if subagent and subagent.ended_at is None:
