@@ -20,6 +20,7 @@ _COMMANDS = {
     "usage": "usage.usage",
     "traces": "traces.traces",
     "show": "show.show",
+    "forget": "forget.forget",
     "guards": "guards.guards",
     "make-test": "make_test.make_test",
     "allowlist": "allowlist.allowlist",

@@ -32,6 +32,7 @@ def import_logs(
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
     from ..agents.history import sessions_in
+    from ..forgetting.expiry import expire, keep_days
     from ..hooks import config, importing
     from ..hooks.past import Job
     from ..privacy.policy import policy_from_environment
@@ -54,6 +55,9 @@ def import_logs(
             place = path.absolute() if path else "their own folders"
             print(f"No log of Claude Code or Codex was found in {plain(place)}.")
             return
+        expire(home(), is_by_hand=True)
+        if days := keep_days(home()):
+            print(f"keep_days is set, so turns older than {counted(days, 'day')} go only into the bill.")
         due = importing.due(job, found)
         if job.sends and due:
             print(plain(_policy_notice(policy)), flush=True)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from .._settings import path_in
 from ..agents import NAMES, hook_format
 from ..hooks import config
 from ..store.database import home
@@ -50,7 +51,7 @@ def setup_hooks(
             if attributes := resource_attributes(os.environ.get("OTEL_RESOURCE_ATTRIBUTES")):
                 values["resource_attributes"] = config.load(folder).get("resource_attributes", {}) | attributes
             given = {name: value for name, value in values.items() if value is not None}
-            _apply("settings", config.path_in(folder), config.changed(folder, given), dry_run)
+            _apply("settings", path_in(folder), config.changed(folder, given), dry_run)
     for name in chosen:
         try:
             file = install.hooks_file(folder, name)

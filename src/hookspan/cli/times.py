@@ -1,4 +1,4 @@
-"""`--since` and `--until`."""
+"""`--since`, `--until` and `--before`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 Since = Annotated[str | None, typer.Option("--since", metavar="WHEN", help=f"From {_HELP}")]
 Until = Annotated[str | None, typer.Option("--until", metavar="WHEN", help=f"Up to and including {_HELP}")]
+Before = Annotated[str | None, typer.Option("--before", metavar="WHEN", help=f"All that began before {_HELP}")]
 
 
 def moment_of(text: str | None, end_of_day: bool = False) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from datetime import datetime, timezone
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from ..views.text import duration
 from .empty import why_empty
 from .output import AsJson, explained, print_json, print_table
 from .times import Since, moment_of
+from .users import NO_KEY, lacks_key, stored_forms
 
 _PROMPT_WIDTH = 40
 
@@ -28,6 +30,7 @@ def traces(
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this session; the start of its id is enough.")
     ] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's turns.")] = None,
     since: Since = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only turns in which something failed.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many turns.")] = 20,
@@ -36,7 +39,18 @@ def traces(
     """List recent turns in the local store, with tokens, cost and errors."""
     with explained():
         store = SpanStore()
-        turns = search.turns(store, limit, search.Wanted(session, agent, moment_of(since) or 0, failed, tool, grep))
+        wanted = search.Wanted(
+            session=session,
+            agent=agent,
+            since=moment_of(since) or 0,
+            failed=failed,
+            tool=tool,
+            text=grep,
+            users=() if user is None else stored_forms(user, store),
+        )
+        if lacks_key(wanted.users, store):
+            print(f"hookspan: {NO_KEY}", file=sys.stderr)
+        turns = search.turns(store, limit, wanted)
         if as_json:
             print_json([_summary(turn, errors) for turn, errors in turns])
         elif turns:

@@ -60,11 +60,23 @@ _MIGRATIONS = (
         "CREATE TABLE landmarks (checkout BLOB NOT NULL, landmark TEXT NOT NULL, PRIMARY KEY (checkout, landmark))",
         """INSERT OR IGNORE INTO landmarks SELECT checkout, coalesce(head, '') FROM versions ORDER BY id""",
     ),
+    (
+        # For forgetting by age. An older call is dated by its session's last sign, or else by this upgrade.
+        "ALTER TABLE calls ADD COLUMN at INTEGER",
+        """UPDATE calls SET at = coalesce(
+            (SELECT max(at) FROM folders WHERE agent = calls.agent AND session_id = calls.session_id),
+            strftime('%s', 'now') * 1000000000
+        )""",
+    ),
 )
 
 
 def author(call: int, shared: bool, unsure: bool = False) -> int:
     return call << 1 | shared | (UNSURE if unsure else 0)
+
+
+def call_of(author: int) -> int:
+    return (author & ~UNSURE) >> 1
 
 
 class CallIds(NamedTuple):
@@ -105,16 +117,16 @@ class Running:
 
 class Ledger:
     def __init__(self, home: str | Path, patience: float = 30) -> None:
-        self._database = Database(Path(home, "lines.db"), _MIGRATIONS, patience)
+        self.database = Database(Path(home, "lines.db"), _MIGRATIONS, patience)
 
     @contextmanager
     def writing(self) -> Iterator[OpenLedger]:
-        with self._database.writing() as db:
+        with self.database.writing() as db:
             yield OpenLedger(db)
 
     @contextmanager
     def reading(self) -> Iterator[OpenLedger]:
-        with self._database.reading() as db:
+        with self.database.reading() as db:
             yield OpenLedger(db)
 
 
@@ -166,7 +178,7 @@ class OpenLedger:
         self._run(f"DELETE FROM versions WHERE id IN ({oldest})", *file, _MOST_VERSIONS)
 
     def add_call(self, agent: str, session: str, ids: CallIds) -> int:
-        self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?)", agent, session, *ids)
+        self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?)", agent, session, *ids, time.time_ns())
         return int(self._run("SELECT last_insert_rowid()")[0][0])
 
     def name_call(self, entry: int, ids: CallIds) -> None:
@@ -175,7 +187,7 @@ class OpenLedger:
 
     def writer(self, author: int) -> Writer | None:
         query = "SELECT agent, session_id, model, tool_call_id, trace_id FROM calls WHERE id = ?"
-        rows = self._run(query, (author & ~UNSURE) >> 1)
+        rows = self._run(query, call_of(author))
         return Writer(*rows[0])._replace(shared=bool(author & 1), unsure=bool(author & UNSURE)) if rows else None
 
     def has_loose_ends(self) -> bool:

@@ -19,5 +19,5 @@ In a detached process, as a turn ends and (`follow`) while it runs:
 `importing` and `past` make the same spans from old logs alone.
 
 `install`, `trust` and `config` serve `hookspan setup-hooks`, and `probe` serves `doctor`. `process` finds the agent,
-`locks` keeps flushes apart, `gates` sets up the gate for both steps, and `track_files` is that option.
+`gates` sets up the gate for both steps, and `track_files` is that option.
 """

@@ -15,39 +15,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._json import SECOND
+from .._json import MILLISECOND, SECOND
 from .._process import is_alive
 from ..agents import NAMES
 from ..store.database import Database, used_bytes
+from ..store.schema import BACKLOG_MIGRATIONS
 from ..store.spans import StoredSpan
+from ..store.tombstones import digest
 from . import spool
 from .record import Record, record_of
 
 # What damaged data can raise on its way to a span.
 UNUSABLE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 MOST_BYTES = 200_000_000
+LOG_LEADS_BY = 250 * MILLISECOND  # A log may date a prompt before the first hook that we hear.
 _FORGOTTEN_AFTER = 30 * 86_400 * SECOND
 _PRESUMED_DEAD_AFTER = 86_400 * SECOND  # For a session whose process was never found.
-_MIGRATIONS = (
-    (
-        """CREATE TABLE sessions (
-            agent TEXT NOT NULL, id TEXT NOT NULL, folder TEXT, pid INTEGER, pid_started REAL,
-            seen INTEGER NOT NULL, ended INTEGER NOT NULL, since INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (agent, id)
-        )""",
-        """CREATE TABLE events (
-            name TEXT PRIMARY KEY, agent TEXT NOT NULL, session TEXT NOT NULL, agent_id TEXT,
-            at INTEGER NOT NULL, record TEXT NOT NULL
-        )""",
-        "CREATE INDEX by_session ON events (agent, session, at)",
-        "CREATE INDEX by_subagent ON events (agent_id) WHERE agent_id IS NOT NULL",
-        "CREATE TABLE sealed (span_id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID",
-        "CREATE TABLE outbox (id INTEGER PRIMARY KEY, failures INTEGER NOT NULL DEFAULT 0, span TEXT NOT NULL)",
-    ),
-    ("ALTER TABLE sessions ADD COLUMN progress TEXT NOT NULL DEFAULT '{}'",),
-    # What the local store is still to get of the spans that go to an endpoint. No id is used twice, so two flushes may
-    # work on it at once.
-    ("CREATE TABLE copies (id INTEGER PRIMARY KEY AUTOINCREMENT, span TEXT NOT NULL)",),
-)
 _IS_UNSEALED = "EXISTS (SELECT 1 FROM events WHERE agent = s.agent AND session = s.id)"
 _NOTE_SESSION = """
     INSERT INTO sessions (agent, id, folder, pid, pid_started, seen, ended)
@@ -102,7 +85,7 @@ class Session:
 class Backlog:
     def __init__(self, home: str) -> None:
         self._home = home
-        self._database = Database(Path(home, "spool.db"), _MIGRATIONS)
+        self._database = Database(Path(home, "spool.db"), BACKLOG_MIGRATIONS)
 
     def take_in(self) -> None:
         """Moves the spool's events here."""
@@ -178,6 +161,7 @@ class Backlog:
             update = "UPDATE sessions SET since = ?, progress = ? WHERE agent = ? AND id = ?"
             db.execute(update, [progress.since, json.dumps(vars(progress)), session.agent, session.id])
             db.execute("DELETE FROM sealed WHERE at < ?", [now - _FORGOTTEN_AFTER])
+            db.execute("DELETE FROM forgotten WHERE at < ?", [now - _FORGOTTEN_AFTER])
             db.execute(f"DELETE FROM sessions AS s WHERE seen < ? AND NOT {_IS_UNSEALED}", [now - _FORGOTTEN_AFTER])
             self._keep_to_cap(db)
         for marker in Path(self._home, "seen").glob("*"):
@@ -259,11 +243,18 @@ def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:
     query = "SELECT session FROM events WHERE agent_id = ? AND agent = ? LIMIT 1"
     if root := db.execute(query, [session, record.agent]).fetchone():
         session = root[0]
+    forgotten = db.execute("SELECT at FROM forgotten WHERE session = ?", [digest(session)]).fetchone()
+    if forgotten and (event.at < forgotten[0] or event.kind not in ("SessionStart", "UserPromptSubmit")):
+        return  # It is the rest of a turn that was forgotten.
     row = [name, record.agent, session, _storable(event.agent_id), event.at, json.dumps(record.as_json())]
     db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
     kind = "" if event.agent_id else _storable(event.kind)
     about = [_storable(event.cwd), record.pid, record.pid_started, event.at, kind]
     db.execute(_NOTE_SESSION, [record.agent, session, *about])
+    if forgotten:  # The session goes on. Its log so far is done with, and has been billed.
+        since = max(forgotten[0], event.at - LOG_LEADS_BY)
+        db.execute("UPDATE sessions SET since = ? WHERE agent = ? AND id = ?", [since, record.agent, session])
+        db.execute("DELETE FROM forgotten WHERE session = ?", [digest(session)])
 
 
 def _storable(text: str | None) -> str | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 
+from .._settings import parsed, path_in, text_in
 from ..privacy import Policy
 from .spool import write_whole
 
@@ -21,6 +21,7 @@ _TYPES = {
     "protocol": str,
     "service_name": str,
     "track_files": bool,
+    "keep_days": int,
     "headers": dict,
     "resource_attributes": dict,
     "policy": dict,
@@ -45,19 +46,11 @@ track_files = false
 """
 
 
-def path_in(home: str) -> str:
-    return os.path.join(home, "config.toml")
-
-
 def load(home: str) -> dict[str, Any]:
     """The settings, or a ValueError that names the file and the mistake."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
+    settings = parsed(home)
     try:
-        return _checked(tomllib.loads(_text(home)))
+        return _checked(settings)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path_in(home)}: {error}") from None
 
@@ -90,23 +83,13 @@ def changed(home: str, values: dict[str, object]) -> bytes:
     """The file's bytes with `values` set, and its comments kept."""
     import tomlkit
 
-    settings, text = load(home), _text(home)
+    settings, text = load(home), text_in(home)
     if text.strip() and all(settings.get(name) == value for name, value in values.items()):
         with open(path_in(home), "rb") as file:
             return file.read()
     document = tomlkit.parse(text if text.strip() else _TEMPLATE)
     document.update(values)
     return tomlkit.dumps(document).encode()
-
-
-def _text(home: str) -> str:
-    try:
-        with open(path_in(home), encoding="utf-8-sig", newline="") as file:
-            return file.read()
-    except FileNotFoundError:
-        return ""
-    except UnicodeError:
-        raise ValueError("it is not UTF-8. Save it as UTF-8.") from None
 
 
 def _checked(settings: dict[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import os
 import time
 
 from .._json import SECOND
+from .._locks import locked, next_in_line
 from . import config, spool
-from .locks import locked, next_in_line
 
 TYPE_CHECKING = False  # The first lock is taken before the slow imports, so that `hookspan flush` finds it held.
 if TYPE_CHECKING:
@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 def flush(home: str) -> int:
     """Waits for a flush that is running, then does the rest. Returns the number of spans that it delivered."""
     seal(home)
+    from pathlib import Path
+
+    from ..forgetting.expiry import expire
     from . import copies
 
+    expire(Path(home), is_by_hand=True)
     with copies.stored_around(home), locked(os.path.join(home, "send")):
         from .deliver import deliver
 
@@ -64,9 +68,22 @@ def send_unless_queued(home: str) -> None:
     from . import copies
     from .deliver import deliver, is_pausing
 
+    _expire_if_due(home)
     with copies.stored_around(home), next_in_line(os.path.join(home, "send")) as is_next:
         if is_next and not is_pausing(home):
             deliver(home)
+
+
+def _expire_if_due(home: str) -> None:
+    from pathlib import Path
+
+    from ..forgetting.expiry import expire
+    from ..store.database import StoreError
+
+    try:
+        expire(Path(home))
+    except (StoreError, ValueError, OSError) as error:
+        spool.log(home, f"Old data was not removed: {error}")
 
 
 def _wait_to_settle(backlog: Backlog) -> None:

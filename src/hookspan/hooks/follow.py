@@ -12,10 +12,10 @@ import time
 from contextlib import suppress
 
 from .._json import SECOND
+from .._locks import next_in_line
 from ..agents.claude.settings import config_folder, idle_since
 from ..agents.hook_event import HookEvent
 from . import flush, spool
-from .locks import next_in_line
 from .record import Record
 
 _POLL_SECONDS = 0.25

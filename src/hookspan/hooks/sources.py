@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._json import MILLISECOND
 from ..agents import log_format
 from ..agents.entries import Entry
 from . import spool
-from .backlog import Session
+from .backlog import LOG_LEADS_BY, Session
 from .record import Record
 from .timeline import Timeline
-
-_LOG_LEADS_BY = 250 * MILLISECOND  # A log may date a prompt before the first hook that we hear.
 
 
 def timeline_of(home: str, session: Session, records: Sequence[Record], hooks_text_only: bool = False) -> Timeline:
@@ -36,5 +33,5 @@ def log_start(session: Session, records: Sequence[Record]) -> int:
     """What the log has from before a session was started or resumed under our hooks is history."""
     since = session.progress.since
     if records and (not since or records[0].event.kind == "SessionStart"):
-        return max(since + 1, records[0].event.at - _LOG_LEADS_BY)
+        return max(since + 1, records[0].event.at - LOG_LEADS_BY)
     return since + 1

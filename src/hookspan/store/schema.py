@@ -1,4 +1,4 @@
-"""The tables of `traces.db`.
+"""The tables of `traces.db`, and below them those of `spool.db`.
 
 spans       pruned when the file is at its cap
 bills       a row for each turn and model, which outlives its spans
@@ -83,4 +83,30 @@ MIGRATIONS = (
         "CREATE TABLE claims (response INTEGER PRIMARY KEY, session INTEGER NOT NULL)",
     ),
     _TO_FORMAT_3,
+)
+
+# Those of `spool.db`, which `hooks.backlog` keeps.
+BACKLOG_MIGRATIONS = (
+    (
+        """CREATE TABLE sessions (
+            agent TEXT NOT NULL, id TEXT NOT NULL, folder TEXT, pid INTEGER, pid_started REAL,
+            seen INTEGER NOT NULL, ended INTEGER NOT NULL, since INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (agent, id)
+        )""",
+        """CREATE TABLE events (
+            name TEXT PRIMARY KEY, agent TEXT NOT NULL, session TEXT NOT NULL, agent_id TEXT,
+            at INTEGER NOT NULL, record TEXT NOT NULL
+        )""",
+        "CREATE INDEX by_session ON events (agent, session, at)",
+        "CREATE INDEX by_subagent ON events (agent_id) WHERE agent_id IS NOT NULL",
+        "CREATE TABLE sealed (span_id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID",
+        "CREATE TABLE outbox (id INTEGER PRIMARY KEY, failures INTEGER NOT NULL DEFAULT 0, span TEXT NOT NULL)",
+    ),
+    ("ALTER TABLE sessions ADD COLUMN progress TEXT NOT NULL DEFAULT '{}'",),
+    (
+        # What the local store is still to get of the spans that go to an endpoint. No id is used twice, so two flushes
+        # may work on it at once.
+        "CREATE TABLE copies (id INTEGER PRIMARY KEY AUTOINCREMENT, span TEXT NOT NULL)",
+        # When each session was forgotten, by the digest of its id.
+        "CREATE TABLE forgotten (session TEXT PRIMARY KEY, at INTEGER NOT NULL)",
+    ),
 )

@@ -29,6 +29,7 @@ class Wanted:
     failed: bool = False
     tool: str | None = None
     text: str | None = None
+    users: tuple[str, ...] = ()  # The forms in which one user's id may be stored.
 
 
 def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan, int]]:
@@ -45,6 +46,9 @@ def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan
     trace = None
     for turn in store.fetch(rows):
         if wanted.agent and str(turn.attributes.get(names.AGENT_NAME)).lower() != wanted.agent.lower():
+            continue
+        user = turn.attributes.get(names.USER_ID)
+        if wanted.users and (user is None or str(user) not in wanted.users):
             continue
         trace = trace if trace and trace.id == turn.trace_id else _Trace(store, turn.trace_id, wanted)
         if all(turn.span_id in matching for matching in trace.matches):

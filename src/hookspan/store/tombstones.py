@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import sqlite3
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ class Tombstones:
         self._db = db
         self._read: dict[tuple[str, str], list[Tombstone]] = {}
         self.horizon: int = db.execute("SELECT at FROM horizon").fetchone()[0]
+        if self.horizon > time.time_ns():
+            self.horizon = 0  # The clock was wrong when it was set, and it would keep every new span out.
 
     def add(self, tombstones: Iterable[Tombstone]) -> None:
         self._db.executemany("INSERT INTO tombstones VALUES (?, ?, ?, ?, ?, ?)", tombstones)

@@ -1,0 +1,95 @@
+"""Takes each of hookspan's files in turn."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _settings
+from ..files.ledger import Ledger
+from ..store.database import Database
+from ..store.schema import BACKLOG_MIGRATIONS
+from ..store.spans import SpanStore
+from . import backlog, ledger, loose, traces
+from .scope import Request
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How much a request removes."""
+
+    turns: int = 0
+    spans: int = 0
+    backlog_entries: int = 0
+    ledger_entries: int = 0
+    files: int = 0
+    log_lines: int = 0
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+class Eraser:
+    """`patience` is how many seconds to wait for another process that is using a database."""
+
+    def __init__(self, home: Path, patience: float = Database.patience) -> None:
+        self._home = home
+        self._store = SpanStore(home, patience)
+        self._backlog = Database(home / "spool.db", BACKLOG_MIGRATIONS, patience)
+        self._ledger = Ledger(home, patience).database
+
+    def count(self, request: Request) -> Counts:
+        """What `erase` would remove."""
+        with self._store.database.reading() as db:
+            stored = traces.find(db, request)
+        with self._backlog.reading() as db:
+            waiting = backlog.find(db, stored.scope)
+        with self._ledger.reading() as db:
+            written = ledger.find(db, stored.scope)
+        others = loose.find(self._home, stored.scope)
+        return Counts(
+            turns=len(stored.turns),
+            spans=len(stored.spans),
+            backlog_entries=waiting.count,
+            ledger_entries=written.count,
+            files=len(others.files),
+            log_lines=len(others.log_lines),
+        )
+
+    def erase(self, request: Request) -> None:
+        """Removes the data, which stays in the databases' bytes until `compact`.
+
+        The store comes last, since only it knows a user's sessions. So what fails on the way can be run again.
+        """
+        with self._store.database.reading() as db:
+            scope = traces.find(db, request).scope
+        with ExitStack() as held:
+            has_hooks = self._backlog.path.exists() or (self._home / "spool").exists()
+            if has_hooks:
+                from .._locks import locked  # Like the command hooks, it is not for Windows.
+
+                held.enter_context(locked(str(self._home / "seal")))  # A flush would write back what it has read.
+            loose.erase(self._home, loose.find(self._home, scope))
+            if has_hooks:
+                with self._backlog.writing() as db:
+                    waiting = backlog.find(db, scope)
+                    self._bill(waiting)
+                    backlog.erase(db, waiting)
+            if self._ledger.path.exists():
+                with self._ledger.writing() as db:
+                    ledger.erase(db, ledger.find(db, scope))
+            with self._store.database.writing() as db:
+                traces.erase(db, traces.find(db, request))
+
+    def compact(self) -> None:
+        for database in self._store.database, self._backlog, self._ledger:
+            database.compact()
+
+    def _bill(self, waiting: backlog.Found) -> None:
+        """Turns that were on their way to the store still count in its bill. They are then forgotten there."""
+        turns = waiting.turns["copies"]
+        if waiting.turns["outbox"] and not _settings.parsed(str(self._home)).get("endpoint"):
+            turns = turns + waiting.turns["outbox"]
+        if turns:
+            self._store.add(turns)

@@ -1,0 +1,53 @@
+"""`keep_days`: forgets what has grown too old, with no command of its own."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from .. import _settings
+from .._json import SECOND
+
+_DAY = 86_400
+_PATIENCE = 1  # Spans are waiting meanwhile, and there will be another chance.
+
+
+def keep_days(home: Path) -> int | None:
+    """The shorter of the variable's and `config.toml`'s. A mistake in either raises ValueError."""
+    given = []
+    if text := os.environ.get("HOOKSPAN_KEEP_DAYS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise ValueError(f"HOOKSPAN_KEEP_DAYS must be a whole number of at least 1, not {text!r}.")
+        given.append(int(text))
+    if days := _settings.parsed(str(home)).get("keep_days"):
+        given.append(days)
+    return min(given, default=None)
+
+
+def expire(home: Path, is_by_hand: bool = False) -> None:
+    """This writes whole databases anew, so unless a command `is_by_hand` it is done only once a day."""
+    days = keep_days(home)
+    if days is None:
+        return
+    # The note says for which setting it was last done. It is empty while that work is unfinished.
+    note = home / "expired"
+    last = note.read_bytes() if note.exists() else None
+    done = str(days).encode()
+    if last == done and 0 <= time.time() - note.stat().st_mtime < _DAY and not is_by_hand:
+        return
+
+    from ..store.database import Database
+    from .erasing import Eraser
+    from .scope import Request
+
+    eraser = Eraser(home, Database.patience if is_by_hand else _PATIENCE)
+    request = Request(before=max(0, time.time_ns() - days * _DAY * SECOND))
+    needs_compacting = last == b"" or bool(eraser.count(request))
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    note.touch(mode=0o600)
+    note.write_bytes(b"")
+    eraser.erase(request)  # Even with nothing to remove, since that keeps an import from storing old turns.
+    if needs_compacting:
+        eraser.compact()
+    note.write_bytes(done)

@@ -1,0 +1,89 @@
+"""Forgetting in the files that are no databases. They may be damaged, so they are searched, and not parsed."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._json import SECOND
+from .scope import Scope, mentions
+
+
+@dataclass
+class Found:
+    files: list[Path] = field(default_factory=list)
+    log_lines: list[str] = field(default_factory=list)
+
+
+def find(home: Path, scope: Scope) -> Found:
+    found = Found()
+    for path in (*home.glob("spool/*"), *home.glob("set-aside/*")):
+        with suppress(FileNotFoundError):  # A flush has taken it.
+            if path.is_file() and _is_record_in(scope, path):
+                found.files.append(path)
+    found.files += _session_files(home, scope)
+    found.log_lines = [line for line in _log_of(home) if _is_line_in(scope, line)]
+    return found
+
+
+def erase(home: Path, found: Found) -> None:
+    for path in found.files:
+        path.unlink(missing_ok=True)
+    if found.log_lines:
+        going = set(found.log_lines)
+        kept = [line for line in _log_of(home) if line not in going]
+        if kept:
+            (home / "hooks.log").write_text("".join(kept), encoding="utf-8")
+        else:
+            (home / "hooks.log").unlink()
+
+
+def _is_record_in(scope: Scope, path: Path) -> bool:
+    """Whether a hook's event, or a span that was set aside, goes."""
+    at = path.stat().st_mtime_ns
+    if dated := re.match(r"\d{20}", path.name):  # An event's name begins with its time.
+        at = int(dated[0])
+    if at < scope.request.before:
+        return True
+    if not scope.ids:
+        return False
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if any(json.dumps(id_) in text for id_ in scope.conversations):
+        return True
+    if any(f'"user.id": {json.dumps(id_)}' in text for id_ in scope.request.users):
+        return True
+    return any(json.dumps(id_) in text and scope.covers(id_, at) for id_ in scope.stretches)
+
+
+def _session_files(home: Path, scope: Scope) -> Iterator[Path]:
+    """What a session's first hook found out, and its follower's locks. Their names have the session's id in hex."""
+    names = {_in_hex(id_) for id_ in scope.conversations}
+    for path in home.glob("seen/*"):
+        with suppress(FileNotFoundError):
+            if names.intersection(re.split("[-.]", path.name)) or path.stat().st_mtime_ns < scope.request.before:
+                yield path
+
+
+def _log_of(home: Path) -> list[str]:
+    try:
+        return (home / "hooks.log").read_text(encoding="utf-8", errors="replace").splitlines(keepends=True)
+    except FileNotFoundError:
+        return []
+
+
+def _is_line_in(scope: Scope, line: str) -> bool:
+    with suppress(ValueError):
+        written = time.mktime(time.strptime(line[:19], "%Y-%m-%d %H:%M:%S"))
+        if written * SECOND < scope.request.before:
+            return True
+    return mentions(line, scope.ids) or any(_in_hex(id_) in line for id_ in scope.conversations)
+
+
+def _in_hex(session: str) -> str:
+    """As `hooks.spool.session_file` has it."""
+    return session.encode(errors="replace").hex()[-128:]

@@ -1,0 +1,56 @@
+"""What is to be forgotten."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Request:
+    """One of a user (by each form that the id may be stored in), a session, or the time before which all goes."""
+
+    users: tuple[str, ...] = ()
+    session: str | None = None
+    before: int = 0
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        if self.session is None:
+            return self.users
+        return (self.session,)
+
+
+@dataclass
+class Scope:
+    """A request in the terms of the files that know nothing of users. A conversation is an agent's own session.
+
+    Attributes:
+        conversations: Those that go as a whole.
+        stretches: For the conversations that also hold someone else's turns, the start and end of each turn that goes.
+        traces: Those that keep no turn.
+        calls: The conversation and the id of each tool call that goes.
+    """
+
+    request: Request
+    conversations: set[str] = field(default_factory=set)
+    stretches: defaultdict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
+    traces: set[str] = field(default_factory=set)
+    calls: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def ids(self) -> set[str]:
+        """Those that may be left in no file."""
+        return {*self.request.ids, *self.conversations}
+
+    def covers(self, conversation: str | None, at: int) -> bool:
+        if at < self.request.before or conversation in self.conversations:
+            return True
+        return any(start <= at < end for start, end in self.stretches.get(conversation or "", []))
+
+
+def mentions(text: str, ids: Collection[str]) -> bool:
+    """Whether one of the ids is in the text as a word of its own. `ann` is not in `joanna` or `ann-2`."""
+    return any(re.search(rf"(?<![\w-]){re.escape(id_)}(?![\w-])", text) for id_ in ids if id_ in text)
