@@ -357,7 +357,9 @@ def test_a_bad_keep_days_is_named_and_removes_nothing(value, monkeypatch):
 @pytest.mark.binary
 @pytest.mark.parametrize("ending", ["closes", "SIGKILL"])
 def test_a_real_run_is_forgotten_by_each_way_in(ending, tmp_path, monkeypatch):
-    scenario = Scenario(turns=(Turn(responses=(Response(calls=(Call(seconds=0.6),)),)),), ending=ending)
+    scenario = Scenario(
+        turns=(Turn(responses=(Response(calls=(Call(seconds=0.6),)),)),), ending=ending, watched_by="both"
+    )
     played = play(scenario, keep_in=tmp_path / "run")
     assert played.traces.keys() == {"client", "hooks", "import"}
     (whole,) = [span for span in played.traces["import"] if span.is_turn]
