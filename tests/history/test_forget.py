@@ -25,9 +25,10 @@ from hookspan.hooks import flush as flushing
 from hookspan.hooks import spool
 from hookspan.privacy.pseudonyms import user_pseudonym
 from hookspan.store.spans import SpanStore, StoredSpan
+from hookspan.testing import Reply
 from oracle.play import play
 from oracle.scenario import Call, Response, Scenario, Turn
-from support import cli, run_python
+from support import bash, cli, run_python
 from test_formats import FORMATS, restore
 
 ANN = "ann-4711"
@@ -273,6 +274,11 @@ def test_nothing_goes_without_a_match_and_a_yes(options, typed, code, said):
     assert (done.exit_code, said in done.output, left()) == (code, True, ["turn", "turn-chat"]), done.output
 
 
+def test_a_word_that_events_only_contain_is_no_session():
+    received(*TURN)
+    assert "There is nothing" in forget("--session", "claude")
+
+
 def test_a_future_time_stands_for_now():
     store(*turn())
     CliRunner().invoke(app_with(["forget"]), ["forget", "--before", "2200-01-01"], input="y\n")
@@ -375,3 +381,37 @@ def test_a_real_run_is_forgotten_by_each_way_in(ending, tmp_path, monkeypatch):
         os.utime(real_log)
         imported(real_log)
         assert (holding(*markers), left(), bill("model", of="cost_usd")) == ([], [], before)
+
+
+SERVICE = """
+import sys, anyio, hookspan
+from claude_agent_sdk import ClaudeAgentOptions
+
+tracer = hookspan.configure().tracer_provider.get_tracer("app")
+
+async def main():
+    with tracer.start_as_current_span("request", attributes={"body": sys.argv[2]}):
+        options = ClaudeAgentOptions(allowed_tools=["Bash"], cwd=sys.argv[3])
+        async with hookspan.TracedClient(options, track_files=True) as client:
+            with hookspan.context(user_id=sys.argv[1], session_id="chat-77"):
+                await client.query("go!")
+            async for _ in client.receive_response():
+                pass
+
+anyio.run(main)
+"""
+
+
+@pytest.mark.binary
+def test_a_real_clients_user_is_forgotten_under_a_pseudonym(stage, monkeypatch):
+    Repo(stage.workspace, old="one\n")
+    stage.model.script["go!"] = [bash(f"echo {SECRET} > {SECRET}"), Reply(SECRET)]
+    monkeypatch.setenv("HOOKSPAN_PSEUDONYM_KEY", "a long key")
+    run_python(SERVICE, ANN, SECRET, str(stage.workspace), **stage.box.env | {"HOOKSPAN_HOME": str(home())})
+    (real_log,) = stage.box.home.glob(".claude/projects/*/*.jsonl")
+    assert (prompts("--user", ANN), holding(ANN), holding(SECRET)) == (["go!"], [], ["lines.db", "traces.db"])
+    before = total()
+    forget("--user", ANN)
+    imported(real_log)
+    assert (holding(user_pseudonym(ANN, "a long key"), SECRET, "chat-77", real_log.stem), left()) == ([], [])
+    assert total() == before > 0

@@ -10,8 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .. import _names as names
 from .._json import SECOND
 from .scope import Scope, mentions
+
+_SESSION_FIELDS = ("session", "session_id", names.CONVERSATION_ID)
 
 
 @dataclass
@@ -50,22 +53,20 @@ def _is_record_in(scope: Scope, path: Path) -> bool:
         at = int(dated[0])
     if at < scope.request.before:
         return True
-    if not scope.ids:
-        return False
     text = path.read_text(encoding="utf-8", errors="replace")
-    if any(json.dumps(id_) in text for id_ in scope.conversations):
-        return True
-    if any(f'"user.id": {json.dumps(id_)}' in text for id_ in scope.request.users):
-        return True
-    return any(json.dumps(id_) in text and scope.covers(id_, at) for id_ in scope.stretches)
+    for conversation in *scope.conversations, *scope.stretches:
+        is_named = any(f'"{name}": {json.dumps(conversation)}' in text for name in _SESSION_FIELDS)
+        if is_named and scope.covers(conversation, at):
+            return True
+    return False
 
 
 def _session_files(home: Path, scope: Scope) -> Iterator[Path]:
     """What a session's first hook found out, and its follower's locks. Their names have the session's id in hex."""
-    names = {_in_hex(id_) for id_ in scope.conversations}
+    in_hex = {_in_hex(id_) for id_ in scope.conversations}
     for path in home.glob("seen/*"):
         with suppress(FileNotFoundError):
-            if names.intersection(re.split("[-.]", path.name)) or path.stat().st_mtime_ns < scope.request.before:
+            if in_hex.intersection(re.split("[-.]", path.name)) or path.stat().st_mtime_ns < scope.request.before:
                 yield path
 
 
@@ -81,7 +82,7 @@ def _is_line_in(scope: Scope, line: str) -> bool:
         written = time.mktime(time.strptime(line[:19], "%Y-%m-%d %H:%M:%S"))
         if written * SECOND < scope.request.before:
             return True
-    return mentions(line, scope.ids) or any(_in_hex(id_) in line for id_ in scope.conversations)
+    return mentions(line, scope.ids) or any(f"-{_in_hex(id_)}" in line for id_ in scope.conversations)
 
 
 def _in_hex(session: str) -> str:
