@@ -23,6 +23,7 @@ from hookspan.forgetting.erasing import Eraser
 from hookspan.forgetting.expiry import expire
 from hookspan.hooks import flush as flushing
 from hookspan.hooks import spool
+from hookspan.privacy import Policy, withheld
 from hookspan.privacy.pseudonyms import user_pseudonym
 from hookspan.store.spans import SpanStore, StoredSpan
 from hookspan.testing import Reply
@@ -66,6 +67,10 @@ def turn(id_="turn", user=ANN, conversation=TALK, text=SECRET, output=320, more=
     return [chat, replace(whole, name="invoke_agent shop")]
 
 
+def dated_now(lines):
+    return [line | {"timestamp": datetime.now(timezone.utc).isoformat()} for line in lines]
+
+
 def store(*spans):
     SpanStore().add(spans)
 
@@ -103,7 +108,7 @@ def test_a_live_turn_goes_and_no_import_brings_it_back(way, log, collector):
     os.utime(log)
     imported(log, "--endpoint", collector.url)
     assert (holding(ANN, TALK, SECRET), total(), collector.spans) == ([], 325, [])
-    write(log, *(line | {"timestamp": datetime.now(timezone.utc).isoformat()} for line in LATER), mode="a")
+    write(log, *dated_now(LATER), mode="a")
     imported(log)
     assert (holding(ANN, SECRET), total(), prompts()) == ([], 332, ["Something new.", "Hello."])
     assert SECRET in log.read_text()
@@ -277,6 +282,15 @@ def test_nothing_goes_without_a_match_and_a_yes(options, typed, code, said):
 def test_a_word_that_events_only_contain_is_no_session():
     received(*TURN)
     assert "There is nothing" in forget("--session", "claude")
+
+
+def test_a_clients_note_has_no_id_and_still_guards_later_turns(log):
+    withheld.note(home(), Policy(content=False), TALK, "msg_1_2")
+    store(*turn())
+    forget("--user", ANN)
+    assert holding(TALK, "msg_1_2") == []
+    imported(write(log, *LOGGED, *dated_now(LATER)))
+    assert prompts() == [None]
 
 
 def test_a_future_time_stands_for_now():

@@ -8,5 +8,5 @@
     erasing     takes those in turn
     expiry      does so by itself, for `keep_days`
 
-A new file that holds an id or content needs a place here.
+The notes in `withheld/` hold no id, and stay. A new file that holds an id or content needs a place here.
 """

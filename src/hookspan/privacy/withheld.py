@@ -4,6 +4,8 @@ Each note is a small file, `withheld/SESSION.RANDOM.json`, which is written once
 that was resumed under several policies has several. A note may name one of the session's responses. A fork has another
 id, but its log has a copy of that response.
 
+Both ids stand here as hashes. So a note can outlive `hookspan forget`, and still guard the session's later turns.
+
 A note holds no pattern of `redact`, since that may spell out what it hides, and no key.
 """
 
@@ -18,7 +20,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 from .._faults import contained, warn_once
 from .._home import home
@@ -52,19 +53,19 @@ def note(home: Path, policy: Policy, session_id: str, response_id: str | None = 
     text = json.dumps(
         {
             "format": FORMAT,
-            "response": response_id,
+            "response": response_id and _hashed(response_id),
             "version": policy.version,
             "content": captures_content(policy.content),
             "deny_fields": policy.deny_fields,
             "private_tools": policy.private_tools,
             "personal": policy.personal,
             "max_bytes": policy.max_bytes,
-            "redact": [_digest(pattern, session_id) for pattern in policy.redact],
+            "redact": [_digest(pattern, _hashed(session_id)) for pattern in policy.redact],
             "has_mask": policy.mask is not None,
         }
     )
     folder = home / FOLDER
-    partial = folder / f"{_file_name(session_id)}.{os.urandom(6).hex()}.tmp"
+    partial = folder / f"{_hashed(session_id)}.{os.urandom(6).hex()}.tmp"
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
@@ -80,7 +81,7 @@ def note(home: Path, policy: Policy, session_id: str, response_id: str | None = 
 
 def files_of(home: Path, session_id: str) -> list[Path]:
     """All that there is here of one session."""
-    return list((home / FOLDER).glob(f"{_file_name(session_id)}.*"))
+    return list((home / FOLDER).glob(f"{_hashed(session_id)}.*"))
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Notes:
 
         If it could not, the policy has no content.
         """
-        notes = [each for id_ in (session_id, *response_ids) if id_ for each in self._by_id.get(id_, ())]
+        notes = [each for id_ in (session_id, *response_ids) if id_ for each in self._by_id.get(_hashed(id_), ())]
         tight = strictest(policy, *(each.policy for each in notes))
         if all(each.can_be_kept_by(policy) for each in notes):
             return tight, True
@@ -125,7 +126,7 @@ class Notes:
 
 def _read(path: Path) -> _Note:
     """One that is damaged, or from a newer release, is taken to have had a mask, since what it asked is not known."""
-    session_id = unquote(path.name.partition(".")[0])
+    session_id = path.name.partition(".")[0]
     unknown = _Note(session_id, Policy(), has_mask=True)
     try:
         stored = json.loads(path.read_bytes())
@@ -143,8 +144,8 @@ def _read(path: Path) -> _Note:
         return unknown
 
 
-def _file_name(session_id: str) -> str:
-    return quote(session_id, safe="").replace(".", "%2E")
+def _hashed(id_: str) -> str:
+    return hashlib.sha256(id_.encode(errors="replace")).hexdigest()[:32]
 
 
 def _digest(pattern: re.Pattern[str], session_id: str) -> str:
