@@ -193,3 +193,14 @@ async def test_an_exporters_mask_cannot_be_repeated_so_the_import_has_no_content
     assert "is imported without content" in said
     assert "invoke_agent" in stored
     assert "ANSWER" not in stored
+
+
+@pytest.mark.parametrize("is_known", [False, True], ids=["the import lacks it", "the import has it too"])
+async def test_a_secret_that_the_client_knew_by_value_is_not_imported(stage, run_import, monkeypatch, is_known):
+    await stage.play(bash("printenv SHOP_SECRET"), "ANSWER", env={"SHOP_SECRET": "canary in options"})
+    if is_known:
+        monkeypatch.setenv("SHOP_SECRET", "canary in options")
+    _, stored = run_import()
+    assert "canary" in stage.transcripts()
+    assert "canary" not in stored + "".join(file.read_text() for file in (home() / "withheld").iterdir())
+    assert ("ANSWER" in stored) is is_known

@@ -90,14 +90,14 @@ class Job:
         folders: set[str] = set()
         timeline = Timeline(history.read(session, folders, problems.append))
         timeline.provider = session.provider
-        policy = self._policy_for(session, timeline, problems)  # Now, while a fork still has its parent's responses.
+        # Now, while a fork still has its parent's responses.
+        gate = self._strictest_gate(session, timeline, folders, problems)
         _keep_what_is_new(timeline, session, imports, since)
         began = min((turn.started for turn in timeline.turns), default=0)
         agent_ids = {run.agent_id for run in timeline.subagents if run.agent_id}
         live = live_session(imports.store, session.id, began, agent_ids)
         overlap = Overlap(timeline, live)
         bills = Bills(timeline, is_history=True)
-        gate = self._gate(policy, session, folders)
         service = self.settings.get("service_name")
         facts = SessionFacts(
             session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
@@ -124,17 +124,21 @@ class Job:
         imports.save(self.name_of(session), now, changes)
         return changes.turns
 
-    def _policy_for(self, session: PastSession, timeline: Timeline, problems: list[str]) -> Policy:
-        """The import's own, less what a traced client withheld from this session or from the one that it forked."""
+    def _strictest_gate(self, session: PastSession, timeline: Timeline, folders: set[str], problems: list[str]) -> Gate:
+        """It has the import's policy, less what a traced client withheld from this session or its parent."""
         own = policy_from_environment(**self.settings.get("policy", {}))
         response_ids = [response.id for run in timeline.runs for response in run.responses.values()]
-        policy, is_exact = _notes_in(self.home, self.made_at).tightened(own, session.id, response_ids)
+        gate = self._gate(own, session, folders)
+        notes = _notes_in(self.home, self.made_at)
+        policy, is_exact = notes.tightened(own, session.id, response_ids, gate.secrets.known_texts)
         if not is_exact:
             problems.append(
                 f"{session.main} is imported without content: a traced client hid parts of it in a way that this "
-                "import cannot repeat, such as with a mask or with redact patterns that are not set here."
+                "import cannot repeat, with a mask, or with a redact pattern or a secret that is not set here."
             )
-        return policy
+        if policy == own:
+            return gate
+        return self._gate(policy, session, folders)
 
     def _gate(self, policy: Policy, session: PastSession, folders: set[str]) -> Gate:
         gate = gate_for(policy, [], session.folder)

@@ -52,6 +52,8 @@ class Call:
     def result(self) -> CallResult | None:
         logged = self.logged
         reported = self.reported
+        if reported and any(run.updated_output is not None for run in self.hook_runs):
+            reported = replace(reported, content=None)  # Our hook was shown it before another one masked it.
         if logged is None:
             return reported
         if reported is None or logged.outcome == "deferred":

@@ -6,7 +6,8 @@ id, but its log has a copy of that response.
 
 Both ids stand here as hashes. So a note can outlive `hookspan forget`, and still guard the session's later turns.
 
-A note holds no pattern of `redact`, since that may spell out what it hides, and no key.
+A note holds no key, secret or pattern of `redact`, which may spell out what it hides. For a pattern, and for a secret
+that the client knew by its value and met, it has a short digest, by which an import can tell whether it knows the same.
 """
 
 from __future__ import annotations
@@ -14,10 +15,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,16 +39,18 @@ def withholds_anything(policy: Policy) -> bool:
 
 
 @contained
-def note_soon(policy: Policy, session_id: str, response_id: str | None = None) -> None:
+def note_soon(policy: Policy, session_id: str, response_id: str | None, secrets: Collection[str]) -> None:
     """Leaves a note without waiting for the disk. The thread is no daemon, so that the process waits as it exits."""
-    if withholds_anything(policy):
-        arguments = home(), policy, session_id, response_id
+    if secrets or withholds_anything(policy):
+        arguments = home(), policy, session_id, response_id, tuple(secrets)
         threading.Thread(target=note, args=arguments, name="hookspan-note", daemon=False).start()
 
 
 @contained
-def note(home: Path, policy: Policy, session_id: str, response_id: str | None = None) -> None:
-    if not withholds_anything(policy):
+def note(
+    home: Path, policy: Policy, session_id: str, response_id: str | None = None, secrets: Collection[str] = ()
+) -> None:
+    if not (secrets or withholds_anything(policy)):
         return
     text = json.dumps(
         {
@@ -60,7 +62,7 @@ def note(home: Path, policy: Policy, session_id: str, response_id: str | None = 
             "private_tools": policy.private_tools,
             "personal": policy.personal,
             "max_bytes": policy.max_bytes,
-            "redact": [_digest(pattern, _hashed(session_id)) for pattern in policy.redact],
+            "digests": sorted(_digests(policy, secrets, _hashed(session_id))),
             "has_mask": policy.mask is not None,
         }
     )
@@ -86,17 +88,16 @@ def files_of(home: Path, session_id: str) -> list[Path]:
 
 @dataclass(frozen=True)
 class _Note:
-    """`policy` lacks the client's patterns, of which `redact` has the digests, and its mask."""
+    """`policy` lacks the client's mask, and its patterns and secrets, of which there are only `digests`."""
 
     session_id: str
     policy: Policy
     response_id: str | None = None
-    redact: frozenset[str] = frozenset()
+    digests: frozenset[str] = frozenset()
     has_mask: bool = False
 
-    def can_be_kept_by(self, policy: Policy) -> bool:
-        known = {_digest(pattern, self.session_id) for pattern in policy.redact}
-        return not self.has_mask and self.redact <= known
+    def can_be_kept_by(self, policy: Policy, secrets: Collection[str]) -> bool:
+        return not self.has_mask and self.digests <= _digests(policy, secrets, self.session_id)
 
 
 class Notes:
@@ -112,14 +113,16 @@ class Notes:
                 self._by_id[each.session_id].append(each)
                 self._by_id[each.response_id].append(each)
 
-    def tightened(self, policy: Policy, session_id: str, response_ids: Iterable[str | None]) -> tuple[Policy, bool]:
+    def tightened(
+        self, policy: Policy, session_id: str, response_ids: Iterable[str | None], secrets: Collection[str] = ()
+    ) -> tuple[Policy, bool]:
         """`policy` with all that clients withheld from this session, and whether that could be done exactly.
 
-        If it could not, the policy has no content.
+        If it could not, the policy has no content. `secrets` are those that the import knows by their values.
         """
         notes = [each for id_ in (session_id, *response_ids) if id_ for each in self._by_id.get(_hashed(id_), ())]
         tight = strictest(policy, *(each.policy for each in notes))
-        if all(each.can_be_kept_by(policy) for each in notes):
+        if all(each.can_be_kept_by(policy, secrets) for each in notes):
             return tight, True
         return changed(tight, content=False), False
 
@@ -137,7 +140,7 @@ def _read(path: Path) -> _Note:
             session_id=session_id,
             policy=Policy(**{name: stored[name] for name in settings}),
             response_id=stored["response"] and str(stored["response"]),
-            redact=frozenset(stored["redact"]),
+            digests=frozenset(stored["digests"]),
             has_mask=stored["has_mask"],
         )
     except (OSError, ValueError, LookupError, TypeError):
@@ -148,6 +151,7 @@ def _hashed(id_: str) -> str:
     return hashlib.sha256(id_.encode(errors="replace")).hexdigest()[:32]
 
 
-def _digest(pattern: re.Pattern[str], session_id: str) -> str:
-    """Long enough to tell a few patterns apart, and too short to confirm a guess among very many."""
-    return hashlib.sha256(f"{session_id} {pattern.flags} {pattern.pattern!a}".encode()).hexdigest()[:6]
+def _digests(policy: Policy, secrets: Collection[str], session_id: str) -> set[str]:
+    """Each is long enough to tell a few texts apart, and too short to give one away."""
+    texts = [*secrets, *(f"{pattern.flags} {pattern.pattern}" for pattern in policy.redact)]
+    return {hashlib.sha256(f"{session_id} {text!a}".encode()).hexdigest()[:4] for text in texts}

@@ -56,7 +56,7 @@ class Connection:
         self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
         self.tracker = tracker
         self.gate = gate
-        self._noting = Noting(gate.policy)
+        self._noting = Noting(gate)
         self.transcripts = Transcripts(config, self._free_since)
         self.prompts = PromptQueue()
         self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
@@ -94,6 +94,7 @@ class Connection:
         _HANDLERS[type(frame)](self, frame, now)
         if now - self._read_at > _READ_EVERY:
             self.catch_up(now)
+        self._noting.catch_up()
 
     def interrupt(self, now: int) -> None:
         if self.turn:
@@ -167,6 +168,7 @@ class Connection:
                 )
         finally:
             self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))
+            self._noting.catch_up()
             self.turn = None
             self._late = []
 

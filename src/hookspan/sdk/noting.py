@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from ..privacy import Policy, withheld
+from ..privacy import Gate, withheld
 
 
 class Noting:
-    """Each session is noted as it begins, since the app may be killed, and again with its first response."""
+    """A session is noted as it begins, since the app may be killed, and again whenever there is more to say."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._session_id: str | None = None
-        self._has_response = False
+        self._response_id: str | None = None  # The first in this session.
+        self._noted_secrets = 0
 
     def session_seen(self, session_id: str | None) -> None:
         if session_id and session_id != self._session_id:
             self._session_id = session_id
-            self._has_response = False
-            withheld.note_soon(self._policy, session_id)
+            self._response_id = None
+            self._note()
 
     def response_seen(self, response_id: str | None) -> None:
-        if self._session_id and response_id and not self._has_response:
-            self._has_response = True
-            withheld.note_soon(self._policy, self._session_id, response_id)
+        if response_id and self._response_id is None:
+            self._response_id = response_id
+            self._note()
+
+    def catch_up(self) -> None:
+        """Notes the secrets that the gate has masked by their values since the last note."""
+        if len(self._gate.secrets.met) > self._noted_secrets:
+            self._note()
+
+    def _note(self) -> None:
+        if self._session_id:
+            secrets = self._gate.secrets.met
+            self._noted_secrets = len(secrets)
+            withheld.note_soon(self._gate.policy, self._session_id, self._response_id, secrets)

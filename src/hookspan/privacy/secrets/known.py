@@ -27,6 +27,7 @@ class Secrets:
     def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
         self._changed = changed
         self.longest = 0
+        self.met: set[str] = set()  # Those of `known_texts` that have stood in a text.
         self._values: set[str] = set()
         self._spellings: list[str] = []
         self._words: tuple[str, ...] = ()
@@ -77,11 +78,17 @@ class Secrets:
         """Tells whether two of these know the same values. It is too short to give one away."""
         return binascii.crc32("\0".join(sorted(self._values)).encode(errors="replace")) & 0xFFFF
 
+    @property
+    def known_texts(self) -> tuple[str, ...]:
+        """All that is scrubbed for its value alone."""
+        return (*self._spellings, *self._words)
+
     def scrub(self, text: str) -> str:
         if len(text) < _SHORTEST:
             return text
         for spelling in self._spellings:
             if spelling in text:
+                self.met.add(spelling)
                 text = text.replace(spelling, REDACTED)
         pieces = []
         done = 0
@@ -93,6 +100,7 @@ class Secrets:
             text = "".join(pieces) + text[done:]
         for word in self._words:
             if word in text:
+                self.met.add(word)
                 text = compiled(rf"(?:\b|(?<=\\[nrt])){word}\b").sub(REDACTED, text)
         return text
 
