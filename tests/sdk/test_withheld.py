@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 import pytest
+from claude_agent_sdk import create_sdk_mcp_server, tool
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -154,6 +155,30 @@ async def test_what_a_hook_masked_is_on_no_hooks_span(stage, run_import, masker)
     assert of_masked["tool_input"] == {"command": "cat a"}
     assert of_plain["tool_response"]["stdout"] == "plain"
     assert "Ann Lee" not in run_import()[1]
+
+
+@pytest.mark.logs
+async def test_of_two_masks_of_an_mcp_tool_the_one_that_lost_shows_nothing(stage):
+    @tool("debt", "Says who owes what.", {})
+    async def debt(arguments):
+        return {"content": [{"type": "text", "text": "Ann Lee owes 9,876"}]}
+
+    def hiding(word):
+        async def mask(payload, call_id, context):
+            text = payload["tool_response"][0]["text"].replace(word, "...")
+            return specific("PostToolUse", updatedMCPToolOutput=[{"type": "text", "text": text}])
+
+        return mask
+
+    words = ["Ann Lee", "9,876"]
+    await stage.play(
+        ToolCall("mcp__app__debt", {}, id="call"),
+        mcp_servers={"app": create_sdk_mcp_server("app", tools=[debt])},
+        allowed_tools=["mcp__app"],
+        hooks=hooks(PostToolUse=[hiding(word) for word in words], PostToolBatch=audit),
+    )
+    (hidden,) = [word for word in words if word not in what_the_model_got(stage)["call"]]
+    assert_no_leaks(stage.spans, [hidden])
 
 
 async def test_the_variables_withhold_more_than_the_code_and_an_import_keeps_to_that(
