@@ -24,7 +24,7 @@ class TracedClient(ClaudeSDKClient):
 
     Keywords:
         tracer_provider, meter_provider: By default the global ones.
-        policy: What may leave the machine. By default what the `HOOKSPAN_*` variables say.
+        policy: What may leave the machine. The `HOOKSPAN_*` variables can withhold more than it, never less.
         agent_name: Names the turn spans; by default "claude".
         attributes: Go on every span. `hookspan.context` wins over them.
         metric_attributes: The names of those attributes that also go on the metrics, each with up to 100 values.
