@@ -265,3 +265,48 @@ async def test_methods_partials_and_objects_keep_their_names_and_signatures():
 def test_a_wrong_argument_is_named_at_once(arguments, timeout, error, words):
     with pytest.raises(error, match=words):
         fail_closed(*arguments, timeout=timeout)
+
+
+async def test_a_mask_passes_exactly_when_the_cli_would_take_it(stage):
+    """The same masks are played with and without the wrapper."""
+    (stage.workspace / "a.txt").write_text(SECRET)
+    read = "Read", {"file_path": str(stage.workspace / "a.txt")}
+    grep = "Grep", {"pattern": "XY", "output_mode": "content"}
+    cases = [
+        (read, lambda real: {"content": "masked"}),
+        (read, lambda real: {"type": "text", "file": {"content": "masked"}}),
+        (read, lambda real: real | {"file": real["file"] | {"content": None}}),
+        (read, lambda real: {"type": "masked", "file": real["file"] | {"content": "masked"}}),
+        (read, lambda real: real | {"file": real["file"] | {"content": "masked"}}),
+        (grep, lambda real: {"content": "masked"}),
+        (grep, lambda real: real | {"content": ["masked"]}),
+        (grep, lambda real: {"mode": "content", "content": "masked", "numFiles": 0, "filenames": []}),
+        (("Bash", {"command": "cat a.txt"}), lambda real: real | {"stdout": "masked", "isImage": "no"}),
+        (("Bash", {"command": "cat a.txt"}), lambda real: {"stdout": "masked", "stderr": "", "interrupted": False}),
+    ]
+
+    async def mask(payload, call_id, context):
+        change = cases[int(call_id.rpartition("_")[2])][1]
+        if call_id.startswith("wrapped"):
+            return await fail_closed(answer_with)(payload, change)
+        return await answer_with(payload, change)
+
+    async def answer_with(payload, change):
+        output = change(payload["tool_response"])
+        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": output}}
+
+    calls = []
+    for way in "bare", "wrapped":
+        for number, ((name, input_), _) in enumerate(cases):
+            if name == "Read":  # The CLI does not read the same lines twice.
+                input_ = input_ | {"limit": len(calls) + 1}
+            calls.append(ToolCall(name, input_, id=f"{way}_{number}"))
+    await play_untraced(stage, *calls, hooks=hooks(PostToolUse=mask), allowed_tools=[*TOOLS, "Grep"])
+
+    messages = stage.model.requests[-1]["messages"]
+    parts = [part for message in messages if isinstance(message["content"], list) for part in message["content"]]
+    results = [json.dumps(part) for part in parts if part["type"] == "tool_result"]
+    bare, wrapped = results[: len(cases)], results[len(cases) :]
+    assert [number for number, result in enumerate(bare) if SECRET not in result] == [4, 7, 9]
+    assert ["Output withheld" in result for result in wrapped] == [SECRET in result for result in bare]
+    assert SECRET not in str(wrapped)

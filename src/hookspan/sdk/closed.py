@@ -17,6 +17,7 @@ import anyio
 from .._faults import warn_once
 from .._json import Json
 from ..agents.claude.answers import verdict_of
+from ..agents.claude.outputs import why_it_may_be_discarded
 from ..agents.claude.refusals import refusal_of
 from ..events import Failure
 from .app_code import failure_of, name_of
@@ -100,7 +101,7 @@ def _wrap(callback: Guard, *, timeout: float | None) -> Guard:
             # A callback that blocks the event loop cannot be cancelled, but it is late all the same.
             if scope.cancelled_caught or anyio.current_time() > deadline:
                 return _refuse(name, payload, _timed_out(timeout))
-            if mistake := verdict_of(payload["hook_event_name"], answer, payload).mistake:
+            if mistake := _mistake_in(answer, payload):
                 return _refuse(name, payload, _ignored(answer, mistake))
         except Exception as error:
             return _refuse(name, payload, _raised(error))
@@ -115,6 +116,16 @@ def _wrap(callback: Guard, *, timeout: float | None) -> Guard:
         guard.__name__ = guard.__qualname__ = name
     setattr(guard, _TIMEOUT_ATTRIBUTE, timeout)
     return cast(Guard, guard)
+
+
+def _mistake_in(answer: object, payload: Json) -> str | None:
+    """Why the CLI would ignore the answer. A mask must also be sure to hold, since one that does not shows all."""
+    verdict = verdict_of(payload["hook_event_name"], answer, payload)
+    if verdict.mistake or not verdict.rewrites_output:
+        return verdict.mistake
+    if why := why_it_may_be_discarded(verdict.updated_output, payload):
+        return f"The CLI may discard its mask: {why}. Copy tool_response, and change only the text in it."
+    return None
 
 
 def _is_async(callback: Any) -> bool:

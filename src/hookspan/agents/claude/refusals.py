@@ -8,6 +8,7 @@ from typing import Any
 from ... import tools
 from ..._json import Json, string
 from .answers import verdict_of
+from .outputs import text_of_read
 
 # Fields such as `"status": "completed"` say which of its shapes an output has. The CLI takes only its own words there.
 _SHAPE_KEY = re.compile(r"(?i).*(?:type|mode|status|state|kind|action|operation)|service_tier")
@@ -46,8 +47,7 @@ def _withheld(payload: Json, notice: str) -> object:
     if tool == "Bash":  # Its other fields may point to a file that has the whole output.
         return {"stdout": notice, "stderr": "", "interrupted": False}
     if tool == "Read":  # Text stands in for an image, a PDF or a notebook too.
-        file = {"filePath": "", "content": notice, "numLines": 1, "startLine": 1, "totalLines": 1}
-        return {"type": "text", "file": file}
+        return text_of_read(notice)
     return _with_texts_replaced(payload.get("tool_response"), notice)
 
 
