@@ -70,6 +70,14 @@ def test_a_client_sends_while_the_store_hangs(collector):
     assert "the local store did not get its copies" in done.stderr
 
 
+@pytest.mark.parametrize(("variable", "copies"), [("true", 2), ("false", 0)])
+def test_the_command_hooks_obey_the_variable_too(collector, monkeypatch, variable, copies):
+    monkeypatch.setenv("HOOKSPAN_LOCAL", variable)
+    configure(f'endpoint = "{collector.url}"')
+    received(*TURN)
+    assert (flush()[0], len(collector.spans), len(stored())) == (0, 2, copies)
+
+
 @pytest.fixture
 def a_turn_for_both(collector):
     configure(f'endpoint = "{collector.url}"\nlocal = true')

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from claude_agent_sdk import HookMatcher
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
@@ -16,6 +17,7 @@ from support import ask, bash, cli, since_0_2_205
 pytestmark = [pytest.mark.anyio, pytest.mark.logs]
 
 HOOK = {"type": "command", "command": "touch MARKER"}
+ASYNC_GUARD = {"command": "touch MARKER; exit 2", "async": True}
 SECRET = "hunter2-XYZZY"
 
 
@@ -51,6 +53,10 @@ BROKEN = {
     "Stop has none": settings({"if": "Bash(*)"}, event="Stop"),
     'inside "hooks"': json.dumps({"PreToolUse": [{"hooks": [HOOK]}]}),
     'Did you mean "hooks"?': settings().replace('"hooks"', '"Hooks"', 1),
+    "Did you mean PreToolUse?": settings(event="preToolUse"),
+    "Did you mean PostToolUse?": settings(event="post_tool_use"),
+    '"hooks" is written twice': settings()[:-2] + ', "hooks": {"Stop": []}}',
+    '"PreToolUse" is written twice': settings().replace("\n  ]\n }", '], "PreToolUse": []}'),
 }
 FILES = [
     *((text, "utf-8") for text in BROKEN.values()),
@@ -87,7 +93,9 @@ def test_a_flaw_comes_with_its_fix_and_with_no_value_from_the_file(fix):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (settings({"async": True}), 'Remove "async"'),
+        (settings(ASYNC_GUARD), 'Remove "async"'),
+        (settings(ASYNC_GUARD, event="UserPromptSubmit"), 'Remove "async"'),
+        (settings(permissions={"deny": ["Bash"], "ask": []}).replace('"ask"', '"deny"'), '"deny" is written twice'),
         (settings({"timout": 5}), 'Did you mean "timeout"?'),
         (settings(group={"matchers": "Bash", "hooks": [HOOK]}), 'Did you mean "matcher"?'),
         (settings(disable_all_hooks=True), 'Did you mean "disableAllHooks"?'),
@@ -97,13 +105,15 @@ def test_a_flaw_comes_with_its_fix_and_with_no_value_from_the_file(fix):
         ("[]", "one object"),
         ("[" * 100_000, "not JSON"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_other_flaws_are_named(text, words):
     assert words in messages_about(text)
 
 
-@pytest.mark.parametrize("text", ["", " \n", "{}", settings({"async": True}, event="PostToolUse")])
+@pytest.mark.parametrize(
+    "text", ["", " \n", "{}", settings({"async": True}), settings(ASYNC_GUARD, event="PostToolUse")]
+)
 def test_an_empty_file_and_an_observer_in_the_background_are_fine(text):
     assert messages_about(text) == ""
 
@@ -121,7 +131,7 @@ async def test_a_client_warns_once_and_counts_each_turn(stage, caplog):
     (plugin / "hooks" / "hooks.json").write_text(BROKEN["JSON has no comments"])
     reader = InMemoryMetricReader()
     stage.model.script["go!"] = ["Done."]
-    options = {"settings": settings({"async": True}), "plugins": [{"type": "local", "path": str(plugin)}]}
+    options = {"settings": settings(ASYNC_GUARD), "plugins": [{"type": "local", "path": str(plugin)}]}
     async with stage.client({"meter_provider": MeterProvider([reader])}, setting_sources=["project"], **options) as c:
         await ask(c)
         await ask(c)
@@ -183,3 +193,45 @@ def test_doctor_names_a_hook_that_cannot_run(tmp_path, monkeypatch, hook, words)
     problems = broken_guards(tmp_path)
     assert [words in problem for problem in problems] == ([True] if words else [])
     assert SECRET not in str(problems)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_named"),
+    [
+        ("sys.exit(2)", True),
+        ('print(json.dumps({"decision": "block"}))', True),
+        ('open("log", "a").write(sys.stdin.read())  # It does not block.', False),
+    ],
+)
+def test_a_script_in_the_background_is_named_only_if_it_can_refuse(tmp_path, code, is_named):
+    (tmp_path / "hook.py").write_text(code)
+    text = settings({"command": 'python3 "$CLAUDE_PROJECT_DIR"/hook.py', "async": True})
+    assert bool(flaws_in([Source("project", "s.json", text)], str(tmp_path))) == is_named
+
+
+async def test_a_callback_under_a_misspelt_event_and_a_missing_plugin_are_broken_guards(stage, caplog):
+    async def guard(payload, call_id, context):
+        return {"decision": "block", "reason": "No."}
+
+    plugins = [{"type": "local", "path": "moved"}]
+    await stage.play(bash("touch ran"), hooks={"PreTooluse": [HookMatcher(hooks=[guard])]}, plugins=plugins)
+    assert (stage.workspace / "ran").exists()
+    listed = stage.turns[0].attributes["hookspan.hook.broken_guards"]
+    assert listed == ("PreToolUse guard never_fires", "settings plugin missing")
+    assert caplog.text.count("Did you mean PreToolUse?") == 1
+
+
+@pytest.mark.parametrize(
+    ("is_on", "script", "named"), [(True, "gone.sh", 1), (True, "here.sh", 0), (False, "gone.sh", 0)]
+)
+def test_doctor_checks_the_plugins_that_are_switched_on(tmp_path, monkeypatch, is_on, script, named):
+    config = tmp_path / "config"
+    plugin = config / "plugins" / "cache" / "market" / "guards" / "1.0.0"
+    (plugin / "hooks").mkdir(parents=True)
+    (plugin / "hooks" / "hooks.json").write_text(settings({"command": f'sh "${{CLAUDE_PLUGIN_ROOT}}/{script}"'}))
+    (plugin / "here.sh").touch()
+    installed = {"version": 2, "plugins": {"guards@market": [{"scope": "user", "installPath": str(plugin)}]}}
+    (config / "plugins" / "installed_plugins.json").write_text(json.dumps(installed))
+    (config / "settings.json").write_text(json.dumps({"enabledPlugins": {"guards@market": is_on}}))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(config))
+    assert ["gone.sh is missing" in problem for problem in broken_guards(tmp_path)] == [True] * named

@@ -165,7 +165,9 @@ async def test_an_http_hook_fails_without_giving_its_url_away(stage, monkeypatch
 
     assert stage.call("allows").attributes["hookspan.tool.allowed_by"] == "http"
     assert report(stage) == {"http": [5, 1, 3, 3]}
-    assert "Its server answered 503" in caplog.text
+    named = f"at {server.url.removeprefix('http://')} does not guard."
+    assert f"{named} Its server answered 503" in caplog.text
+    assert f"{named} The answer has no effect: the body" in caplog.text
     for spans in [stored(span) for span in stage.spans], imported(stage, monkeypatch, tmp_path):
         assert failed_guards(spans) == {"down": ["http"], "flat": ["http"], "page": ["http"]}
         assert "xyzzy" not in f"{spans} {caplog.text}"
@@ -258,3 +260,38 @@ def test_a_check_of_an_empty_store_says_that_it_checked_nothing():
     done = cli("guards", "--check", "--json")
     assert (done.exit_code, json.loads(done.stdout)) == (0, [])
     assert "Checked nothing" in done.stderr
+
+
+@since_0_2_205("does not log what a hook in the background answered")
+@pytest.mark.parametrize(("command", "failures"), [("cat > log", []), ("sh -c 'exit $((1 + 1))'", ["not_waited_for"])])
+async def test_a_hook_in_the_background_fails_only_when_it_refuses(stage, monkeypatch, tmp_path, command, failures):
+    put_in_settings(stage, "PreToolUse", Bash={"type": "command", "command": command, "async": True})
+    await stage.play(bash("sleep 1"), setting_sources=["project"])
+    assert "hookspan.hook.broken_guards" not in stage.turns[0].attributes
+    opened = [span.attributes for span in stage.spans if span.attributes.get("hookspan.hook.failed_open")]
+    assert [(each["hookspan.hook.callback"], each["error.type"]) for each in opened] == [("sh", f) for f in failures]
+    from_the_log = [span.attributes for span in imported(stage, monkeypatch, tmp_path)]
+    assert [each["error.type"] for each in from_the_log if each.get("hookspan.hook.failed_open")] == failures
+
+
+@since_0_2_205("has other words for output that is not JSON")
+async def test_a_script_that_slips_is_named_with_its_own_fix(stage, caplog):
+    denial = specific("PreToolUse", permissionDecision="deny")
+    scripts = {
+        "stderr.sh": f"echo '{json.dumps(denial)}' >&2",
+        "repr.sh": f'echo "{denial}"',
+        "locked.sh": "exit 2",
+        "logs.sh": f"echo 'Not needed: {json.dumps(denial)}' >&2",
+    }
+    entries = []
+    for name, code in scripts.items():
+        (stage.workspace / name).write_text(f"#!/bin/sh\n{code}\n")
+        (stage.workspace / name).chmod(0o644 if name == "locked.sh" else 0o755)
+        entries.append({"type": "command", "command": f"./{name}", "statusMessage": f"Check number {len(entries)}"})
+    settings = json.dumps({"hooks": {"PreToolUse": [{"hooks": entries}]}})
+    await stage.play(bash("touch ran"), settings=settings)
+
+    assert (stage.workspace / "ran").exists()
+    assert [sorted(names) for names in failed_guards(stage.spans).values()] == [["locked.sh", "repr.sh", "stderr.sh"]]
+    for fix in "Print it to stdout", "Print it with a JSON encoder", "Make it executable":
+        assert fix in caplog.text

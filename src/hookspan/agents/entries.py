@@ -122,6 +122,7 @@ class HookRun:
     updated_output: object = field(default=None, repr=False)
     tool_output: object = field(default=None, repr=False)  # What it was shown, if that is known.
     command: str | None = field(default=None, repr=False)  # Only to find it in the settings: it may hold a secret.
+    server: str | None = field(default=None, repr=False)  # An HTTP hook's host and port, for the application's log.
     complains_of: str | None = field(default=None, repr=False)
     caution: str | None = field(default=None, repr=False)
     failed_closed: bool = field(default=False, repr=False)

@@ -21,7 +21,7 @@ def why_empty(store: SpanStore) -> str:
             endpoints.append(("config.toml", settings.get("endpoint", "")))
     gone = [f"{source} sends traces to {_without_keys(url)} instead." for source, url in endpoints if url]
     if gone:
-        gone.append("To keep them here too, set HOOKSPAN_LOCAL=true for a client, or `local = true` in config.toml.")
+        gone.append("To keep them here too, set HOOKSPAN_LOCAL=true, or for hooks `local = true` in config.toml.")
     return plain(" ".join([f"No traces in {store.path} yet.", *gone, "Try `hookspan import` or `hookspan demo`."]))
 
 

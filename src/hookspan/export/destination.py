@@ -82,3 +82,13 @@ class Destination:
 def origin_of(url: str) -> str:
     """The host and port. A gRPC endpoint may have no scheme."""
     return urlsplit(url if "//" in url else f"//{url}").netloc.rpartition("@")[2].lower()
+
+
+def local_from_environment() -> bool:
+    """Whether `HOOKSPAN_LOCAL` asks for traces in the local store as well as at the endpoint."""
+    value = os.environ.get("HOOKSPAN_LOCAL", "").strip().lower()
+    if value in ("true", "1", "yes", "on"):
+        return True
+    if value not in ("", "false", "0", "no", "off"):
+        warn_once(f"HOOKSPAN_LOCAL must be true or false, not {value!r}, so it is ignored.")
+    return False

@@ -26,7 +26,7 @@ from ..privacy import Policy
 from ..privacy.policy import Default, held_to, policy_from_environment
 from ..tracker import failures
 from . import endings, senders
-from .destination import Destination, origin_of
+from .destination import Destination, local_from_environment, origin_of
 from .neighbours import otlp_endpoints
 from .queue import SpanQueue
 from .scrubbing import SpanScrubber
@@ -160,7 +160,7 @@ def configure(
             resource = Resource.create({**(resource_attributes or {}), **named})
             metrics_kind = destination.kind("metrics") if metrics else "none"
             if local is None:
-                local = _local_from_environment()
+                local = local_from_environment()
             in_force = held_to(policy_from_environment(), policy)
             queues = _trace(destination, neighbours, resource, sampler, in_force, local)
             meters = _measure(destination, metrics_kind, resource)
@@ -173,15 +173,6 @@ def configure(
         if handle_sigterm and queues:
             endings.before_sigterm(telemetry.shutdown, partial(telemetry.flush, EXIT_SECONDS))
         return telemetry
-
-
-def _local_from_environment() -> bool:
-    value = os.environ.get("HOOKSPAN_LOCAL", "").strip().lower()
-    if value in ("true", "1", "yes", "on"):
-        return True
-    if value not in ("", "false", "0", "no", "off"):
-        warn_once(f"HOOKSPAN_LOCAL must be true or false, not {value!r}, so it is ignored.")
-    return False
 
 
 def _trace(

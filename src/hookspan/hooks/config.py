@@ -57,7 +57,9 @@ def load(home: str) -> dict[str, Any]:
 
 def keeps_copies(settings: dict[str, Any]) -> bool:
     """Whether spans go to the local store besides an endpoint."""
-    return bool(settings.get("endpoint") and settings.get("local"))
+    from ..export.destination import local_from_environment
+
+    return bool(settings.get("endpoint") and (settings.get("local") or local_from_environment()))
 
 
 def for_hook(home: str) -> dict[str, Any]:

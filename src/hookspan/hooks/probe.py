@@ -5,17 +5,24 @@ from __future__ import annotations
 import json
 import os
 import re
-import shlex
 import subprocess
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
 from ..agents import hook_format
-from ..agents.claude.configured import configured, script_of
-from ..agents.claude.flaws import flaws_in, sources_at
-from ..agents.claude.matchers import Tools
-from ..agents.claude.settings import managed_settings, read_json, settings_files, settings_of, settings_paths
+from ..agents.claude.configured import ConfiguredHook, configured
+from ..agents.claude.flaws import flaws_in, sources_at, sources_of_plugins
+from ..agents.claude.matchers import Tools, event_meant_by
+from ..agents.claude.plugins import enabled_plugins
+from ..agents.claude.settings import (
+    managed_settings,
+    plugin_hooks,
+    read_json,
+    settings_files,
+    settings_of,
+    settings_paths,
+)
 from . import install, spool
 from .backlog import Backlog
 
@@ -65,15 +72,20 @@ def switched_off(agent: str, folder: Path) -> str | None:
 def broken_guards(folder: Path) -> list[str]:
     """What is wrong with the settings and the other hooks that Claude Code would use in `folder`."""
     config = hook_format("claude").home()
-    problems = [flaw.message for flaw in flaws_in(sources_at(settings_paths(config, str(folder))))]
-    for hook in configured(settings_of(config, str(folder))):
+    project = str(folder)
+    plugins = enabled_plugins(config, project)
+    sources = [*sources_at(settings_paths(config, project)), *sources_of_plugins(plugins)]
+    problems = [flaw.message for flaw in flaws_in(sources, project)]
+    for hook in configured([*settings_of(config, project), *plugin_hooks(plugins)]):
+        if event_meant_by(hook.event):  # That is among the flaws.
+            continue
         about = f"The {hook.event} hook {hook.name} in {hook.source}"
         if why := Tools().why_dead(hook.event, hook.matcher):
             problems.append(f"{about} never fires with the matcher {hook.matcher!r}: {why}")
         if hook.words is not None:
-            why = _why_it_cannot_start(hook.words, folder)
+            why = _why_it_cannot_start(hook, hook.words[0], folder)
         elif hook.type == "command":
-            why = _why_it_cannot_run(hook.command, folder)
+            why = _why_it_cannot_run(hook, folder)
         else:
             continue
         if why:
@@ -81,20 +93,20 @@ def broken_guards(folder: Path) -> list[str]:
     return problems
 
 
-def _why_it_cannot_start(words: tuple[str, ...], folder: Path) -> str | None:
+def _why_it_cannot_start(hook: ConfiguredHook, program: str, folder: Path) -> str | None:
     """For the exec form, where no shell splits the command or expands anything in it."""
-    program, *arguments = (word.replace("${CLAUDE_PROJECT_DIR}", ".") for word in words)
+    if "${" in program:
+        program = hook.with_folders(program, project=".")
     if "${" in program:  # The CLI fills in a few more of these.
         return None
     if not (folder / program).exists() and re.search(r"[\s$]|^~", program):
         return 'with "args" there is no shell, so "command" must be the plain path or name of one program'
-    return _why_it_cannot_run(shlex.join([program, *arguments]), folder)
+    return _why_it_cannot_run(hook, folder)
 
 
-def _why_it_cannot_run(command: str, folder: Path) -> str | None:
-    script, is_direct = script_of(re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", ".", command))
-    script = os.path.expandvars(os.path.expanduser(script))
-    if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", command):  # Only a shell could tell.
+def _why_it_cannot_run(hook: ConfiguredHook, folder: Path) -> str | None:
+    script, is_direct = hook.script_in(project=".")
+    if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", hook.command):  # Only a shell could tell.
         return None
     if is_direct and "/" not in script:
         is_known = (

@@ -14,8 +14,9 @@ from urllib.parse import unquote
 
 from .._process import this_process
 from ..agents.claude.configured import configured
-from ..agents.claude.flaws import flaws_in, sources_at
-from ..agents.claude.settings import config_folder, given_to_cli, settings_of, settings_paths
+from ..agents.claude.flaws import flaws_in, sources_at, sources_of_plugins
+from ..agents.claude.plugins import enabled_plugins
+from ..agents.claude.settings import config_folder, given_to_cli, plugin_hooks, settings_of, settings_paths
 from ..privacy import Gate, Policy
 from ..store.database import Database, StoreError
 from ..store.spans import SpanStore
@@ -46,8 +47,11 @@ def seal_session(
     hooks = []
     flaws = []
     if session.agent == "claude":
-        hooks = configured(settings_of(config_folder(os.environ), session.folder))
-        flaws = flaws_in(sources_at(settings_paths(config_folder(os.environ), session.folder)))
+        claude_home = config_folder(os.environ)
+        plugins = enabled_plugins(claude_home, session.folder)
+        hooks = configured([*settings_of(claude_home, session.folder), *plugin_hooks(plugins)])
+        sources = [*sources_at(settings_paths(claude_home, session.folder)), *sources_of_plugins(plugins)]
+        flaws = flaws_in(sources, session.folder or ".")
         gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
     timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
     timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.

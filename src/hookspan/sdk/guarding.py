@@ -13,12 +13,14 @@ from ..agents.claude.flaws import (
     Source,
     flaws_in,
     flaws_only_the_cli_found,
+    missing_plugin,
+    misspelt_event,
     source_at,
     sources_at,
     sources_of_plugins,
 )
 from ..agents.claude.frames import Init, SettingsRejected
-from ..agents.claude.matchers import Tools
+from ..agents.claude.matchers import Tools, event_meant_by
 from ..agents.claude.settings import plugin_hooks, read_json, settings_files, settings_paths
 from ..events import BrokenGuard
 
@@ -33,6 +35,8 @@ class Guarding:
     callbacks: list[tuple[str, str | None, str]] = field(default_factory=list)
     permission_mode: str | None = None
     sources: list[Source] = field(default_factory=list)  # The settings as they were written.
+    project: str = "."
+    plugins: list[str] = field(default_factory=list)  # The paths that the options give.
 
     def __post_init__(self) -> None:
         self.hooks = configured(self.settings)
@@ -60,14 +64,22 @@ class Guarding:
         for event, matcher in dict.fromkeys(matchers):
             if frame.tools and (why := tools.why_dead(event, matcher)):
                 self.dead_matchers.append(f"{event} {matcher or '*'}")
-                warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")
+                if not event_meant_by(event):  # That is a flaw, and has had its warning.
+                    warn_once(f"The {event} hook with the matcher {matcher!r} never fires: {why}")
 
     def settings_rejected(self, frame: SettingsRejected) -> None:
         self._note(flaws_only_the_cli_found(frame.keys, self.sources))
 
     @contained
     def _find_flaws(self, plugins: list[str]) -> None:
-        self._note(flaws_in([*self.sources, *sources_of_plugins(plugins)]))
+        flaws = flaws_in([*self.sources, *sources_of_plugins(plugins)], self.project)
+        for event, _, name in self.callbacks:
+            flaws += misspelt_event(event, name, f"hook {name}")
+        for plugin in self.plugins:
+            path = os.path.normpath(os.path.join(self.project, os.path.expanduser(plugin)))
+            if path not in plugins and not os.path.exists(path):  # A CLI on another machine may have loaded it.
+                flaws.append(missing_plugin(path))
+        self._note(flaws)
 
     def _note(self, flaws: list[Flaw]) -> None:
         self.broken = list(dict.fromkeys([*self.broken, *(flaw.guard for flaw in flaws)]))

@@ -149,7 +149,7 @@ class GuardedTracker(Tracker):
         waiting = []
         for run, owner in self._runs:
             call = self._find(run.call_id or "")
-            if run.event in TOOL_EVENTS and call is None and not give_up:
+            if run.event in TOOL_EVENTS and run.call_id and call is None and not give_up:
                 waiting.append((run, owner))
             elif run.name or not (call and call.answers.get("hook") in ("deny", "block")):  # Else a callback refused.
                 self._tell(run, owner, call)
@@ -199,8 +199,12 @@ class GuardedTracker(Tracker):
         for event in run.events(f"command:{next(self._ids)}", owner, call_id):
             super().handle(event)
         hook = f"{run.event} command hook {run.name}"
-        if run.name in commands.NAMED_BY_TYPE:
+        if run.name == commands.UNKNOWN_TYPE:
+            hook = f"{run.event} hook that the CLI does not name"
+        elif run.name in commands.NAMED_BY_TYPE:
             hook = f"{run.event} hook of the type {run.name}"
+        if run.server:
+            hook += f" at {run.server}"
         if run.mistake:
             warn_once(f"The {hook} does not guard. {run.mistake}")
         elif run.caution:

@@ -177,6 +177,8 @@ def _guarding(options: object, config: Path) -> Guarding:
         more_tools=more_tools,
         permission_mode=mode,
         sources=sources_for(options, str(config)),
+        project=os.path.abspath(getattr(options, "cwd", None) or "."),
+        plugins=[str(mapping(plugin).get("path", "")) for plugin in getattr(options, "plugins", None) or ()],
     )
 
 

@@ -22,6 +22,7 @@ from ..._json import Json, mapping, string
 from .slips import plain, slips_in
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
+DECIDE_BEFOREHAND = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")  # A late answer is of no use to these.
 _CAN_BLOCK = (
     *("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "UserPromptSubmit", "UserPromptExpansion"),
     *("Stop", "SubagentStop", "PreCompact", "ConfigChange", "PreModelSwitch", "Elicitation", "ElicitationResult"),

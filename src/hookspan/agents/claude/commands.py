@@ -13,18 +13,21 @@ from collections.abc import Collection, Iterator
 from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
 from ..entries import HookRun
 from ..hooks_file import MARK
-from .answers import verdict_of_printed
+from .answers import DECIDE_BEFOREHAND, verdict_of_printed
 from .configured import ConfiguredHook, name_of, script_of
 from .matchers import Tools
 
 APPROVER = "can_use_tool"  # It stands for the event of that callback, and for its name where that is not known.
 NAMED_BY_TYPE = ("http", "prompt", "agent", "mcp_tool", "callback")
-_UNKNOWN_TYPE = "hook"
+UNKNOWN_TYPE = "hook"
 
 _BLOCKED = re.compile(r"(?s)(\w+)(?::\S+ hook error: | operation blocked by hook:\n)(?:\[(.*?)\]: )?(.*)")
 _INVALID_REWRITE = re.compile(r"[^\n]{0,200}updatedInput[^\n]{0,200} failed schema validation")
 _APPROVER_FAILED = re.compile(r"Tool permission request failed: (?!.*(?:AbortError|[Ss]tream closed))")
 _DISCARDED_MASK = "PostToolUse hook returned updatedToolOutput"
+_NOT_JSON = "Hook output looks like a JSON object but is not valid JSON"
+_REFUSAL = re.compile(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""")
+_NOT_WAITED_FOR = "not_waited_for"
 _NO_VERDICT = "JSON validation failed"  # From a model. A command's error has more words.
 
 # These programs exit with 2, the code that blocks, when they cannot so much as start a script.
@@ -47,13 +50,17 @@ def name_the_rest(run: HookRun, tool: str | None, hooks: list[ConfiguredHook]) -
     firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
     if run.complains_of == "verdict" and not any(hook.type == "agent" for hook in firing):
         return None  # A hook of any other type has a record of its own.
-    candidates = [hook for hook in firing if hook.command == run.command]
+    if run.failure and run.failure.type == _NOT_WAITED_FOR:
+        firing = [hook for hook in firing if hook.is_async]
+    candidates = [hook for hook in firing if run.command and run.command in (hook.command, hook.status)]
     candidates = candidates or [hook for hook in firing if hook.name == run.name]
-    if not candidates and run.name in (None, _UNKNOWN_TYPE, "prompt") and len(firing) == 1:
+    if not candidates and run.name in (None, UNKNOWN_TYPE, "prompt") and len(firing) == 1:
         candidates = firing
     if candidates:
         run.name = candidates[0].name
         run.matcher = candidates[0].matcher
+    if run.name == "http" and run.server is None:
+        run.server = " or ".join(dict.fromkeys(_server_of(hook.command) for hook in candidates))
     if run.name is None:
         return None
     return run
@@ -71,6 +78,8 @@ def run_of(attachment: Json, at: int, prompts: Collection[object] = ()) -> HookR
         return None
     if kind == "hook_error_during_execution" and str(attachment.get("content")).startswith(_DISCARDED_MASK):
         return HookRun(at, event, "callback", call_id, complains_of="output")
+    if kind == "async_hook_response":
+        return _late_refusal(attachment, event, at)
 
     if errors == _NO_VERDICT or (command and command in prompts):
         name = "prompt"
@@ -129,6 +138,16 @@ def without_verdict(event: str, call_id: str, at: int) -> HookRun:
     return run
 
 
+def _late_refusal(attachment: Json, event: str, at: int) -> HookRun | None:
+    """The run of a hook in the background, if it tried to refuse. Its record names neither its command nor its call."""
+    has_refused = attachment.get("exitCode") == 2 or _REFUSAL.search(string(attachment.get("stdout")) or "")
+    if event not in DECIDE_BEFOREHAND or not has_refused:
+        return None
+    run = HookRun(at, event, UNKNOWN_TYPE)
+    run.fail(_NOT_WAITED_FOR, 'It refused, but the CLI had not waited for it. Remove "async".')
+    return run
+
+
 def _name_of(command: str) -> str:
     """A URL may hold a secret, and a prompt is content. So only what is plainly a command line lends its name."""
     if re.match(r"(?i)https?://", command):
@@ -140,10 +159,10 @@ def _name_of(command: str) -> str:
     has_runner = first != "run" and not is_direct and (len(rest) < 3 or re.search(r"[./]\w| --?\w", command))
     is_program = re.fullmatch(r"[a-z][\w-]*", first) and (not rest or re.match(r"""--?\w|["'$<>|]""", rest[0]))
     if "://" in script:
-        return _UNKNOWN_TYPE
+        return UNKNOWN_TYPE
     if is_path or has_runner or is_program or first in ("echo", "exit", "cd"):
         return name_of(command)
-    return _UNKNOWN_TYPE
+    return UNKNOWN_TYPE
 
 
 def _note_block(run: HookRun, reason: str) -> None:
@@ -166,6 +185,10 @@ def _note_error(run: HookRun, code: int | None, errors: str) -> None:
         run.fail("exit_code", "The model that it asked gave no valid verdict.", message=errors, exit_code=code)
     elif "incorrect event name" in errors[:100]:
         run.fail("ignored_answer", f'The answer has no effect: its hookEventName must be "{run.event}".')
+    elif errors.startswith(_NOT_JSON):
+        run.fail("ignored_answer", "The answer has no effect: it is not valid JSON. Print it with a JSON encoder.")
+    elif code == 126:
+        run.fail("exit_code", "Its script cannot be run. Make it executable.", message=errors, exit_code=code)
     elif code == 127:
         run.fail("not_found", "Its script was not found.", message=errors, exit_code=code)
     else:
@@ -174,6 +197,8 @@ def _note_error(run: HookRun, code: int | None, errors: str) -> None:
 
 def _note_http_error(run: HookRun, status: int | None, errors: str) -> None:
     """The CLI's own message is left out, since it quotes the URL with its password and query."""
+    if address := re.match(r"(?:HTTP \d+ from|connect E[A-Z]+|getaddrinfo E[A-Z_]+) (\S+)", errors):
+        run.server = _server_of(address[1])
     if not status:
         cause = re.search(r"\bE(?:CONN|NOT|AI_|HOST|NET|TIMED)[A-Z]+\b", errors)
         run.fail("unreachable", f"Its server was not reached ({cause[0] if cause else 'no answer'}). Check its URL.")
@@ -183,13 +208,26 @@ def _note_http_error(run: HookRun, status: int | None, errors: str) -> None:
         run.fail("http_status", f"Its server answered {status}. Only a 2xx status with a denial in its body blocks.")
 
 
+def _server_of(address: str) -> str:
+    """The host and port of a URL, without the password, path and query, any of which may be a secret."""
+    authority = re.split(r"[/?#]", address.split("://", 1)[-1])[0]
+    return authority.rpartition("@")[2]
+
+
+def _is_a_refusal(event: str, text: str) -> bool:
+    """Whether all of `text` is an answer that refuses. A line of a log that only quotes one is not."""
+    return verdict_of_printed(event, parse(text.strip()), tool="").decision in ("deny", "block")
+
+
 def _read_answer(run: HookRun, attachment: Json) -> None:
     output = (string(attachment.get("stdout")) or "").strip()
     answer = parse(output)
     if not answer:
-        if re.search(r"""["'](?:permissionDecision|decision|behavior)["']: ?["'](?:deny|block)""", output):
+        if _REFUSAL.search(output):
             mistake = "The answer has no effect: the output must be one JSON object, with nothing around it."
             run.fail("ignored_answer", mistake)
+        elif _is_a_refusal(run.event, string(attachment.get("stderr")) or ""):
+            run.fail("ignored_answer", "The answer has no effect: it went to stderr. Print it to stdout.")
         return
     tool = str(attachment.get("hookName")).partition(":")[2]
     verdict = verdict_of_printed(run.event, answer, tool)

@@ -30,6 +30,8 @@ class ConfiguredHook:
     source: str = ""  # The file that it is in.
     type: str = "command"
     words: tuple[str, ...] | None = None  # The program and its arguments, in exec form, which needs no shell.
+    status: str | None = None  # Its `statusMessage`, which the CLI's records have in place of its command.
+    is_async: bool = False
 
     @property
     def name(self) -> str:
@@ -39,6 +41,17 @@ class ConfiguredHook:
         if self.words is not None:
             return name_of(shlex.join(self.words))
         return name_of(self.command)
+
+    def with_folders(self, text: str, project: str) -> str:
+        """`text` with the folders filled in that the CLI gives to this hook."""
+        plugin = os.path.dirname(os.path.dirname(self.source))
+        text = re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", lambda _: project, text)
+        return re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: plugin, text)
+
+    def script_in(self, project: str) -> tuple[str, bool]:
+        """As `script_of`, with the variables in the script's path filled in."""
+        script, is_direct = script_of(shlex.join(self.words) if self.words else self.command)
+        return os.path.expandvars(os.path.expanduser(self.with_folders(script, project))), is_direct
 
 
 def configured(documents: Iterable[tuple[str, Json]]) -> list[ConfiguredHook]:
@@ -68,7 +81,16 @@ def hook_of(entry: Json, event: str, matcher: str | None, source: str) -> Config
     elif command and isinstance(entry.get("args"), list):
         words = (command, *map(str, entry["args"]))
         command = " ".join(words)
-    return ConfiguredHook(event=event, matcher=matcher, command=command or "", source=source, type=type_, words=words)
+    return ConfiguredHook(
+        event=event,
+        matcher=matcher,
+        command=command or "",
+        source=source,
+        type=type_,
+        words=words,
+        status=string(entry.get("statusMessage")),
+        is_async=type_ == "command" and bool(entry.get("async") or entry.get("asyncRewake")),
+    )
 
 
 def script_of(command: str) -> tuple[str, bool]:

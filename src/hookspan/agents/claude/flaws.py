@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -17,13 +18,17 @@ from ...events import BrokenGuard
 from ...tools import CLAUDE_TOOLS
 from ..hooks_file import MARK
 from . import schema
-from .answers import EVENTS, TOOL_EVENTS
-from .configured import configured, hook_of
+from .answers import DECIDE_BEFOREHAND, EVENTS, TOOL_EVENTS
+from .configured import ConfiguredHook, configured, hook_of
+from .matchers import event_meant_by
 from .settings import plugin_files, read_text
 
 _DECIDE_A_CALL = ("PreToolUse", "PermissionRequest")
 _UNSUPPORTED = {("PermissionRequest", "agent"), ("SessionStart", "agent"), ("SessionStart", "prompt")}
 _RULE = re.compile(r"(?s)([\w-]+)(?:\(.*\))?")
+_HOLD_GUARDS = ("hooks", "permissions", "deny", "ask", *EVENTS)
+_REFUSES = re.compile(r"""(?i)exit\w*[\s(=]+2\b|return 2\b|["'](?:deny|block)\\?["']""")
+_LONGEST_SCRIPT = 200_000
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,25 @@ def sources_of_plugins(folders: Iterable[str]) -> list[Source]:
     return [source_at("plugin", path) for path in plugin_files(dict.fromkeys(map(os.path.realpath, folders)))]
 
 
-def flaws_in(sources: list[Source]) -> list[Flaw]:
-    """A later source wins over an earlier one."""
-    flaws = [flaw for source in sources for flaw in _in_source(source)]
+def flaws_in(sources: list[Source], project: str = ".") -> list[Flaw]:
+    """A later source wins over an earlier one. `project` is the folder in which the hooks run."""
+    flaws: list[Flaw] = []
+    for source in sources:
+        flaws += _in_source(source)
+        flaws += _not_waited_for(source, project)
     return list(dict.fromkeys([*flaws, *_switched_off(sources)]))
+
+
+def misspelt_event(event: str, name: str, about: str) -> Iterator[Flaw]:
+    """The flaw of the hook `name`, if its `event` is a slip of the pen. `about` says which hook that is."""
+    if meant := event_meant_by(event):
+        message = f"The {about} never fires: there is no event {event}. Did you mean {meant}?"
+        yield Flaw(BrokenGuard(meant, name, "never_fires"), message)
+
+
+def missing_plugin(path: str) -> Flaw:
+    message = f"There is no plugin at {path}, so the agent runs without its hooks and tools. Correct the path."
+    return Flaw(BrokenGuard("settings", "plugin", "missing"), message)
 
 
 def flaws_only_the_cli_found(keys: Mapping[str, str | None], sources: list[Source]) -> list[Flaw]:
@@ -103,6 +123,9 @@ def _in_source(source: Source) -> Iterator[Flaw]:
     if source.label not in ("plugin", "managed"):  # The CLI reads those by other rules.
         yield from (_rejected(source, error) for error in schema.errors_in_settings(document))
     yield from _in_top_keys(source, document)
+    yield from _repeated_keys(source)
+    for hook in configured([(source.where, document)]):
+        yield from misspelt_event(hook.event, hook.name, f"hook {hook.name} in {source.where}")
     for event, groups in mapping(document.get("hooks")).items():
         if event in EVENTS and groups is not None:
             yield from _in_event(source, event, groups)
@@ -123,6 +146,22 @@ def _why_not_json(text: str, error: Exception) -> str:
     elif (before.endswith(",") and rest.startswith(("}", "]"))) or re.match(r",\s*[}\]]", rest):
         fix = "Remove the trailing comma before the bracket"
     return f"it is not JSON at line {error.lineno}, column {error.colno}. {fix}"
+
+
+def _repeated_keys(source: Source) -> Iterator[Flaw]:
+    """Of a key that is written twice, as after pasting a second guard in, the CLI keeps only the last."""
+    lost: list[str] = []
+
+    def note_repeats(pairs: list[tuple[str, object]]) -> Json:
+        kept = dict(pairs)
+        lost.extend(key for key, value in pairs if key in _HOLD_GUARDS and value and value != kept[key])
+        return kept
+
+    json.loads(source.text, object_pairs_hook=note_repeats)
+    for key in lost:
+        event = key if key in EVENTS else "settings"
+        message = f'"{key}" is written twice in {source.where}, and Claude Code reads only the last. Merge them.'
+        yield Flaw(BrokenGuard(event, source.label, "repeated_key"), message)
 
 
 def _in_top_keys(source: Source, document: Json) -> Iterator[Flaw]:
@@ -168,13 +207,28 @@ def _in_valid_hook(source: Source, event: str, matcher: str | None, entry: Json)
     yield from _slips(BrokenGuard(event, hook.name, "misspelt_key"), f"the {about}", entry, schema.keys_of(entry))
     if why := _why_it_never_fires(event, matcher, entry):
         yield Flaw(BrokenGuard(event, hook.name, "never_fires"), f"The {about} never fires: {why}.")
-    for key in "async", "asyncRewake":
-        if hook.type == "command" and event in _DECIDE_A_CALL and entry.get(key):
+
+
+def _not_waited_for(source: Source, project: str) -> Iterator[Flaw]:
+    """A logger may well run in the background. A guard that is missed here is caught when it does try to refuse."""
+    for hook in configured([(source.where, parse(source.text))]):
+        if hook.is_async and hook.event in DECIDE_BEFOREHAND and _may_refuse(hook, project):
             message = (
-                f'The {about} cannot refuse a call, since the CLI does not wait for it. Remove "{key}". '
-                "If it only observes, it can stay in the background under PostToolUse."
+                f"The {hook.event} hook {hook.name} in {source.where} cannot refuse anything, since the CLI does not "
+                'wait for it. Remove "async" or "asyncRewake".'
             )
-            yield Flaw(BrokenGuard(event, hook.name, "not_waited_for"), message)
+            yield Flaw(BrokenGuard(hook.event, hook.name, "not_waited_for"), message)
+
+
+def _may_refuse(hook: ConfiguredHook, project: str) -> bool:
+    """Whether its command line, or the script that it names, has the words of a refusal."""
+    script, _ = hook.script_in(project)
+    path = os.path.join(project, script)
+    code = ""
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_SCRIPT:
+            code = read_text(path)
+    return bool(_REFUSES.search(hook.command) or _REFUSES.search(code))
 
 
 def _why_it_never_fires(event: str, matcher: str | None, entry: Json) -> str | None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..hooks_file import Command, HooksFile
 
 FIELDS: dict[str, str] = {}
-# One event that the CLI does not know makes it ignore the whole file. Each set is from the oldest version checked.
+# One unknown event makes 2.1.81 ignore the whole file. Each set is from the oldest version checked.
 _EVENTS = {
     (0,): "SessionStart SessionEnd UserPromptSubmit Stop SubagentStart SubagentStop Notification "
     "PreToolUse PermissionRequest PostToolUse PostToolUseFailure",

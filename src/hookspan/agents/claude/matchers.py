@@ -42,8 +42,8 @@ class Tools:
 
     def why_dead(self, event: str, matcher: str | None) -> str | None:
         """Why a hook can never fire, with the nearest name that would, or None if it can."""
-        if event not in EVENTS:  # It may be newer than we are, so only a near miss counts.
-            nearest = _nearest(event, EVENTS, cutoff=0.85)
+        if event not in EVENTS:
+            nearest = event_meant_by(event)
             return f"there is no event {event}. Did you mean {nearest}?" if nearest else None
         if event not in TOOL_EVENTS or not matcher or any(self.fires(matcher, name) for name in self.names):
             return None
@@ -72,6 +72,13 @@ class Tools:
             return False
         # What a pattern can match is not known, but one that begins with a built-in tool's name is not for a server.
         return not all(re.match(r"\^?[A-Z][a-z]+", branch) for branch in matcher.split("|"))
+
+
+def event_meant_by(name: str) -> str | None:
+    """The event that `name` misspells. An unknown one may be newer than we are, so only a near miss counts."""
+    if name in EVENTS:
+        return None
+    return _nearest(name, EVENTS, cutoff=0.85)
 
 
 def is_covered_by(rules: Iterable[str], tool: str, input_: object) -> bool:

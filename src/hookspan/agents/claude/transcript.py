@@ -54,7 +54,7 @@ BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
 # A brief reader takes only the lines that have one of these words, as a key or as a value.
 _BRIEF = re.compile(
     rb'"(?:assistant|api-request|user|queued_command|displayPath|call-started|compact_boundary'
-    rb'|hook_\w+|stop_hook_summary|preventContinuation|max_turns_reached)"'
+    rb'|hook_\w+|async_hook_response|stop_hook_summary|preventContinuation|max_turns_reached)"'
 )
 _STOP_FEEDBACK = "Stop hook feedback"
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
