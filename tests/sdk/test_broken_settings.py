@@ -235,3 +235,18 @@ def test_doctor_checks_the_plugins_that_are_switched_on(tmp_path, monkeypatch, i
     (config / "settings.json").write_text(json.dumps({"enabledPlugins": {"guards@market": is_on}}))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(config))
     assert ["gone.sh is missing" in problem for problem in broken_guards(tmp_path)] == [True] * named
+
+
+async def test_a_file_of_hooks_that_a_manifest_names_is_checked_too(stage, caplog):
+    texts = {"sound": settings(), "comma": BROKEN["Remove the trailing comma"], "absent": None}
+    for name, text in texts.items():
+        plugin = stage.workspace / "plugins" / name
+        (plugin / ".claude-plugin").mkdir(parents=True)
+        (plugin / ".claude-plugin" / "plugin.json").write_text(json.dumps({"name": name, "hooks": "./guards.json"}))
+        if text:
+            (plugin / "guards.json").write_text(text.replace("MARKER", name))
+    await stage.play(bash("true"), plugins=[{"type": "local", "path": f"plugins/{name}"} for name in texts])
+
+    assert [name for name in texts if (stage.workspace / name).exists()] == ["sound"]
+    assert [name for name in texts if f"{name}/guards.json" in caplog.text] == ["comma", "absent"]
+    assert stage.turns[0].attributes["hookspan.hook.broken_guards"] == ("settings plugin rejected",)

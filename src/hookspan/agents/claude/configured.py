@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..._json import Json, mapping, mappings, string
 from ..hooks_file import MARK
@@ -44,9 +45,16 @@ class ConfiguredHook:
 
     def with_folders(self, text: str, project: str) -> str:
         """`text` with the folders filled in that the CLI gives to this hook."""
-        plugin = os.path.dirname(os.path.dirname(self.source))
         text = re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?", lambda _: project, text)
-        return re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: plugin, text)
+        return re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: self._plugin_folder(), text)
+
+    def _plugin_folder(self) -> str:
+        """The nearest folder with a manifest. A plugin that has none keeps its hooks in `hooks/hooks.json`."""
+        source = Path(self.source)
+        for folder in source.parents:
+            if (folder / ".claude-plugin" / "plugin.json").exists():
+                return str(folder)
+        return str(source.parent.parent)
 
     def script_in(self, project: str) -> tuple[str, bool]:
         """As `script_of`, with the variables in the script's path filled in."""

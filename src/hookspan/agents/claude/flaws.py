@@ -21,7 +21,7 @@ from . import schema
 from .answers import DECIDE_BEFOREHAND, EVENTS, TOOL_EVENTS
 from .configured import ConfiguredHook, configured, hook_of
 from .matchers import event_meant_by
-from .settings import plugin_files, read_text
+from .settings import files_named_by_manifest, plugin_files, read_text
 
 _DECIDE_A_CALL = ("PreToolUse", "PermissionRequest")
 _UNSUPPORTED = {("PermissionRequest", "agent"), ("SessionStart", "agent"), ("SessionStart", "prompt")}
@@ -66,7 +66,13 @@ def sources_at(paths: Mapping[str, str]) -> list[Source]:
 
 
 def sources_of_plugins(folders: Iterable[str]) -> list[Source]:
-    return [source_at("plugin", path) for path in plugin_files(dict.fromkeys(map(os.path.realpath, folders)))]
+    sources = []
+    for folder in dict.fromkeys(map(os.path.realpath, folders)):
+        sources += [source_at("plugin", path) for path in plugin_files([folder])]
+        for path in files_named_by_manifest(folder):
+            if not os.path.exists(path):
+                sources.append(Source("plugin", path, read_error="plugin.json names it, and it is missing"))
+    return sources
 
 
 def flaws_in(sources: list[Source], project: str = ".") -> list[Flaw]:

@@ -148,7 +148,19 @@ def added_in_settings(config: str, project: str | None) -> list[str]:
 
 def plugin_files(folders: Iterable[str]) -> list[str]:
     """The files in which these plugins may have hooks."""
-    return [os.path.join(folder, *parts) for folder in folders for parts in _PLUGIN_FILES]
+    files = []
+    for folder in folders:
+        files += [os.path.join(folder, *parts) for parts in _PLUGIN_FILES]
+        files += files_named_by_manifest(folder)
+    return list(dict.fromkeys(files))
+
+
+def files_named_by_manifest(folder: str) -> list[str]:
+    """In place of the hooks themselves, a plugin's manifest may have one path to them, or a list of paths."""
+    given = read_json(os.path.join(folder, ".claude-plugin", "plugin.json")).get("hooks")
+    if not isinstance(given, list):
+        given = [given]
+    return [os.path.normpath(os.path.join(folder, path)) for path in given if isinstance(path, str)]
 
 
 def plugin_hooks(folders: Iterable[str]) -> list[tuple[str, Json]]:
