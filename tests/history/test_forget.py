@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from agents.support import PROMPT, STOP, TURN, configure, flush, flushed, home, received
 from files.repo import Agent, Repo, by
-from history.logs import bill, call, imported, prompt, reply, write
+from history.logs import at, bill, call, imported, prompt, reply, write
 from history.test_overlap import DEAD, nanoseconds
 from hookspan._process import this_process
 from hookspan.cli import app_with
@@ -29,7 +29,7 @@ from hookspan.store.spans import SpanStore, StoredSpan
 from hookspan.testing import Reply
 from oracle.play import play
 from oracle.scenario import Call, Response, Scenario, Turn
-from support import bash, cli, run_python
+from support import ask, bash, cli, run_python
 from test_formats import FORMATS, restore
 
 ANN = "ann-4711"
@@ -345,6 +345,12 @@ def test_keep_days_needs_no_command_of_its_own(occasion, source, log, monkeypatc
     assert (holding(ANN, TALK, SECRET), total(), len(left())) == ([], 320, int(occasion == "client"))
 
 
+def test_a_bad_keep_days_costs_a_client_no_span():
+    store(*turn())
+    done = run_python(CLIENT, HOOKSPAN_KEEP_DAYS="soon")
+    assert (done.stderr.count("HOOKSPAN_KEEP_DAYS must be"), len(left())) == (1, 3)
+
+
 def test_keep_days_lets_old_logs_only_into_the_bill(log):
     configure("keep_days = 7")
     assert "only into the bill" in imported(write(log, *LOGGED))
@@ -429,3 +435,34 @@ def test_a_real_clients_user_is_forgotten_under_a_pseudonym(stage, monkeypatch):
     imported(real_log)
     assert (holding(user_pseudonym(ANN, "a long key"), SECRET, "chat-77", real_log.stem), left()) == ([], [])
     assert total() == before > 0
+
+
+@pytest.mark.binary
+@pytest.mark.anyio
+async def test_a_real_forks_copy_of_a_live_turn_stays_out(stage):
+    Repo(stage.workspace, old="one\n")
+    stage.model.script["go!"] = [bash(f"echo {SECRET}"), Reply(SECRET)]
+    stage.model.script["more!"] = [Reply("Something new.")]
+    run_python(SERVICE, ANN, SECRET, str(stage.workspace), **stage.box.env | {"HOOKSPAN_HOME": str(home())})
+    (parent,) = stage.box.home.glob(".claude/projects/*/*.jsonl")
+    async with stage.client(resume=parent.stem, fork_session=True) as client:
+        await ask(client, "more!")
+    parent.unlink()
+    forget("--user", ANN)
+    imported(parent.parent)
+    assert (holding(ANN, SECRET, parent.stem), prompts()) == ([], ["more!"])
+
+
+def test_a_codex_forks_copy_is_known_by_its_turns_id(tmp_path):
+    def line(seconds, kind, outer="event_msg", **body):
+        return {"timestamp": at(seconds), "type": outer, "payload": {"type": kind, **body}}
+
+    def logged(start, id_, text):
+        begun = line(start, "task_started", turn_id=id_)
+        return [begun, line(start + 1, "user_message", message=text), line(start + 2, "task_complete")]
+
+    store(*turn(more={"hookspan.prompt.id": "t1"}))
+    forget("--session", TALK)
+    opening = line(200, None, "session_meta", id="fork", forked_from_id=TALK)
+    imported(write(tmp_path / "fork.jsonl", opening, *logged(200, "t1", SECRET), *logged(220, "t2", "Next.")))
+    assert (holding(TALK, SECRET), prompts()) == ([], ["Next."])

@@ -74,6 +74,7 @@ def _request_for(user: str | None, session: str | None, before: str | None) -> t
     if session:
         return Request(session=session), f"of the session {session!r}"
     moment = min(moment_of(before) or 0, time.time_ns())  # What has not happened yet cannot be forgotten.
+    moment = max(moment, 0)
     return Request(before=moment), f"from before {datetime.fromtimestamp(moment / 1e9):%Y-%m-%d %H:%M}"
 
 

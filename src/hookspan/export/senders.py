@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from opentelemetry.sdk.metrics.export import ConsoleMetricExporter, MetricExporter, MetricExportResult, MetricsData
@@ -15,8 +13,6 @@ from .._faults import warn_once
 from .destination import Destination
 from .queue import Send
 from .reply import Reply
-
-_SECONDS_BETWEEN_EXPIRIES = 3600  # How often to see whether `keep_days` has work to do.
 
 
 def span_sender(destination: Destination, kind: str, is_copy: bool = False) -> Send:
@@ -65,32 +61,21 @@ def _to_console(spans: Sequence[ReadableSpan]) -> Reply:
 def _to_store(is_copy: bool) -> Send:
     from ..store.database import StoreError
     from ..store.spans import SpanStore
+    from .expiring import Expiring
     from .local import stored
 
     store = SpanStore()
     if not is_copy:
         warn_once(f"No OTLP endpoint is set, so traces go to {store.path}. See `hookspan show`.")
-    next_expiry = time.monotonic()
+    expiring = Expiring(store.path.parent)
+    expiring.start_if_due()
 
     def send(spans: Sequence[ReadableSpan]) -> Reply:
-        nonlocal next_expiry
         try:
             store.add([stored(span) for span in spans])
         except StoreError as error:
             return Reply("refused", f"they are not being stored. {error}".removesuffix("."))
-        if time.monotonic() >= next_expiry:
-            next_expiry = time.monotonic() + _SECONDS_BETWEEN_EXPIRIES
-            _expire(store.path.parent)
+        expiring.start_if_due()
         return Reply("taken")
 
     return send
-
-
-def _expire(home: Path) -> None:
-    from ..forgetting.expiry import expire
-    from ..store.database import StoreError
-
-    try:
-        expire(home)
-    except (StoreError, ValueError, OSError) as error:
-        warn_once(f"Old data is not being removed for keep_days. {error}")

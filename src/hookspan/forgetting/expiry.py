@@ -10,6 +10,7 @@ from .. import _settings
 from .._json import SECOND
 
 _DAY = 86_400
+_NOTE = "expired"  # It has the number of days of the last time, and is empty while the work is unfinished.
 _PATIENCE = 1  # Spans are waiting meanwhile, and there will be another chance.
 
 
@@ -25,16 +26,21 @@ def keep_days(home: Path) -> int | None:
     return min(given, default=None)
 
 
-def expire(home: Path, is_by_hand: bool = False) -> None:
-    """This writes whole databases anew, so unless a command `is_by_hand` it is done only once a day."""
+def is_due(home: Path) -> bool:
+    """The work writes whole databases anew, so it is due only once a day, or when the setting has changed."""
     days = keep_days(home)
     if days is None:
-        return
-    # The note says for which setting it was last done. It is empty while that work is unfinished.
-    note = home / "expired"
-    last = note.read_bytes() if note.exists() else None
-    done = str(days).encode()
-    if last == done and 0 <= time.time() - note.stat().st_mtime < _DAY and not is_by_hand:
+        return False
+    note = home / _NOTE
+    if not note.exists() or note.read_bytes() != b"%d" % days:
+        return True
+    return not 0 <= time.time() - note.stat().st_mtime < _DAY
+
+
+def expire(home: Path, is_by_hand: bool = False) -> None:
+    """Forgets what is too old, if that is due or a command `is_by_hand`."""
+    days = keep_days(home)
+    if days is None or not (is_by_hand or is_due(home)):
         return
 
     from ..store.database import Database
@@ -43,11 +49,13 @@ def expire(home: Path, is_by_hand: bool = False) -> None:
 
     eraser = Eraser(home, Database.patience if is_by_hand else _PATIENCE)
     request = Request(before=max(0, time.time_ns() - days * _DAY * SECOND))
-    needs_compacting = last == b"" or bool(eraser.count(request))
+    note = home / _NOTE
+    was_cut_short = note.exists() and not note.read_bytes()
+    needs_compacting = was_cut_short or bool(eraser.count(request))
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     note.touch(mode=0o600)
     note.write_bytes(b"")
     eraser.erase(request)  # Even with nothing to remove, since that keeps an import from storing old turns.
     if needs_compacting:
         eraser.compact()
-    note.write_bytes(done)
+    note.write_bytes(b"%d" % days)

@@ -44,7 +44,7 @@ from .runs import Run
 from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
 
-_SAME_MOMENT = 10 * SECOND  # A live way and the log may date the end of one response this far apart.
+_SAME_MOMENT = 2 * SECOND  # A live way and the log may date the end of one response this far apart.
 
 
 @dataclass
