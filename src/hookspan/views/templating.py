@@ -1,0 +1,47 @@
+"""What every HTML page shares: one file, which fetches nothing, and in which an agent's text stays text."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from .text import counted, duration, plain
+
+
+def render(template: str, script: str | None = None, **values: object) -> Iterator[str]:
+    """The page in pieces, and in ASCII, which no encoding of the output can spoil.
+
+    `template` extends base.html. `script` names a file beside it, which is the only script that the page may run.
+    """
+    policy = "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'unsafe-inline'"
+    code = ""
+    if script:
+        code = (files(__package__) / "templates" / script).read_text(encoding="ascii")
+        digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'"
+    pieces = _ENVIRONMENT.get_template(template).generate(policy=Markup(policy), script=Markup(code), **values)
+    for piece in pieces:
+        yield piece.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _harmless(value: object) -> object:
+    """Escaping leaves control characters and those that reorder text, so every printed value passes through here."""
+    if isinstance(value, Markup):
+        return value
+    return plain(value)
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_harmless,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters.update(counted=counted, duration=duration)
