@@ -33,6 +33,12 @@ def test_calls_that_were_not_seen_may_have_been_fast(seen):
     assert read_rate(OPUS, bill(0.9, calls=2), seen) == Reading(Rate(), is_certain=False)
 
 
+def test_output_that_was_not_seen_may_be_a_long_calls():
+    provisional = Usage(input_tokens=150_000, output_tokens=1)
+    reading = read_rate("claude-haiku-5-5", bill(0.0775, calls=1, input_tokens=150_000), [provisional])
+    assert reading == Reading(Rate(), is_certain=False)
+
+
 def test_a_discount_shows_beside_a_side_call_and_spares_searches():
     reading = read_rate(OPUS, bill(0.12 + 0.01, calls=2, web_searches=1), [PLAIN])
     assert reading == Reading(Rate(0.8), is_certain=False)

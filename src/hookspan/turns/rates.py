@@ -62,6 +62,10 @@ def read_rate(model: str, stated: Charge, calls: Sequence[Usage], expected: Rate
     usual = Rate(scale=expected.scale)
     lowest = listed(usual, rest)
     highest = listed(usual, _at_its_dearest(rest), is_sum=False)
+    for call in calls:  # Or the rest is output that a long call's provisional count lacks, at that call's price.
+        whole = total([Charge(usage=call), Charge(usage=rest)]).usage
+        added = price_at(usual, model, _at_its_dearest(whole)) - price_at(usual, model, _at_its_dearest(call))
+        highest = max(highest, listed(usual, NOTHING.usage) + added)
     if lowest < of_tokens <= highest * (1 + 10**-_DIGITS):
         return Reading(usual, is_certain)
     return Reading(rates[0], is_certain)
