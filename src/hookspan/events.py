@@ -294,6 +294,7 @@ class Compacted:
     charges: Mapping[str, Charge] | None = None
     agent_id: str | None = None
     keeps_latest: bool = False  # The newest messages were not summarised, and go out as they are.
+    keeps_only_prompt: bool = False  # Those are the prompt and what follows it. Only a transcript shows this.
 
 
 @_fact

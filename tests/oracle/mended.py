@@ -100,6 +100,9 @@ MENDED = {
             Turn(before="/compact"),
         )
     ),
+    "results that were summarised were in the next chat's input": two_turns(
+        Turn(responses=(calling(Call(seconds=3), pricing="long"),), meanwhile="interrupt"), Turn(before="another model")
+    ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
     ),

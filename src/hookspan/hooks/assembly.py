@@ -195,7 +195,7 @@ class Assembly:
         run.is_logged = True
         run.compactions.append(event)
         run.saw_life(event.at)
-        if not event.keeps_latest:
+        if event.keeps_only_prompt or not event.keeps_latest:
             self._previous = None  # Its results were sent to be summarised.
         if event.trigger == "manual":
             run.end(event.at)

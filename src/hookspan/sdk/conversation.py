@@ -281,7 +281,8 @@ class Conversation:
         if self._last_reported:
             response.answers = self._last_reported.unanswered_calls
         else:
-            response.answers = self.left_over_calls
+            if not (self.transcript and response.ready <= self.transcript.summarised_results_at <= response.ended):
+                response.answers = self.left_over_calls
             prompts = self._first_prompts() + prompts
         if logged := self._logged(response):
             for block in logged.blocks:

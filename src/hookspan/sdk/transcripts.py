@@ -19,6 +19,7 @@ from pathlib import Path
 from ..agents.claude.lookups import moved_to
 from ..agents.claude.transcript import Transcript, subagent_path
 from ..agents.entries import Block, CallResult, Entry, HookRun, PromptEntry
+from ..events import Compacted
 from ..turns.inputs import Unsent
 from ..turns.responses import Response, ResponseIndex
 
@@ -34,6 +35,7 @@ class FollowedTranscript(Transcript):
         self.shape: str | None = None  # Of the last request.
         self.hook_runs: list[HookRun] = []  # Until someone takes them.
         self.latest = 0  # The time of the last response in the file.
+        self.summarised_results_at = 0  # The time of the last compaction that kept the prompt and no results.
         self.marks_writing_calls = False  # Whether it has a `call-started` line for each call that may write.
         self._responses: dict[Response, None] = {}  # An ordered set.
         self._index: ResponseIndex[Response] = ResponseIndex()
@@ -51,6 +53,8 @@ class FollowedTranscript(Transcript):
                 self.hook_runs.append(entry)
             else:
                 self._unsent.note(entry)
+            if isinstance(entry, Compacted) and entry.keeps_only_prompt:
+                self.summarised_results_at = entry.at
         return entries
 
     def response_with(self, block: Block) -> Response | None:

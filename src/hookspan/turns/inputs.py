@@ -31,6 +31,9 @@ class Unsent:
             self._entries = [each for each in self._entries if each.at >= self._answered_at]
         elif isinstance(entry, Compacted) and not entry.keeps_latest:
             self.take(entry.at)  # They were sent to be summarised.
+        elif isinstance(entry, Compacted) and entry.keeps_only_prompt:
+            del self._entries[: self._left_over]
+            self._left_over = 0
 
     def take(self, at: int) -> list[PromptEntry | ContextEntry]:
         """All that the request of a new response carried. `at` is the response's time."""

@@ -29,7 +29,7 @@ from typing import BinaryIO
 
 from ..._json import Json, count, mapping, mappings, number, parse, string
 from ...charges import Charges, beyond
-from ...events import CUT_OFF, INTERRUPTED, AddedContext, Failure, ModelRetried, ToolRequest
+from ...events import CUT_OFF, INTERRUPTED, AddedContext, Compacted, Failure, ModelRetried, ToolRequest
 from ...tools import WAKE_PREFIX, is_mcp
 from ..entries import (
     Block,
@@ -87,6 +87,7 @@ class Transcript:
         self._latest: int | None = None  # For a line that has no time of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
         self._last_block: str | None = None
+        self._prompt_uuid: str | None = None  # Of the latest prompt's line, until the model answers.
         self._failed_servers: list[str] = []  # For the next response.
         self._stop_was_refused = False
         self._stop_hooks: set[tuple[str | None, str | None]] = set()
@@ -202,8 +203,15 @@ class Transcript:
             block.is_final = False
             block.failure = CUT_OFF
         self._last_block = block.uuid or block.response_id
+        self._prompt_uuid = None
         self._mcp_calls.update(part.id for part in block.parts if isinstance(part, ToolRequest) and is_mcp(part.name))
         return [*self._broken_off_before(block), block]
+
+    def _compaction(self, line: Json, at: int) -> Compacted:
+        kept = mapping(mapping(line.get("compactMetadata")).get("preservedSegment"))
+        first_kept = string(kept.get("headUuid"))
+        keeps_only_prompt = first_kept is not None and first_kept == self._prompt_uuid
+        return replace(compaction_of(line, at), keeps_only_prompt=keeps_only_prompt)
 
     def _broken_off_before(self, block: Block) -> list[Block]:
         """A response that has no end, and is followed by another request with nothing new in it, broke off."""
@@ -259,6 +267,7 @@ class Transcript:
         prompt.permission_mode = string(line.get("permissionMode"))
         prompt.branch = string(line.get("gitBranch"))
         prompt.after = self._last_block
+        self._prompt_uuid = string(line.get("uuid"))
         self._command = prompt if prompt.is_command and prompt.text else None
         self._unanswered = prompt
         return prompt
@@ -296,7 +305,7 @@ class Transcript:
             return runs if goes_on else [*runs, Ending(at)]
         if subtype == "compact_boundary":
             self._unanswered = None  # The files that follow are the CLI's own choice.
-            return [compaction_of(line, at)]
+            return [self._compaction(line, at)]
         if subtype == "local_command" and self._unanswered and self._unanswered.text.startswith("/"):
             # A command that forks is answered by its subagent, and this line is the only sign of its end.
             self._unanswered = None
