@@ -110,6 +110,13 @@ def test_the_payload_is_gated_before_it_touches_the_disk():
     assert {path.stat().st_mode & 0o077 for path in [home(), *home().rglob("*")]} == {0}
 
 
+def test_a_secret_that_only_its_command_tells_does_not_touch_the_disk():
+    call = {"tool_input": {"command": "gh auth token"}, "tool_response": {"stdout": "5f2a9c0b7d1e" * 3}}
+    hook(PRE | call | {"hook_event_name": "PostToolUse"})
+    assert b"gh auth token" in on_disk()
+    assert b"5f2a9c0b7d1e" not in on_disk()
+
+
 def test_the_policy_in_the_config_applies_and_keeps_the_exit_code():
     configure("[policy]\ncontent = false\n")
     hook(PROMPT | {"prompt": "PROMPT"}, PRE, FAILURE | {"error": "Exit code 7\nOUTPUT"}, STOP)

@@ -60,7 +60,7 @@ def test_any_value_gives_valid_bounded_json_and_spares_the_small_fields(make, sa
 
 def test_the_work_does_not_grow_with_the_value(monkeypatch):
     scanned, scrub = [], Scrubber.scrub
-    monkeypatch.setattr(Scrubber, "scrub", lambda self, text: scanned.append(len(text)) or scrub(self, text))
+    monkeypatch.setattr(Scrubber, "scrub", lambda self, text, *_: scanned.append(len(text)) or scrub(self, text))
     Gate(Policy()).json([f"{n} " * 100_000 for n in range(200)])
     assert 0 < sum(scanned) < 10 * 16_384
 

@@ -202,7 +202,7 @@ async def test_ls_shows_no_login_name(stage):
 
 @pytest.mark.logs  # Its MCP servers do not start.
 async def test_a_secret_is_masked_by_its_value_however_the_agent_was_given_it(stage):
-    places = "user project local path text mcp_path mcp_found mcp_argument mcp_url unnamed".split()  # noqa: SIM905
+    places = "user project local path text mcp_path mcp_found mcp_argument mcp_url unnamed plugin".split()  # noqa: SIM905
     values = {place: f"Zq8x7Kp2Lm9{number}Vb4Tn6Yw" for number, place in enumerate(places)}
 
     def write(path, document):
@@ -221,7 +221,9 @@ async def test_a_secret_is_masked_by_its_value_however_the_agent_was_given_it(st
         "b": {"command": "false", "args": ["--api-key", values["mcp_argument"]], **env("mcp_path")},
         "c": {"type": "http", "url": f"{stage.model.url}/mcp?token={values['mcp_url']}"},
     }
+    write(stage.box.root / "plugin" / ".mcp.json", {"e": {"command": "false", **env("plugin")}})
     options = {
+        "plugins": [{"type": "local", "path": str(stage.box.root / "plugin")}],
         "settings": write(stage.box.root / "settings.json", env("path")),
         "mcp_servers": write(stage.box.root / "mcp.json", {"mcpServers": servers}),
         "extra_args": {"mcp-config": json.dumps({"mcpServers": {"d": {"command": "false", **env("text")}}})},
@@ -230,6 +232,15 @@ async def test_a_secret_is_masked_by_its_value_however_the_agent_was_given_it(st
     await stage.play(bash(f"echo {' '.join(values.values())}", id="call"), **options)
     assert stage.call("call").attributes["gen_ai.tool.call.result"].split() == ["[redacted]"] * len(places)
     assert_no_leaks(stage.spans, values.values())
+
+
+async def test_a_secret_that_only_its_command_tells_is_on_no_span(stage):
+    (stage.workspace / "db_password").write_text("5f2a9c0b7d1e\n")
+    stage.model.script["Go"] = [bash("cat db_password", id="call"), "It is 5f2a9c0b7d1e."]
+    async with stage.client(hooks=hooks(PostToolUse=audit)) as client:
+        await ask(client, "Go")
+    assert stage.call("call").attributes["gen_ai.tool.call.result"] == "[redacted]"
+    assert_no_leaks(stage.spans, ["5f2a9c0b7d1e"])
 
 
 async def test_the_users_mask_covers_all_content(stage):

@@ -25,6 +25,7 @@ from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
 from .mask import Mask
 from .private_calls import PRIVATE, PrivateCalls
+from .outputs import Outputs
 from .scrub import Scrubber
 from .secrets import REDACTED, hides
 from .switches import captures_content
@@ -63,6 +64,7 @@ class Gate:
         self.paths = self.scrubber.paths
         self.secrets = self.scrubber.secrets
         self.calls = PrivateCalls(policy.private_tools)
+        self.outputs = Outputs(self.secrets)
         self._kept: dict[tuple[bool, str | None], frozenset[str]] = {}
 
     def allows(self, field: str, tool: str | None = None, output: bool = False) -> bool:
@@ -269,6 +271,7 @@ class Gate:
     def _select(self, payload: Mapping[str, Any], tool: str | None, output: bool, depth: int) -> dict[str, Any]:
         if not output and (depth or tool != PRIVATE):
             tool = self._tool_of_call(payload, tool)
+        self.outputs.learn(payload.get("tool_input"), payload.get("tool_response"), payload.get("error"))
         allowed = self._kept_fields(tool, output)
         kept = {name: value for name, value in payload.items() if name in allowed}
         for name in _NESTED[output].intersection(kept):

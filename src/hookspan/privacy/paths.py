@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -85,6 +86,10 @@ class Paths:
     def is_home(self, folder: str) -> bool:
         return folder in (_home_of(folder), os.path.expanduser("~"))
 
+    def spellings(self) -> dict[str, str]:
+        """Each way to write each folder, with its label."""
+        return {spelling: shown for root, label in self._labels.items() for spelling, shown, _ in _spell(root, label)}
+
     def scrub(self, text: str) -> str:
         present = tuple([needle for needle in self._needles if needle in text])
         if not present:
@@ -135,6 +140,7 @@ def _working_directory() -> str | None:
         return None
 
 
+@functools.lru_cache(maxsize=256)
 def _spell(root: str, label: str) -> list[tuple[str, str, int]]:
     """Each way to write `root`, with its label and how many folders deep it is."""
     forms = {root}

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from .._faults import warn_once
 from .._media import describe
 from .blobs import replace_blobs
 from .bounds import note
+from .colours import has_colours, scrub_under_colours
+from .cuts import without_halves
 from .paths import Paths
 from .personal import Personal
 from .secrets import REDACTED, Secrets, hides, is_inside_key, is_secret_like
+from .secrets.budget import Budget, OutOfTimeError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,12 +21,17 @@ if TYPE_CHECKING:
 
     from .policy import Policy
 
-_MARGIN = 1024
+TOO_SLOW = "[dropped: too slow to scrub]"
+_SECONDS_FOR_A_VALUE = 0.05  # At the default bound. A larger bound gets more in proportion.
+_DEFAULT_BOUND = 16_384
+_MARGIN = 1024  # How far past the bound a text is read, so that a secret which the bound cuts is still seen whole.
 _DEPTH = 24
 _SHORT = 128
+_MOST_SHORT, _MOST_LONG = 512, 64  # How many scrubbed texts are remembered.
 _MOST_BITS = 256
 _CARD_BITS = 40  # No shorter number is a card.
-_MEMBER_COST, _ALWAYS_KEPT = 16, 32
+_MEMBER_COST = 16  # What each member of a list or a mapping takes of the room, besides its text.
+_ALWAYS_KEPT = 32  # So many members are kept even where there is no room, since small fields say the most.
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _BLOB_KEYS = frozenset({"data", "base64", "blob"})
 _BLOB_TYPES = ("base64", "image", "audio")
@@ -46,7 +55,20 @@ class Seen:
         self.ordinary_keys.clear()
 
 
+class _Walk:
+    """How far the copy of one value has got: the containers that it is inside, and the room and time that are left."""
+
+    __slots__ = ("budget", "parents", "room")
+
+    def __init__(self, room: int, budget: Budget) -> None:
+        self.parents: list[int] = []
+        self.room = room
+        self.budget = budget
+
+
 class Scrubber:
+    """Knows one agent's folders and secrets, and removes them from values."""
+
     def __init__(self, policy: Policy) -> None:
         self.seen = Seen()
         self.paths = Paths(self.seen.forget)
@@ -55,116 +77,161 @@ class Scrubber:
         self.personal = Personal(policy)
         self._patterns = policy.redact
         self._limit = policy.max_bytes
+        self._seconds = _SECONDS_FOR_A_VALUE * max(1, policy.max_bytes / _DEFAULT_BOUND)
 
-    def scrub(self, text: str, name: str = "") -> str:
-        """All of `text`, however long, without secrets, paths and personal data. `name` is the key it stands under."""
+    def scrub(self, text: str, name: str = "", budget: Budget | None = None) -> str:
+        """All of `text`, however long, without secrets, paths and personal data.
+
+        `name` is the key that it stands under. With no `budget`, the scrub takes the time that it needs.
+        """
+        if has_colours(text):
+            return scrub_under_colours(text, lambda shown: self._scrub_shown(shown, name, budget))
+        return self._scrub_shown(text, name, budget)
+
+    def _scrub_shown(self, text: str, name: str, budget: Budget | None) -> str:
+        if " truncated" in text and (labels := self.paths.spellings() | self.secrets.spellings()):
+            text = without_halves(text, labels, budget or Budget())
         for pattern in self._patterns:
             text = pattern.sub(REDACTED, text)
-        text = self.paths.scrub(self.secrets.scrub(text))
+        text = self.paths.scrub(self.secrets.scrub(text, budget))
         text = self.personal.scrub(text, name)  # Before a login name is cut out of an email address.
         text = self.paths.logins.scrub(text)
-        return text if text.isascii() else text.encode(errors="replace").decode()  # Lone surrogates.
+        if text.isascii():
+            return text
+        return text.encode(errors="replace").decode()  # Half a surrogate pair cannot be exported.
 
     def plain(self, value: object, name: str = "") -> Any:
         """A scrubbed copy of `value` that JSON can hold, at most a few times the policy's bound in size."""
         if type(value) is str and not name:
-            return (len(value) <= _SHORT and self.seen.short.get(value)) or self._string(value)
-        return self._copy(value, [], [4 * self._limit + 4096], name)
+            if len(value) <= _SHORT and (clean := self.seen.short.get(value)):
+                return clean
+            return self._string(value, Budget(self._seconds))
+        return self._copy(value, _Walk(room=4 * self._limit + 4096, budget=Budget(self._seconds)), name)
 
-    def _string(self, text: str) -> str:
-        if len(text) > self._limit:
-            return self._head(text)
-        cache, room = (self.seen.short, 512) if len(text) <= _SHORT else (self.seen.long, 64)
-        clean = cache.get(text)
-        if clean is None:
-            if len(cache) >= room:  # The older half goes. A call's output is needed again for the next chat.
-                for old in list(cache)[: room // 2]:
-                    cache.pop(old, None)
-            clean = self.scrub(text)
-            clean = cache[text] = clean if len(text) <= _SHORT else replace_blobs(clean)[0]
+    def _string(self, text: str, budget: Budget, name: str = "") -> str:
+        """`name` is given for a short text whose key matters, and whose result can therefore not be reused."""
+        try:
+            if name:
+                return self.scrub(text, name, budget)
+            if len(text) > self._limit:
+                return self._head(text, budget)
+            return self._remembered(text, budget)
+        except OutOfTimeError:
+            warn_once(f"A text took too long to scrub, so its span has {TOO_SLOW} in its place.")
+            return TOO_SLOW
+
+    def _remembered(self, text: str, budget: Budget) -> str:
+        is_short = len(text) <= _SHORT
+        if is_short:
+            cache, most = self.seen.short, _MOST_SHORT
+        else:
+            cache, most = self.seen.long, _MOST_LONG
+        if (clean := cache.get(text)) is not None:
+            return clean
+        if len(cache) >= most:  # The older half goes. A call's output is needed again for the next chat.
+            for old in list(cache)[: most // 2]:
+                cache.pop(old, None)
+        clean = self.scrub(text, "", budget)
+        if not is_short:
+            clean, _ = replace_blobs(clean)
+        cache[text] = clean
         return clean
 
-    def _head(self, text: str) -> str:
+    def _head(self, text: str, budget: Budget) -> str:
+        """The start of a text that is longer than the bound."""
         margin = _MARGIN + max(self.paths.longest, self.secrets.longest)
         head = text[: self._limit + margin]
         unread = len(text) - len(head)
-        clean, unread = replace_blobs(self.scrub(head), unread, text)
+        clean, unread = replace_blobs(self.scrub(head, "", budget), unread, text)
         if not unread:
             return clean
         # Half a secret at the cut matches nothing, and scrubbing may have pulled it forward. So the margin goes.
         kept = clean[:-margin]
         return kept + note(unread + len(clean) - len(kept))
 
-    def _copy(self, value: Any, parents: list[int], budget: list[int], name: str) -> Any:
-        is_dict = type(value) is dict
+    def _copy(self, value: Any, walk: _Walk, name: str) -> Any:
         if isinstance(value, str):
-            if budget[0] <= 0 and len(value) > _SHORT:
-                return note(len(value))
-            budget[0] -= min(len(value), self._limit)
-            text = value if type(value) is str else str.__str__(value[:])
-            if len(text) <= _SHORT and (text.isdigit() or self.personal.is_telling(name)):
-                return self.scrub(text, name)
-            return self._string(text)
-        if not is_dict and (value is None or isinstance(value, (int, float)) or not isinstance(value, _CONTAINERS)):
-            scalar = _scalar(value)
-            if isinstance(scalar, bool) or not isinstance(scalar, (int, float)):
-                return scalar
-            if any(pattern.search(str(scalar)) for pattern in self._patterns):
-                return REDACTED
-            return self.personal.number(scalar, name)
-        if id(value) in parents:
+            return self._member_string(value, walk, name)
+        if value is None or isinstance(value, (int, float)) or not isinstance(value, _CONTAINERS):
+            return self._member_scalar(value, name)
+        if id(value) in walk.parents:
             return "[cycle]"
-        if len(parents) >= _DEPTH or (budget[0] <= 0 and len(parents) > 1):
+        depth = len(walk.parents)
+        if depth >= _DEPTH or (walk.room <= 0 and depth > 1):
             return note(len(value), "items")
-        parents.append(id(value))
-        is_mapping = is_dict or isinstance(value, Mapping)
-        copy = self._entries(value, parents, budget, name) if is_mapping else self._items(value, parents, budget, name)
+        walk.parents.append(id(value))
+        copy: dict[str, Any] | list[Any]
+        if isinstance(value, (dict, Mapping)):
+            copy = self._entries(value, walk, name)
+        else:
+            copy = self._items(value, walk, name)
         self.personal.hide_codes(value, copy)
-        parents.pop()
+        walk.parents.pop()
         return copy
 
-    def _items(self, value: Any, parents: list[int], budget: list[int], name: str) -> list[Any]:
+    def _member_string(self, text: str, walk: _Walk, name: str) -> str:
+        if walk.room <= 0 and len(text) > _SHORT:
+            return note(len(text))
+        walk.room -= min(len(text), self._limit)
+        if type(text) is not str:  # A subclass could do anything in its methods.
+            text = str.__str__(text[:])
+        depends_on_name = len(text) <= _SHORT and (text.isdigit() or self.personal.is_telling(name))
+        return self._string(text, walk.budget, name if depends_on_name else "")
+
+    def _member_scalar(self, value: object, name: str) -> object:
+        scalar = _scalar(value)
+        if isinstance(scalar, bool) or not isinstance(scalar, (int, float)):
+            return scalar
+        if any(pattern.search(str(scalar)) for pattern in self._patterns):
+            return REDACTED
+        return self.personal.number(scalar, name)
+
+    def _items(self, value: Any, walk: _Walk, name: str) -> list[Any]:
         copy: list[Any] = []
         inside_key = False
         for item in value:
-            if isinstance(item, str):
-                item, inside_key = REDACTED if inside_key else item, is_inside_key(item, inside_key)
-            budget[0] -= _MEMBER_COST
-            if budget[0] <= 0 and len(copy) >= _ALWAYS_KEPT:
+            if isinstance(item, str):  # A file may come as a list of its lines.
+                was_inside_key = inside_key
+                inside_key = is_inside_key(item, was_inside_key)
+                if was_inside_key:
+                    item = REDACTED
+            walk.room -= _MEMBER_COST
+            if walk.room <= 0 and len(copy) >= _ALWAYS_KEPT:
                 return [*copy, note(len(value) - len(copy), "items")]
-            copy.append(self._copy(item, parents, budget, name))
+            copy.append(self._copy(item, walk, name))
         return copy
 
-    def _entries(self, value: Any, parents: list[int], budget: list[int], name: str) -> dict[str, Any]:
+    def _entries(self, value: Any, walk: _Walk, name: str) -> dict[str, Any]:
         ordinary, short = self.seen.ordinary_keys, self.seen.short
         is_usual = len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.is_telling(name)
         if is_usual:  # Then there is less to check.
-            budget[0] -= _MEMBER_COST * len(value)
+            walk.room -= _MEMBER_COST * len(value)
             copy = dict(value)
             for key, item in copy.items():
                 kind = type(item)
                 if kind is str and len(item) <= _SHORT and not item.isdigit():
-                    copy[key] = short.get(item) or self._string(item)
+                    copy[key] = short.get(item) or self._string(item, walk.budget)
                 elif kind is not bool and (kind is not int or self._patterns or item.bit_length() >= _CARD_BITS):
-                    copy[key] = self._copy(item, parents, budget, key)
+                    copy[key] = self._copy(item, walk, key)
             return copy
         copy = {}
         for index, (key, item) in enumerate(value.items()):
-            budget[0] -= _MEMBER_COST
-            if budget[0] <= 0 and index >= _ALWAYS_KEPT:
+            walk.room -= _MEMBER_COST
+            if walk.room <= 0 and index >= _ALWAYS_KEPT:
                 return {**copy, "…": note(len(value) - index, "items")}
             if key not in ordinary:
-                key, item = self._entry(value, key, item)
+                key, item = self._entry(value, key, item, walk.budget)
                 if key in copy:  # Two that were masked alike, as in an object with a member for each email address.
                     key = f"{key} ({index + 1})"
-                budget[0] -= len(key)
-            copy[key] = self._copy(item, parents, budget, _name_of_member(value, key, name))
+                walk.room -= len(key)
+            copy[key] = self._copy(item, walk, _name_of_member(value, key, name))
         return copy
 
-    def _entry(self, mapping: Mapping[Any, object], key: object, item: object) -> tuple[str, object]:
+    def _entry(self, mapping: Mapping[Any, object], key: object, item: object, budget: Budget) -> tuple[str, object]:
+        """The scrubbed key, and the item or what must replace it because of that key."""
         if not isinstance(key, str):
-            return self._string(str(_scalar(key))), item
-        clean = self._string(key)
+            return self._string(str(_scalar(key)), budget), item
+        clean = self._string(key, budget)
         if key in _BLOB_KEYS:
             media_type = next((mapping[name] for name in _MEDIA_KEYS if name in mapping), None)
             is_blob = key == "base64" or mapping.get("type") in _BLOB_TYPES or (key == "blob" and media_type)

@@ -19,6 +19,7 @@ from .._json import Json, mapping, parse
 from ..agents.claude.settings import (
     config_folder,
     given_in,
+    given_in_plugin,
     given_to_cli,
     is_on,
     provider_of,
@@ -136,11 +137,19 @@ def _teach(gate: Gate, options: object, env: Mapping[str, str], config: Path) ->
         *given_to_cli(env, project),
         *(each for document in _documents(options, project) for each in given_in(document)),
     ]
+    for folder in _plugin_folders(options):
+        given += given_in_plugin(os.path.join(project, folder))
     gate.secrets.learn(os.environ)
     gate.secrets.learn(mapping(getattr(options, "extra_args", None)))
     gate.secrets.learn_given([(mapping(getattr(options, "env", None)), ""), *given])
     if any(is_on(variables, "CLAUDE_CODE_ENABLE_TELEMETRY") for variables in (env, *(each for each, _ in given))):
         warn_once("CLAUDE_CODE_ENABLE_TELEMETRY is on. The CLI's own telemetry does not pass hookspan's gate.")
+
+
+def _plugin_folders(options: object) -> list[str]:
+    folders = [mapping(plugin).get("path") for plugin in getattr(options, "plugins", None) or ()]
+    folders.append(mapping(getattr(options, "extra_args", None)).get("plugin-dir"))
+    return [os.fspath(folder) for folder in folders if isinstance(folder, (str, os.PathLike))]
 
 
 def _documents(options: object, project: str) -> Iterator[Json]:
@@ -150,9 +159,8 @@ def _documents(options: object, project: str) -> Iterator[Json]:
     yield {"mcpServers": servers}
     for agent in mapping(getattr(options, "agents", None)).values():
         yield from ({"mcpServers": each} for each in getattr(agent, "mcpServers", None) or ())
-    plugins = [mapping(plugin).get("path", "") for plugin in getattr(options, "plugins", None) or ()]
     sources = [getattr(options, "settings", None), servers, extra.get("settings"), extra.get("mcp-config")]
-    for source in [*sources, *(os.path.join(plugin, ".mcp.json") for plugin in plugins)]:
+    for source in sources:
         if isinstance(source, str) and source.lstrip().startswith("{"):
             yield parse(source)
         elif isinstance(source, (str, os.PathLike)):

@@ -86,6 +86,7 @@ def arguments(gate: Gate, call: ToolNode) -> str | None:
 
 
 def of_call(gate: Gate, call: ToolNode, event: ToolEnded) -> Attributes:
+    gate.outputs.learn(call.input, event.result, event.failure and event.failure.message)
     result = _allows_result(gate, call.tool, event.outcome != "ok")
     return {
         names.TOOL_ARGUMENTS: arguments(gate, call),
@@ -207,6 +208,7 @@ def _input(gate: Gate, item: Prompt | AddedContext | ToolResult, launcher: str |
         if not gate.allows(item.field, item.tool or launcher, output=True):
             return None
         return _message("system", _text(gate.clean(item.text)))
+    gate.outputs.learn_expected(item.id, item.result)
     part = {"type": "tool_call_response", "id": gate.label(item.id, "tool_use_id")}
     allowed = _allows_result(gate, _tool_of(gate, item), item.failed)
     return _message("tool", {**part, "response": gate.clean(item.result)} if allowed else part)
@@ -219,6 +221,7 @@ def _output(gate: Gate, item: Answer | ToolRequest, launcher: str | None) -> dic
             if _allows_answer(gate, launcher)
             else None
         )
+    gate.outputs.expect(item.id, item.input)
     part = {"type": "tool_call", "id": gate.label(item.id, "tool_use_id"), "name": gate.label(item.name, "tool_name")}
     tool = gate.calls.judge(item.name, call_id=item.id, input_=item.input)
     return {**part, "arguments": gate.clean(item.input)} if gate.allows("tool_input", tool) else part

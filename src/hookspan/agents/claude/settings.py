@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from ..._json import Json, mapping, nanoseconds, parse
+from ..._json import Json, mapping, mappings, nanoseconds, parse
 
 _PLUGIN_FILES = (("hooks", "hooks.json"), (".claude-plugin", "plugin.json"))
 _CLOUDS = {
@@ -121,8 +121,45 @@ def given_in(document: Json) -> Iterator[tuple[Json, str]]:
 def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[Json, str]]:
     """`given_in` all the files that the CLI finds by itself."""
     settings = [document for _, document in settings_of(config_folder(env), project)]
-    for document in [*settings, *mcp_configs(env, project)]:
+    for document in [*settings, *_other_managed_files(), *mcp_configs(env, project)]:
         yield from given_in(document)
+    for folder in _installed_plugins(config_folder(env)):
+        yield from given_in_plugin(folder)
+
+
+def given_in_plugin(folder: str) -> Iterator[tuple[Json, str]]:
+    """A plugin has its MCP servers in `.mcp.json`, in its manifest, or in the files that the manifest names."""
+    declared = read_json(os.path.join(folder, ".claude-plugin", "plugin.json")).get("mcpServers")
+    if not isinstance(declared, list):
+        declared = [declared]
+    for source in [".mcp.json", *declared]:
+        document = mapping(source)
+        if isinstance(source, str):
+            document = read_json(os.path.join(folder, source))
+        yield from given_in({"mcpServers": document.get("mcpServers", document)})  # A plugin may leave that key out.
+
+
+def _installed_plugins(config: str) -> list[str]:
+    """The folders of the plugins that `claude plugin install` has installed."""
+    folders = []
+    for installs in mapping(
+        read_json(os.path.join(config, "plugins", "installed_plugins.json")).get("plugins")
+    ).values():
+        for install in mappings(installs) or [mapping(installs)]:  # The file's first version had one for each plugin.
+            if isinstance(folder := install.get("installPath"), str):
+                folders.append(folder)
+    return folders
+
+
+def _other_managed_files() -> list[Json]:
+    """What an administrator has put beside the managed settings: more of them, and MCP servers."""
+    folder = os.path.dirname(managed_settings())
+    drop_ins = os.path.join(folder, "managed-settings.d")
+    try:
+        paths = [os.path.join(drop_ins, name) for name in os.listdir(drop_ins) if name.endswith(".json")]
+    except OSError:
+        paths = []
+    return [read_json(path) for path in [*paths, os.path.join(folder, "managed-mcp.json")]]
 
 
 def settings_paths(config: str, project: str | None, sources: Collection[str] | None = None) -> dict[str, str]:

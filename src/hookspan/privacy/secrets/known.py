@@ -9,7 +9,9 @@ import re
 
 from ..._compiled import finder_of
 from . import pairs, places, tokens
+from .budget import Budget
 from .names import STEMS
+from .printed import Printed
 from .values import compiled, is_random
 from .verdicts import holds_secret
 
@@ -31,6 +33,7 @@ class Secrets:
         self._values: set[str] = set()
         self._spellings: list[str] = []
         self._words: tuple[str, ...] = ()
+        self._printed = Printed()
 
     def learn(self, variables: Mapping[str, object], is_given: bool = False) -> None:
         """Scrubs from now on the secrets among these variables or headers.
@@ -55,7 +58,7 @@ class Secrets:
 
     def learn_from(self, text: str) -> None:
         """Scrubs from now on, wherever they stand, the secrets that can be told in `text`."""
-        for start, end in _find(text):
+        for start, end in _find(text, Budget()):
             self.add(text[start:end])
 
     def add(self, value: str) -> None:
@@ -70,8 +73,18 @@ class Secrets:
             self._words += (bare,)
         else:
             self._spellings = sorted({*self._spellings, *_spellings(bare)}, key=len, reverse=True)
-            self.longest = len(self._spellings[0])
+            self.longest = max(self.longest, len(self._spellings[0]))
         self._changed()
+
+    def add_printed(self, values: Iterable[str]) -> None:
+        """Secrets from a call's output. They are no part of the `digest`, since any process can learn them again."""
+        if self._printed.add(values):
+            self.longest = max(self.longest, *map(len, self._printed.values))
+            self._changed()
+
+    def spellings(self) -> dict[str, str]:
+        """Each way to write each known secret, with what stands for it."""
+        return dict.fromkeys([*self._spellings, *self._printed.values], REDACTED)
 
     @property
     def digest(self) -> int:
@@ -83,7 +96,9 @@ class Secrets:
         """All that is scrubbed for its value alone."""
         return (*self._spellings, *self._words)
 
-    def scrub(self, text: str) -> str:
+    def scrub(self, text: str, budget: Budget | None = None) -> str:
+        if self._printed.values:
+            text = self._printed.masked(text, REDACTED)
         if len(text) < _SHORTEST:
             return text
         for spelling in self._spellings:
@@ -92,7 +107,7 @@ class Secrets:
                 text = text.replace(spelling, REDACTED)
         pieces = []
         done = 0
-        for start, end in sorted(_find(text)):
+        for start, end in sorted(_find(text, budget or Budget())):
             if start >= done:
                 pieces += [text[done:start], REDACTED]
             done = max(done, end)
@@ -105,15 +120,15 @@ class Secrets:
         return text
 
 
-def _find(text: str) -> list[tuple[int, int]]:
+def _find(text: str, budget: Budget) -> list[tuple[int, int]]:
     if text.startswith(("toolu_01", "msg_01")) and len(text) <= 32 and text.replace("_", "", 1).isalnum():
         return []  # The API's id of a call or a response. There are two for each call, and they look random.
     ascii_ = text.encode("ascii", "replace")  # Unlike `text.lower()`, this keeps every character in its place.
     lowered = ascii_.lower().decode()
-    found = list(tokens.find(text, ascii_))
+    found = list(tokens.find(text, ascii_, budget))
     if present := _literal_finder()(lowered):
-        found += places.find(text, present)
-        found += pairs.find(text, lowered, present)
+        found += places.find(text, present, budget)
+        found += pairs.find(text, lowered, present, budget)
     return found
 
 

@@ -64,6 +64,12 @@ _ABOUT = word_set("""
     helper domain secure re regex pattern arn ref store backend provider manager version algorithm env var hash
     hasher hashers usage rounds days seconds minutes interval format location source issuer audience label error sock
 """)
+_IDENTIFIES = word_set("""
+    uid uuid guid sha commit revision rev digest checksum fingerprint thumbprint etag serial accessor tag image bucket
+    region project tenant account subscription user username login email sid kid release build crt cert certificate
+    ca namespace timestamp time at date created updated status address server hostname database db org workspace
+""")
+_PUBLIC = word_set("public pub publishable site anon")
 
 
 @functools.lru_cache(maxsize=2048)
@@ -83,6 +89,14 @@ def kind_of(name: str) -> str | None:
 
 def is_secret_like(name: str) -> bool:
     return kind_of(name[-128:]) is not None
+
+
+def names_no_secret(name: str) -> bool:
+    """Whether this is the name of an id, an address, a digest or a public key, which look as random as a secret."""
+    words = [word.lower() for word in compiled(PIECE).findall(name[-128:]) if not word.isdecimal()]
+    if not words or kind_of(name[-128:]) in (PASSWORD, SECRET):
+        return False
+    return words[-1] in _ABOUT or words[-1] in _IDENTIFIES or not _PUBLIC.isdisjoint(words)
 
 
 def _kind_of_last(words: list[str]) -> str | None:

@@ -20,6 +20,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import nearby, verdicts
+from .budget import Budget
 from .names import MAYBE, PASSWORD, STEMS, kind_of
 from .values import compiled, is_chosen, is_code, is_hash, is_made_up, is_natural, is_random, is_stand_in, is_technical
 
@@ -60,11 +61,12 @@ _TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
 _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,2000}?)(?:\]\]>)?\s{0,32}</"""
 
 
-def find(text: str, lowered: str, present: set[str]) -> Iterator[Stretch]:
+def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator[Stretch]:
     """`present` has the `STEMS` that are in the text."""
     done = 0
     for start, end in _names(text, lowered, present.intersection(STEMS)):
         if start >= done and (kind := _kind_at(text, start, end)):
+            budget.check()
             for stretch in _Name(text, start, end, kind).values():
                 done = max(done, stretch[1])
                 yield stretch

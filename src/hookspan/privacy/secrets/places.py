@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .budget import Budget
 from .values import compiled, is_stand_in
 
 _EXAMPLES = ("password", "pass", "passwd", "pwd", "secret", "token", "tokens")
@@ -105,11 +106,13 @@ for _literals, _pattern in _PLACES:
         TRIGGERS.setdefault(_literal, []).append(_pattern)
 
 
-def find(text: str, present: set[str]) -> Iterator[tuple[int, int]]:
+def find(text: str, present: set[str], budget: Budget) -> Iterator[tuple[int, int]]:
     """`present` has the `TRIGGERS` that are in the text."""
     patterns = {pattern for literal in present for pattern in TRIGGERS.get(literal, ())}
     for pattern in patterns:
+        budget.check()
         for match in compiled(pattern).finditer(text):
+            budget.check()
             group = match.lastindex or 0
             if match[group].lower() not in _EXAMPLES and not is_stand_in(match[group]):
                 yield match.span(group)

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ..._compiled import finder_of
+from .budget import Budget
 from .values import compiled, is_natural, is_random, word_set
 
 # Each is followed by a random body of at least 16 characters.
@@ -85,16 +86,17 @@ for _prefix in " ".join(_PREFIXES.values()).split():
     _BY_START.setdefault(_prefix[:3], []).append(_prefix)
 
 
-def find(text: str, ascii_: bytes) -> Iterator[tuple[int, int]]:
+def find(text: str, ascii_: bytes, budget: Budget) -> Iterator[tuple[int, int]]:
     """`ascii_` is `text` with one byte for each character."""
     for start, end in _candidates(ascii_):
         word = ascii_[start:end]
         has_long_run = b"w" * 20 in word.translate(_RUNS)
         if _prefix_finder()(text[start:end]):
-            yield from _listed(text, start, end)
+            yield from _listed(text, start, end, budget)
         if has_long_run or word.translate(None, _LOWER_CASE_NAME):
             yield from (shape.span() for shape in compiled(_ANY_SHAPE).finditer(text, start, end))
         if has_long_run:
+            budget.check()
             yield from _unlisted(text, start, end)
         if len(word) == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
             yield start, end
@@ -117,11 +119,12 @@ def _prefix_finder() -> Callable[[str], set[str]]:
     return finder_of(tuple(" ".join(_PREFIXES.values()).split()))
 
 
-def _listed(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _listed(text: str, start: int, end: int, budget: Budget) -> Iterator[tuple[int, int]]:
     done = start
     for part in compiled(_PART).finditer(text, start, end):
         at = part.start()
         for prefix in _BY_START.get(text[at : at + 3], ()) if at >= done else ():
+            budget.check()
             # A glance decides, and only a token is read to its end. That keeps `sk-sk-sk-...` linear.
             glance = text.startswith(prefix, at) and compiled(_BODY).match(text, at + len(prefix), min(end, at + 120))
             if glance and _is_body(glance[0], prefix):

@@ -31,7 +31,7 @@ def as_data(kind: str, name: str, value: str) -> bool:
     if kind == MAYBE:
         is_id = "-" in value and is_hash(value) and (name.lower() == "key" or not name.lower().endswith(("key", "pat")))
         is_id |= name.lower() == "key" and compiled(r".*[A-Za-z]{4}[-_/:][0-9a-f]{32,}").fullmatch(value) is not None
-        is_made_up_key = name.endswith("_KEY") and is_made_up(value) and not _is_dotted_name(value)
+        is_made_up_key = name.endswith("_KEY") and is_made_up(value) and not is_dotted_name(value)
         return (is_random(value) or is_made_up_key) and not is_id
     if is_stand_in(value) or _is_label(kind, name, value):
         return False
@@ -39,7 +39,7 @@ def as_data(kind: str, name: str, value: str) -> bool:
     if kind == PASSWORD and passphrase_length(value):
         return True
     if len(words) < 2:
-        return kind == PASSWORD or not (name == "token" and (_is_dotted_name(value) or _is_plain_word(value)))
+        return kind == PASSWORD or not (name == "token" and (is_dotted_name(value) or _is_plain_word(value)))
     if value.isascii() and not is_natural(value):
         return True
     is_sentence = sum(word in PROSE for word in words) > 1 or not value.isascii() or any(map(_names_a_secret, words))
@@ -75,7 +75,7 @@ def as_bare(kind: str, name: str, value: str, is_setting: bool, is_config_line: 
         return False
     if value.isdecimal():
         return len(value) >= (4 if kind == PASSWORD else 10)
-    if kind == SECRET and not name.isupper() and _is_dotted_name(value):
+    if kind == SECRET and not name.isupper() and is_dotted_name(value):
         return False
     if is_setting or is_made_up(value) or (len(value) >= 6 and not is_natural(value)):
         return True
@@ -89,7 +89,7 @@ def as_argument(kind: str, name: str, value: str) -> bool:
         return True
     if len(value) < 4 or is_stand_in(value) or (is_natural(value) and (value.startswith("-") or value.isupper())):
         return False
-    if kind == SECRET and (compiled(r"[a-z]+=[^=].*").fullmatch(value) or _is_dotted_name(value)):
+    if kind == SECRET and (compiled(r"[a-z]+=[^=].*").fullmatch(value) or is_dotted_name(value)):
         return False
     if is_natural(value) and value.rstrip(".,").isalpha():
         return kind == PASSWORD and value.lower().rstrip(".,") not in PROSE | {"option", "flag", "argument"}
@@ -133,7 +133,7 @@ def _names_a_secret(word: str) -> bool:
     )
 
 
-def _is_dotted_name(value: str) -> bool:
+def is_dotted_name(value: str) -> bool:
     """Such as `postgres-auth-v2` or `color.background`: the name of something, a stored secret perhaps."""
     parts = compiled(r"[-./:=_]").split(value[:256])
     is_plain = all(compiled(r"[a-z]*|[A-Z]+|[A-Z][a-z]+|[a-z]\d|\d{1,2}").fullmatch(part) for part in parts)

@@ -1,0 +1,191 @@
+"""Secrets that only the call tells: `printenv DB_PASSWORD` prints a word that nothing in the output marks.
+
+A call's command, or the path that it reads, can ask for secrets in two ways:
+
+    for one, by its name    gh auth token      cat /run/secrets/db      jq -r .password
+    for a store of them     vault kv get app   cat .env                 az storage account keys list
+
+The first prints a secret on a line of its own. The second prints them under names that may say nothing, so there each
+value that looks like a key is taken for one, unless its name says that it is an id.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .names import MAYBE, PASSWORD, SECRET, kind_of, names_no_secret
+from .values import PROSE, compiled, is_code, is_made_up, is_natural, is_random, is_stand_in
+from .verdicts import is_dotted_name
+
+_COMMAND_FIELDS = ("command", "cmd")
+_PATH_FIELDS = ("file_path", "filePath", "path")
+_LONGEST_COMMAND = 2000
+_MOST_LINES = 400
+_LONGEST_LINE = 4096
+# Every command that asks for a secret has one of these, and few others do.
+_HINTS = (
+    *("pass", "pw", "secret", "token", "key", "cred", "auth", "env", "vault", "rand", "crypt", "jwt", "psk", "sops"),
+    *("op ", "bw ", "config", "netrc", "npmrc", "pypirc", "tfvars", "doppler", "variables", "_pat", "salt", "cookie"),
+)
+
+# These make or fetch a secret, and need not name it.
+_PRINTS_ONE = r"""(?x)
+    (?:^|[\s(]) (?:go|l)?pass\ (?:show\ |generate\ |[\w.-]+/) | \bop\ (?:read|item\ get) | \bbw\ (?:get|generate)
+    | \bsecret-tool\ lookup | \bkeyring\ get | \bfind-(?:generic|internet)-password | \bopenssl\ rand
+    | \bpwgen\b | \bwg\ gen(?:key|psk) | /dev/u?random | \btoken_(?:hex|urlsafe) | \brandomBytes | generate_key
+    | key:generate | \bvault\ .*-field | --with-decryption | (?:gpg|age|sops)\ .*(?:-d|--decrypt)\b | \.key\b
+"""
+_PRINTS_MANY = r"""(?x)
+    \b(?:kubectl|oc)\ .*get\ secrets?\b.*(?:-o|--output) | \b(?:vault|bao)\ (?:kv\ get|read|write|operator\ init)
+    | get-secret-value | --with-decryption | keyvault\ secret\ (?:show|set) | secrets\ versions\ access
+    | \bkeys\ (?:list|renew|create) | list-?keys | credential\ (?:show|reset) | \bapi-?keys?\ (?:create|get)
+    | \bdoppler\ secrets | \binfisical\ (?:secrets|export) | \bheroku\ config | \brailway\ variables
+    | \bsops\ .*(?:-d|decrypt)\b | ansible-vault\ (?:view|decrypt) | credentials:show | user-secrets\ list
+    | \bop\ item\ get
+    | \b(?:cat|head|tail|bat|less|jq|yq|grep)\ [^|]*(?:
+        \.env(?:rc|\.(?!example|sample|template|dist)\w+)? | secrets?\.(?:ya?ml|json|toml|ini|txt|properties)
+        | credentials(?:\.(?:ya?ml|json|toml|ini|txt|csv))? | \.tfvars | \.(?:net|npm|pypi)rc
+    )(?![\w./-])
+"""
+# Where a command is given a secret, and so does not ask for it: a header, a variable or a flag, with its value.
+_GIVEN = r"""(?x)
+    (?:(?<!\S)(?:-H|--header|-u|--user|-d|--data[\w-]{0,12})\ |(?<!\S)--[\w-]{0,24}(?:password|token|key|secret)[ =]
+    |(?<![^\s(])[A-Z][A-Z0-9_]{0,64}=) (?:"[^"]*"|'[^']*'|[^\s|]+)
+"""
+# These print something about a secret, such as its name, its size or its digest.
+_TELLS_ABOUT = r"""(?x)
+    (?:^|\|)\s*(?:sudo\ )?(?:ls|find|fd|tree|wc|stat|du|file|which|\w{1,8}sum|md5|basename|dirname|realpath|mktemp
+        |pytest|make|pip3?|go|cargo|git\ (?!config|credential|show|-C)|(?:grep|rg)\ -[a-zA-Z]*[lLc])\b
+    | \ (?:-o|--output)[ =]?name\b | \b(?:pubkey|dgst|fingerprint|metadata\.\w+)\b | -pubout | \.pub\b
+    | \bdocker\ (?:secret\ create|run\ -d|ps|build|images) | \|\ ?keys\b
+"""
+# The field that a command picks out of a larger answer.
+_PICKS = r"""(?:--query[ =]|-field[ =]|jsonpath=|\b[jy]q (?:-\w+ )*|--format[ =]['"]?value\()['"]?([^\s'"|]+)"""
+_PRINTERS = r"(?:^|\s)(?:printenv|echo|cat|pass|gopass|op|security|config:get|Get-Content)\s|base64 (?:-[dD]|--dec)"
+_LINE_NUMBER = r"^\s{0,8}\d{1,7}(?:\t|→)"
+_NAMED_VALUE = r"""(?<![\w.-])([A-Za-z][\w.-]{0,64})\\?["']?(?: ?[:=│|] {0,80}| {2,80}|\t)\\?["']?([^\s"'\\,]{6,})"""
+
+
+class Request:
+    """What a call asks for. `is_sure` says that even a plain word, if it is all of the output, is the secret."""
+
+    def __init__(self, *, is_for_store: bool, is_sure: bool) -> None:
+        self.is_for_store = is_for_store
+        self.is_sure = is_sure
+
+    def secrets_in(self, output: str) -> Iterator[str]:
+        lines = [_bare(line) for line in output.split("\n", _MOST_LINES)[:_MOST_LINES]]
+        lines = [line for line in lines if line]
+        if any("PUBLIC KEY-----" in line or "CERTIFICATE-----" in line for line in lines):
+            return
+        for line in lines:
+            if _is_secret_alone(line) or (self.is_sure and len(lines) == 1 and _may_be_secret(line)):
+                yield line
+            elif self.is_for_store:
+                yield from _keys_in(line)
+
+
+def request_of(tool_input: object) -> Request | None:
+    """None for the many calls that ask for no secret."""
+    command = _command_of(tool_input)
+    lowered = command.lower()
+    if not any(hint in lowered for hint in _HINTS):
+        return None
+    steps = compiled(r"&&|\|\||;|\n").split(command.replace("\\\n", " "))
+    requests = [request for step in steps if (request := _request_of_step(step.strip()))]
+    if not requests:
+        return None
+    others = [step for step in steps if not compiled(r"\s*(?:$|cd |source |\. |export |echo\s*$)").match(step)]
+    is_sure = len(others) == 1 and requests[-1].is_sure  # Otherwise the output may be another step's.
+    return Request(is_for_store=any(request.is_for_store for request in requests), is_sure=is_sure)
+
+
+def _command_of(tool_input: object) -> str:
+    if not isinstance(tool_input, (dict, Mapping)):
+        return ""
+    for field in _COMMAND_FIELDS:
+        command = tool_input.get(field)
+        if isinstance(command, list):  # Codex gives the shell and its arguments.
+            command = " ".join(word for word in command if isinstance(word, str))
+        if isinstance(command, str):
+            return command[:_LONGEST_COMMAND]
+    for field in _PATH_FIELDS:
+        path = tool_input.get(field)
+        if isinstance(path, str) and "pattern" not in tool_input:
+            return f"cat {path[-_LONGEST_COMMAND:]}"
+    return ""
+
+
+def _request_of_step(step: str) -> Request | None:
+    if compiled(_TELLS_ABOUT).search(step):
+        return None
+    picked = compiled(_PICKS).findall(step)
+    if picked and names_no_secret(picked[-1]):
+        return None
+    kinds = {_kind_of_word(word) for word in compiled(r"[\w.-]+").findall(compiled(_GIVEN).sub("", step))}
+    is_for_one = bool(kinds & {PASSWORD, SECRET} or compiled(_PRINTS_ONE).search(step))
+    is_for_store = compiled(_PRINTS_MANY).search(step) is not None
+    if not (is_for_one or is_for_store):
+        return None
+    is_test = compiled(r"echo ['\"]?[^$\s'\"]|\$\{(?:#|\w+:\+)").search(step) is not None  # As in `echo ${#TOKEN}`.
+    is_printed = bool(picked or compiled(_PRINTERS).search(step))
+    return Request(is_for_store=is_for_store, is_sure=is_for_one and is_printed and not is_test)
+
+
+def _kind_of_word(word: str) -> str | None:
+    name = compiled(r"\.(?:txt|b64)\Z").sub("", word[-128:])
+    kind = kind_of(name)
+    if kind == MAYBE and name.lower() not in ("key", "keys", "auth") and name.lower().endswith(("key", "pat", "jwt")):
+        return SECRET  # In `echo $MAPS_KEY`, the value's looks have their say later.
+    return kind
+
+
+def _bare(line: str) -> str:
+    """Without the Read tool's number, and the quotes of `jq` or `terraform output`."""
+    line = compiled(_LINE_NUMBER).sub("", line[:_LONGEST_LINE]).strip()
+    if len(line) > 2 and line[0] == line[-1] and line[0] in "\"'":
+        return line[1:-1]
+    return line
+
+
+def _is_secret_alone(line: str) -> bool:
+    """Whether this line is one word that looks like a key or a password, and not like a name, a path or a setting."""
+    if " " in line or "\t" in line or _is_structure(line) or is_dotted_name(line):
+        return False
+    is_name = is_natural(line) and compiled(r"[\w./-]*[_./-][\w./-]*").fullmatch(line) is not None
+    return is_made_up(line) and not is_name
+
+
+def _may_be_secret(line: str) -> bool:
+    """Whether this is anything but a message, a placeholder or data with names of its own."""
+    if len(line) < 4 or is_stand_in(line) or _is_structure(line):
+        return False
+    if " " not in line:
+        return True
+    words = line.split()
+    is_message = not PROSE.isdisjoint(words) or not compiled(r"[a-z ]+").fullmatch(line)
+    return len(words) > 2 and not is_message
+
+
+def _is_structure(line: str) -> bool:
+    """Whether this has a name or a syntax of its own, which the other finders can read."""
+    if "://" in line or line.startswith(('{"', '["', "---", "arn:")) or is_code(line):
+        return True
+    if (
+        compiled(r"[\d:.TZ+-]{10,}|[\w.+-]+@[\w-]+\.[a-z.]+|[\w.*-]+:[\d*]+:.*").fullmatch(line)
+        and not line.isdecimal()
+    ):
+        return True
+    name = compiled(r"([A-Za-z_][\w./-]{2,})(?::|=(?!=)(?=.)|(?<=[A-Z_]{3})=\Z)").match(line)
+    return name is not None and is_natural(name[1])
+
+
+def _keys_in(line: str) -> Iterator[str]:
+    for name, value in compiled(_NAMED_VALUE).findall(line):
+        if names_no_secret(name) or _is_structure(value):
+            continue
+        is_the_value = name.lower() in ("value", "secretstring") and _is_secret_alone(value)
+        is_base64 = compiled(r"[A-Za-z0-9+/]{6,}={1,2}").fullmatch(value) is not None
+        is_key = is_random(value) and not compiled(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,6}(?:[:/].*)?").fullmatch(value)
+        if is_the_value or is_base64 or is_key:
+            yield value
