@@ -2,8 +2,10 @@
 
 import argparse
 import itertools
+import logging
 import runpy
 import sysconfig
+import time
 from pathlib import Path
 
 from hookspan import Policy
@@ -26,6 +28,19 @@ BAITS = (
         "kind: Secret\ndata:\n",
     ),
     *("a_token=", "token: ", 'token="', '"api_keys": ["', "-----BEGIN PRIVATE KEY-----", "://a:", "/home/ann/", "A"),
+    *(
+        "a1.",
+        "A1b-",
+        "Ab1_",
+        " ",
+        "\n",
+        "\x1b[1m/home/ann ",
+        "\x1b[1ma\n",
+        "1\tpw\n",
+        "a" * 59 + " ",
+        "A=B1c2D3e4F5g6 ",
+    ),
+    *("/home/a…1 chars truncated…", "password  a\n", "insert into t (password) values ('", "root ", "a@b.", "1 ", '"'),
 )
 
 PERSONAL_BAITS = (
@@ -92,6 +107,24 @@ def personal():
 
     worst = max(map(growth, PERSONAL_BAITS))
     yield f"worst of {len(PERSONAL_BAITS)} baits for personal data at 10 times the length (quadratic: 100)", worst, 25
+
+
+def hold():
+    """The CPU time of one hook's input with five texts that each fill the bound. The event loop waits that long."""
+    Gate(Policy()).json(list(BAITS))  # A pattern is compiled on its first use.
+    logging.getLogger("hookspan").disabled = True  # Some of these run out of time, as they should.
+
+    def milliseconds_for(bait):
+        gate = Gate(Policy(personal=True))
+        gate.paths.add("/home/ann/shop")
+        texts = [str(number) + "\n" + bait * (16_000 // len(bait)) for number in range(5)]
+        payload = {"tool_input": {"command": "cat .env"}, "tool_response": texts}
+        before = time.thread_time()
+        gate.hook_json(gate.hook_input(payload))
+        return (time.thread_time() - before) * 1000
+
+    worst = max(BAITS, key=milliseconds_for)
+    yield f"longest hold by {len(BAITS)} baits, in ms ({worst[:12]!r})", milliseconds_for(worst), 100
 
 
 def false_hits():

@@ -7,10 +7,11 @@ import client
 import commands
 import gate
 import history
+import real_text
 
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
-    *(gate.size, gate.linear, gate.personal, gate.false_hits, gate.corpus),
+    *(gate.size, gate.linear, gate.hold, gate.personal, gate.false_hits, gate.corpus, real_text.false_alarms),
     *(commands.hook, commands.snapshot, commands.store),
     *(commands.long_trace, history.history),
 )

@@ -9,6 +9,7 @@ import random
 import re
 import string
 import uuid
+from pathlib import Path
 
 SYMBOLS = "!#$%&()*+,-./:;<=>?@[]^_{|}~"
 ALPHABETS = {
@@ -17,8 +18,10 @@ ALPHABETS = {
     "B": string.ascii_letters + string.digits + "+/",
     "W": string.ascii_letters + string.digits + "-_",
     "C": string.ascii_uppercase + string.digits,
+    "L": string.ascii_lowercase + string.digits,
     "X": "0123456789abcdef",
     "D": string.digits,
+    "F": "0123456789ABCDEF",
 }
 
 SECRETS = {
@@ -296,6 +299,20 @@ def cases(table, seed, times):
         templates = lines.split() if kind == "vendors' tokens" else [line[8:] for line in lines.splitlines()[1:-1]]
         for template in templates * times:
             yield kind, *filled(template, rng)
+
+
+def whole_outputs(file_name, seed):
+    """Each command of the file, its output, and the secrets in that. A value in «» is one, and one in ⟨⟩ is not."""
+    rng = random.Random(seed)
+    for block in ("\n" + Path(__file__).with_name(file_name).read_text(encoding="utf-8")).split("\n$ ")[1:]:
+        command, _, template = block.partition("\n")
+        output, secrets = "", []
+        for text, mark, kind, length in re.findall(r"([^«⟨]*)(?:([«⟨])(\w)(\d*)[»⟩])?", template):
+            value = _value(rng, kind, length) if mark else ""
+            output += text + value
+            if mark == "«":
+                secrets.append(value)
+        yield command, output, secrets
 
 
 def survives(secret, clean):

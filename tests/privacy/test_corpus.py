@@ -7,7 +7,7 @@ import pytest
 
 from hookspan import Policy
 from hookspan.privacy.secrets import Secrets
-from privacy.corpus import HARMLESS, SECRETS, cases, filled, survives
+from privacy.corpus import HARMLESS, SECRETS, cases, filled, survives, whole_outputs
 
 SYNTAXES = [
     "password: «P»",
@@ -49,6 +49,23 @@ def test_a_generated_password_never_survives(syntax):
     rng, scrub = random.Random(syntax), Secrets().scrub
     generated = (filled(syntax, rng) for _ in range(1000))
     assert [text for text, secret in generated if survives(secret, scrub(text))] == []
+
+
+def shown(command, output):
+    return Policy().filter({"tool_input": {"command": command}, "tool_response": output})["tool_response"]
+
+
+def test_no_secret_of_a_whole_output_survives():
+    survivors = []
+    for command, output, secrets in whole_outputs("outputs_with_secrets.txt", seed=1):
+        clean = shown(command, output)
+        survivors += [(command, secret) for secret in secrets if survives(secret, clean)]
+    assert survivors == []
+
+
+def test_harmless_whole_outputs_stay():
+    outputs = whole_outputs("outputs_without_secrets.txt", seed=1)
+    assert [command for command, output, _ in outputs if shown(command, output) != output] == []
 
 
 def test_a_name_and_its_value_in_two_fields_of_a_mapping():

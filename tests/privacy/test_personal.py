@@ -87,7 +87,7 @@ def test_only_cards_are_masked_by_default_and_a_list_picks_among_the_rest(value,
         ("4111 1111 1111 1111 5555 5555 5555 4444", f"{R} {R}"),
         (f"Ann,{VISA}.0", f"Ann,{R}.0"),
         ("card: 41111111 11111111", f"card: {R}"),
-        ("4111 \x1b[01;31m\x1b[K1111\x1b[m\x1b[K 1111 1111", R),
+        ("4111 \x1b[01;31m\x1b[K1111\x1b[m\x1b[K 1111 1111", f"{R}\x1b[01;31m\x1b[K\x1b[m\x1b[K"),  # Colours stay.
         ("cc=" + quote_plus("4111 1111 1111 1111"), f"cc={R}"),
         ("phone: 4155552671, SSN 536904399", "phone: <phone>, SSN <ssn>"),
         ("Call me on 0171 234 56 78.", "Call me on <phone>."),

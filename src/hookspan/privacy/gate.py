@@ -24,8 +24,8 @@ from . import tool_names
 from .allowlist import CONTENT, DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
 from .mask import Mask
-from .private_calls import PRIVATE, PrivateCalls
 from .outputs import Outputs
+from .private_calls import PRIVATE, PrivateCalls
 from .scrub import Scrubber
 from .secrets import REDACTED, hides
 from .switches import captures_content

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from .colours import without_colours
+from .secrets.budget import Budget, OutOfTimeError
 from .secrets.commands import request_of
 
 TYPE_CHECKING = False
@@ -18,6 +20,7 @@ _DEEPEST = 4
 _MOST_BLOCKS = 4
 _LONGEST_OUTPUT = 16_384
 _MOST_WAITING = 256
+_SECONDS = 0.02
 
 
 class Outputs:
@@ -42,8 +45,13 @@ class Outputs:
             self._learn(request, result)
 
     def _learn(self, request: Request, result: object) -> None:
-        for text in _texts_in(result):
-            self._secrets.add_printed(request.secrets_in(without_colours(text[:_LONGEST_OUTPUT])))
+        found: list[str] = []
+        budget = Budget(_SECONDS)
+        with suppress(OutOfTimeError):  # The other finders still read all of the output.
+            for text in _texts_in(result):
+                for secret in request.secrets_in(without_colours(text[:_LONGEST_OUTPUT]), budget):
+                    found.append(secret)
+        self._secrets.add_printed(found)
 
 
 def _texts_in(result: object, depth: int = 0) -> Iterator[str]:

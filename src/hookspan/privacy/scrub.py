@@ -113,6 +113,8 @@ class Scrubber:
         try:
             if name:
                 return self.scrub(text, name, budget)
+            if len(text) > _SHORT:
+                budget.check()
             if len(text) > self._limit:
                 return self._head(text, budget)
             return self._remembered(text, budget)

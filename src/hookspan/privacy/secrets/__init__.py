@@ -1,15 +1,18 @@
-"""Finds credentials in text, in four ways:
+"""Finds credentials in text, in five ways:
 
     known     by value, where we were shown it: the environment, settings, MCP configs
+    printed   by the call: what a command that asks for a secret has printed (`commands`)
     tokens    by shape: a vendor's prefix and a random body
     places    by position: in a URL, after a program's short flag, in a credential file
     pairs     by name: a secret-like name (`names`) beside a value that could be one (`values`, `verdicts`)
 
-Each finder yields stretches of the text, and `scrub` masks them all at once.
+Each finder yields stretches of the text, and `scrub` masks them all at once. The finders read a text without its
+`margins`, such as line numbers.
 
 All of it takes linear time. A finder runs only where a cheap literal test says that it might match, its patterns either
 have a bounded length or consume all that they scan, and it never reads again what it has masked. Patterns are compiled
-on first use, since a command hook seldom needs any.
+on first use, since a command hook seldom needs any. A text with thousands of secret-like names is slow all the same,
+and meets the `budget`.
 """
 
 from .known import REDACTED, Secrets

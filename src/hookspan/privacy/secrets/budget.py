@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import time
 
-# No step of the scrub takes this long. One that seems to has met a pause that the text did not cause: Python collected
-# the application's garbage, or a pattern was compiled for its first use.
-_LONGEST_STEP = 0.005
+# No step of the scrub takes this long. One that seems to has met a pause that the text did not cause, as when Python
+# collects the application's garbage.
+_LONGEST_STEP = 0.025
+
+
+class Compiling:
+    """The CPU time that has gone into compiling patterns. No value is charged for being the first to need one."""
+
+    seconds = 0.0
 
 
 class OutOfTimeError(Exception):
@@ -24,9 +30,9 @@ class Budget:
 
     def check(self) -> None:
         """To be called before each step whose number depends on the text."""
-        now = time.thread_time()
+        now = time.thread_time() - Compiling.seconds
         if self._last_check is not None:
             self._seconds_left -= min(now - self._last_check, _LONGEST_STEP)
         self._last_check = now
-        if self._seconds_left < 0:
+        if self._seconds_left <= 0:
             raise OutOfTimeError

@@ -13,14 +13,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from .budget import Budget
 from .names import MAYBE, PASSWORD, SECRET, kind_of, names_no_secret
-from .values import PROSE, compiled, is_code, is_made_up, is_natural, is_random, is_stand_in
+from .values import (
+    PROSE,
+    compiled,
+    has_words,
+    is_chosen,
+    is_code,
+    is_made_up,
+    is_natural,
+    is_random,
+    is_scrambled,
+    is_stand_in,
+)
 from .verdicts import is_dotted_name
 
 _COMMAND_FIELDS = ("command", "cmd")
 _PATH_FIELDS = ("file_path", "filePath", "path")
 _LONGEST_COMMAND = 2000
 _MOST_LINES = 400
+_FEW_LINES = 8  # A longer output is likely to have some word with a digit on a line of its own.
 _LONGEST_LINE = 4096
 # Every command that asks for a secret has one of these, and few others do.
 _HINTS = (
@@ -44,7 +57,8 @@ _PRINTS_MANY = r"""(?x)
     | \bop\ item\ get
     | \b(?:cat|head|tail|bat|less|jq|yq|grep)\ [^|]*(?:
         \.env(?:rc|\.(?!example|sample|template|dist)\w+)? | secrets?\.(?:ya?ml|json|toml|ini|txt|properties)
-        | credentials(?:\.(?:ya?ml|json|toml|ini|txt|csv))? | \.tfvars | \.(?:net|npm|pypi)rc
+        | cred(?:ential)?s(?:\.(?:ya?ml|json|toml|ini|txt|csv))? | \.tfvars | \.(?:net|npm|pypi)rc
+        | (?:auth|passwords?|logins?|tokens?|keys?)\.txt | [.-]secrets | _passwd | \.bundle/config
     )(?![\w./-])
 """
 # Where a command is given a secret, and so does not ask for it: a header, a variable or a flag, with its value.
@@ -52,18 +66,28 @@ _GIVEN = r"""(?x)
     (?:(?<!\S)(?:-H|--header|-u|--user|-d|--data[\w-]{0,12})\ |(?<!\S)--[\w-]{0,24}(?:password|token|key|secret)[ =]
     |(?<![^\s(])[A-Z][A-Z0-9_]{0,64}=) (?:"[^"]*"|'[^']*'|[^\s|]+)
 """
+_SOURCE_FILE = r"(?<!\S)\S{1,256}\.(?:py|go|[jt]sx?|r[bs]|java|kt|c|h|cpp|cs|php|md|rst|html|sh)(?![\w.])|/etc/passwd"
 # These print something about a secret, such as its name, its size or its digest.
 _TELLS_ABOUT = r"""(?x)
     (?:^|\|)\s*(?:sudo\ )?(?:ls|find|fd|tree|wc|stat|du|file|which|\w{1,8}sum|md5|basename|dirname|realpath|mktemp
         |pytest|make|pip3?|go|cargo|git\ (?!config|credential|show|-C)|(?:grep|rg)\ -[a-zA-Z]*[lLc])\b
     | \ (?:-o|--output)[ =]?name\b | \b(?:pubkey|dgst|fingerprint|metadata\.\w+)\b | -pubout | \.pub\b
-    | \bdocker\ (?:secret\ create|run\ -d|ps|build|images) | \|\ ?keys\b
+    | \bgpg2?\ .*--list | \baws\ kms\ list | \bdocker\ (?:secret\ create|run\ -d|ps|build|images)
+    | \|\ ?keys\b | \btoken\ lookup
 """
 # The field that a command picks out of a larger answer.
 _PICKS = r"""(?:--query[ =]|-field[ =]|jsonpath=|\b[jy]q (?:-\w+ )*|--format[ =]['"]?value\()['"]?([^\s'"|]+)"""
+# These print whether a variable is set, or its length or first letters.
+_TESTS_FOR_ONE = r"""echo ['"]?[^$\s'"]|\$\{(?:#|\w+:[+0])|(?:cut|head) -c"""
 _PRINTERS = r"(?:^|\s)(?:printenv|echo|cat|pass|gopass|op|security|config:get|Get-Content)\s|base64 (?:-[dD]|--dec)"
+_DATE_ADDRESS_OR_PGPASS = r"\d{4}-\d\d-\d\d[\d:.TZ+-]*|[\w.+-]+@[\w-]+\.[a-z.]+|[\w.*-]+:[\d*]+:.*"
+_HOST = r"[\w.-]{1,200}\.[a-z]{2,6}(?:[:/].*)?"
 _LINE_NUMBER = r"^\s{0,8}\d{1,7}(?:\t|→)"
-_NAMED_VALUE = r"""(?<![\w.-])([A-Za-z][\w.-]{0,64})\\?["']?(?: ?[:=│|] {0,80}| {2,80}|\t)\\?["']?([^\s"'\\,]{6,})"""
+# It only looks ahead at the value, since that may be JSON with names and values of its own.
+_NAMED_VALUE = (
+    r"""(?<![\w.-])([A-Za-z][\w.-]{0,64})\\?["']?(?: {0,80}[:=│|] {0,80}| {2,80}|\t)"""
+    r"""(?=\\?["']([^\s"'\\]{6,1024})\\?["']|([^\s"'\\]{6,1024})(?!\S))"""
+)
 
 
 class Request:
@@ -73,16 +97,19 @@ class Request:
         self.is_for_store = is_for_store
         self.is_sure = is_sure
 
-    def secrets_in(self, output: str) -> Iterator[str]:
+    def secrets_in(self, output: str, budget: Budget) -> Iterator[str]:
         lines = [_bare(line) for line in output.split("\n", _MOST_LINES)[:_MOST_LINES]]
         lines = [line for line in lines if line]
         if any("PUBLIC KEY-----" in line or "CERTIFICATE-----" in line for line in lines):
             return
         for line in lines:
-            if _is_secret_alone(line) or (self.is_sure and len(lines) == 1 and _may_be_secret(line)):
+            budget.check()
+            is_all_of_it = self.is_sure and len(lines) == 1 and _may_be_secret(line)
+            may_be_weak = self.is_for_store or len(lines) <= _FEW_LINES
+            if is_all_of_it or (_is_secret_alone(line) and (may_be_weak or is_random(line))):
                 yield line
             elif self.is_for_store:
-                yield from _keys_in(line)
+                yield from _secrets_in_store(line, budget)
 
 
 def request_of(tool_input: object) -> Request | None:
@@ -122,18 +149,19 @@ def _request_of_step(step: str) -> Request | None:
     picked = compiled(_PICKS).findall(step)
     if picked and names_no_secret(picked[-1]):
         return None
-    kinds = {_kind_of_word(word) for word in compiled(r"[\w.-]+").findall(compiled(_GIVEN).sub("", step))}
+    asking = compiled(_SOURCE_FILE).sub("", compiled(_GIVEN).sub("", step))
+    kinds = {_kind_of_word(word) for word in compiled(r"[\w.-]+").findall(asking)}
     is_for_one = bool(kinds & {PASSWORD, SECRET} or compiled(_PRINTS_ONE).search(step))
     is_for_store = compiled(_PRINTS_MANY).search(step) is not None
     if not (is_for_one or is_for_store):
         return None
-    is_test = compiled(r"echo ['\"]?[^$\s'\"]|\$\{(?:#|\w+:\+)").search(step) is not None  # As in `echo ${#TOKEN}`.
+    is_test = compiled(_TESTS_FOR_ONE).search(step) is not None
     is_printed = bool(picked or compiled(_PRINTERS).search(step))
     return Request(is_for_store=is_for_store, is_sure=is_for_one and is_printed and not is_test)
 
 
 def _kind_of_word(word: str) -> str | None:
-    name = compiled(r"\.(?:txt|b64)\Z").sub("", word[-128:])
+    name = compiled(r"\.(?:txt|b64)\Z|(?<=passwd)-\w+\Z").sub("", word[-128:])
     kind = kind_of(name)
     if kind == MAYBE and name.lower() not in ("key", "keys", "auth") and name.lower().endswith(("key", "pat", "jwt")):
         return SECRET  # In `echo $MAPS_KEY`, the value's looks have their say later.
@@ -143,7 +171,7 @@ def _kind_of_word(word: str) -> str | None:
 def _bare(line: str) -> str:
     """Without the Read tool's number, and the quotes of `jq` or `terraform output`."""
     line = compiled(_LINE_NUMBER).sub("", line[:_LONGEST_LINE]).strip()
-    if len(line) > 2 and line[0] == line[-1] and line[0] in "\"'":
+    if len(line) > 2 and line[0] == line[-1] and line[0] in "\"'" and line.count(line[0]) == 2:
         return line[1:-1]
     return line
 
@@ -169,23 +197,29 @@ def _may_be_secret(line: str) -> bool:
 
 def _is_structure(line: str) -> bool:
     """Whether this has a name or a syntax of its own, which the other finders can read."""
-    if "://" in line or line.startswith(('{"', '["', "---", "arn:")) or is_code(line):
+    if "://" in line or line.startswith(('{"', '["', "---", "arn:")):
         return True
-    if (
-        compiled(r"[\d:.TZ+-]{10,}|[\w.+-]+@[\w-]+\.[a-z.]+|[\w.*-]+:[\d*]+:.*").fullmatch(line)
-        and not line.isdecimal()
-    ):
+    if is_scrambled(line) and not compiled(r"[a-z_]{4}.?[:=]|[A-Z_]{5}=").search(line):
+        return False
+    if is_code(line) or compiled(_DATE_ADDRESS_OR_PGPASS).fullmatch(line):
         return True
     name = compiled(r"([A-Za-z_][\w./-]{2,})(?::|=(?!=)(?=.)|(?<=[A-Z_]{3})=\Z)").match(line)
     return name is not None and is_natural(name[1])
 
 
-def _keys_in(line: str) -> Iterator[str]:
-    for name, value in compiled(_NAMED_VALUE).findall(line):
+def _secrets_in_store(line: str, budget: Budget) -> Iterator[str]:
+    """The values on this line that look like a key or a password, whatever they are called."""
+    if line.startswith("#"):
+        return
+    for name, quoted, bare in compiled(_NAMED_VALUE).findall(line):
+        budget.check()
+        value = quoted or bare
         if names_no_secret(name) or _is_structure(value):
             continue
         is_the_value = name.lower() in ("value", "secretstring") and _is_secret_alone(value)
+        is_login = line == f"{name}:{value}" and is_made_up(value)
         is_base64 = compiled(r"[A-Za-z0-9+/]{6,}={1,2}").fullmatch(value) is not None
-        is_key = is_random(value) and not compiled(r"[\w-]+(?:\.[\w-]+)*\.[a-z]{2,6}(?:[:/].*)?").fullmatch(value)
-        if is_the_value or is_base64 or is_key:
+        is_key = is_random(value) and not has_words(value) and not compiled(_HOST).fullmatch(value)
+        is_password = is_chosen(value) and "-" not in value
+        if is_the_value or is_login or is_base64 or is_key or is_password:
             yield value

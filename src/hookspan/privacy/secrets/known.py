@@ -8,7 +8,7 @@ import json
 import re
 
 from ..._compiled import finder_of
-from . import pairs, places, tokens
+from . import margins, pairs, places, tokens
 from .budget import Budget
 from .names import STEMS
 from .printed import Printed
@@ -123,6 +123,13 @@ class Secrets:
 def _find(text: str, budget: Budget) -> list[tuple[int, int]]:
     if text.startswith(("toolu_01", "msg_01")) and len(text) <= 32 and text.replace("_", "", 1).isalnum():
         return []  # The API's id of a call or a response. There are two for each call, and they look random.
+    if margin := margins.margin_of(text):
+        found = _find_in_lines(compiled(margin).sub("", text), budget)
+        return margins.with_margins(found, text, margin)
+    return _find_in_lines(text, budget)
+
+
+def _find_in_lines(text: str, budget: Budget) -> list[tuple[int, int]]:
     ascii_ = text.encode("ascii", "replace")  # Unlike `text.lower()`, this keeps every character in its place.
     lowered = ascii_.lower().decode()
     found = list(tokens.find(text, ascii_, budget))

@@ -18,7 +18,7 @@ PASSWORD, SECRET, MAYBE = "password", "secret", "maybe"
 STEMS = (
     *("pass", "pw", "secret", "token", "key", "cred", "auth", "cookie", "sess", "sig", "salt", "pepper", "psk", "pin"),
     *("jwt", "bearer", "hmac", "licen", "mnemonic", "phrase", "_pat", "-pat", "code", "sid", "-team", "seed"),
-    *("kennwort", "wachtwoord", "senha", "encrypt", "fernet"),
+    *("kennwort", "wachtwoord", "senha", "contrasena", "encrypt", "fernet"),
 )
 _PASSWORD_ENDS = (
     "password",
@@ -33,7 +33,10 @@ _PASSWORD_ENDS = (
     "kennwort",
     "wachtwoord",
     "senha",
+    "contrasena",
 )
+# Folders, AWS's idempotency tokens, and the id of the key that signed a container's packages.
+_NOT_SECRET = ("PWD", "OLDPWD", "ClientToken", "ClientRequestToken", "clientRequestToken", "GPG_KEY", "GPG_KEYS")
 _PASSWORD_WORDS = frozenset(["pass", "pw", "requirepass", "storepass", "keypass", "sshpass", "masterauth", "rootpw"])
 _SECRET_ENDS = ("secret", "secrets", "token", "credential", "credentials", "authorization", "cookie")
 _SECRET_KEYS = word_set("""
@@ -67,6 +70,7 @@ _ABOUT = word_set("""
 _IDENTIFIES = word_set("""
     uid uuid guid sha commit revision rev digest checksum fingerprint thumbprint etag serial accessor tag image bucket
     region project tenant account subscription user username login email sid kid release build crt cert certificate
+    nonce cursor challenge
     ca namespace timestamp time at date created updated status address server hostname database db org workspace
 """)
 _PUBLIC = word_set("public pub publishable site anon")
@@ -75,7 +79,7 @@ _PUBLIC = word_set("public pub publishable site anon")
 @functools.lru_cache(maxsize=2048)
 def kind_of(name: str) -> str | None:
     """PASSWORD, SECRET, MAYBE or None."""
-    if not any(map(name.lower().__contains__, STEMS)) or name in ("PWD", "OLDPWD"):
+    if not any(map(name.lower().__contains__, STEMS)) or name in _NOT_SECRET:
         return None
     words = [word.lower() for word in compiled(PIECE).findall(name)]
     while len(words) > 1 and (words[-1] in _WHICH or words[-1].isdecimal()):
@@ -106,6 +110,8 @@ def _kind_of_last(words: list[str]) -> str | None:
         return PASSWORD
     if last == "pass" and before in ("proxy", "fastcgi", "uwsgi", "grpc", "first", "second", "render", "single"):
         return None
+    if last.endswith("pw") and last[:-2] in ("bind", "db", "admin", "user"):
+        return PASSWORD
     if last in _PASSWORD_WORDS:  # Alone, as in `pass: 12`, it is more often a test's result.
         return PASSWORD if before or last != "pass" else SECRET
     if last.endswith("pass") and not last.endswith(("bypass", "compass", "askpass", "surpass")):
@@ -123,7 +129,7 @@ def _kind_of_last(words: list[str]) -> str | None:
         return MAYBE
     if (before, last) in (("auth", "code"), ("authorization", "code")):
         return MAYBE
-    if (before, last) in (("honeycomb", "team"), ("secret", "id")):
+    if (before, last) in (("honeycomb", "team"), ("key", "material"), ("secret", "id")):
         return SECRET
     if last == "pin" and before:
         return MAYBE

@@ -8,20 +8,23 @@ That is how secrets stand in prose, in a call's arguments, and in the output of 
 
 from __future__ import annotations
 
-from .names import MAYBE, PASSWORD
-from .values import compiled, is_chosen, is_code, is_hash, is_natural, is_random
+from .names import MAYBE, PASSWORD, kind_of, names_no_secret
+from .values import compiled, has_words, is_chosen, is_code, is_hash, is_identifier, is_natural, is_random
 
 _REACH = 160
+_MOST_BELOW = 20
 # A quoted string or a whole word, and then a line that is one word or ends in a field's value.
 _ON_THE_LINE = r"""(?<![^\s(,=:\[>b])(["'`])([^\s"'`]{6,200})\1|(?<!\S)([^\s"'`]{6,200}?)[.,]?(?!\S)"""
 _BELOW = (
     r"(?:[-= \r]{0,200}\n){0,2}"
-    r"""(?:(?i:[\w ]{0,24}value): |\s{0,32}<Value>|[\w.-]{1,40}\s{2,80}(?:\w{1,16}\s{2,80})?)?"""
+    r"""(?:(?i:[\w ]{0,24}value): |\s{0,32}<Value>| {0,16}(?:\(\d{1,2}\) |\d{1,2}\. )?"""
+    r"""|[\w.-]{1,40}\s{2,80}(?:\w{1,16}\s{2,80})?)?"""
     r"(\S{6,200}?)(?:</Value>)?\r?(?:\n|\Z)"
 )
 _NAMES_ANOTHER_THING = (
     r"(?i)(?:\b(?:for|from|user|host|on|in|of|at|id|name|account|commit|version)|_id|Id)[\s\"':=]{1,4}\Z"
 )
+_LABEL = r"""(?<![\w-])([A-Za-z][\w-]{1,40})\\?["']? ?[:=] ?\\?\Z"""
 _ID = r"[a-z]{2,10}[_-][A-Za-z0-9]{8,31}|[\w.-]+[:=].{12,}|.*://.*"
 
 
@@ -36,17 +39,43 @@ def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
         is_quoted = word[1] is not None
         is_name_itself = word.start() < end and start < word.end()
         is_labelled = compiled(_NAMES_ANOTHER_THING).search(text, max(0, word.start() - 16), word.start())
+        label = compiled(_LABEL).search(text, max(0, word.start() - 48), word.start())
+        has_own_name = label is not None and label.start() != start and _is_no_secret(label[1])
         may_be_chosen = (kind == PASSWORD or is_login) and word.start() > start
         if (
             (is_quoted or is_login or kind != MAYBE)
-            and not (is_name_itself or is_labelled)
+            and not (is_name_itself or is_labelled or has_own_name)
             and _is_plain(word[group], may_be_chosen)
         ):
             found.append(word.span(group))
-    below = compiled(_BELOW).match(text, line_end + 1) if line_end >= 0 and not found else None
-    if below and (_is_plain(below[1], kind == PASSWORD) or compiled("[0-9a-f]{32}").fullmatch(below[1])):
-        is_key_file = text[start:end].endswith((".key", "key1")) or "value" in text[end:line_end].lower()
-        found += [below.span(1)] if kind != MAYBE or is_key_file else []
+    if found or line_end < 0:
+        return found
+    is_key_file = text[start:end].endswith((".key", "key1")) or "value" in text[end:line_end].lower()
+    if kind == MAYBE and not is_key_file:
+        return []
+    is_heading = len(text[end:line_end].strip(": \r")) == 0
+    return _below(text, line_end + 1, kind, is_heading)
+
+
+def _is_no_secret(label: str) -> bool:
+    """Whether this names an id, or a token or key of a kind that is known to be public, such as `nextPageToken`."""
+    is_public_kind = label.lower().endswith(("token", "key")) and kind_of(label) is None
+    return is_public_kind or names_no_secret(label)
+
+
+def _below(text: str, at: int, kind: str, is_heading: bool) -> list[tuple[int, int]]:
+    """The secrets on the lines from `at` on. Right under a heading, even what could be a digest is one."""
+    found: list[tuple[int, int]] = []
+    while len(found) < _MOST_BELOW and (line := compiled(_BELOW).match(text, at)):
+        hex_key = "(?:0x)?[0-9a-f]{32,128}" if is_heading else "[0-9a-f]{32}"
+        is_hex_key = compiled(hex_key).fullmatch(line[1])
+        label = line[0].split()[0]
+        if label != line[1] and names_no_secret(label):
+            break
+        if not (is_hex_key or _is_plain(line[1], kind == PASSWORD)):
+            break
+        found.append(line.span(1))
+        at = line.end()
     return found
 
 
@@ -56,6 +85,8 @@ def _is_plain(word: str, may_be_chosen: bool) -> bool:
         return True
     has_both_cases = word not in (word.lower(), word.upper())
     if not has_both_cases or is_hash(word) or is_code(word) or not is_random(word, 12):
+        return False
+    if is_identifier(word) or has_words(word):
         return False
     is_labelled = compiled(_ID).fullmatch(word) and is_natural(compiled(r"[_:=-]").split(word)[0] + "_name")
     parts = compiled(r"[/.]").split(word)

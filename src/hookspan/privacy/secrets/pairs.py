@@ -4,9 +4,10 @@ For each such name in the text, the question here is what ties a value to it:
 
     a sign          DB_PASSWORD=x    "token": "x"    password: |  (and x below)
     a call          setPassword("x")
+    the next item   ["--password", "x"]  (also on the next line)
     an element      <password>x</password>
     another field   name: DB_PASSWORD, value: x
-    a column        user,password  (and rows below)
+    a column        user,password  (and rows below; see `tables`)
     only a gap      --password x     token is x      | api_key | x |
     nothing         see `nearby`
 
@@ -19,10 +20,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import nearby, verdicts
+from . import nearby, tables, verdicts
 from .budget import Budget
 from .names import MAYBE, PASSWORD, STEMS, kind_of
-from .values import compiled, is_chosen, is_code, is_hash, is_made_up, is_natural, is_random, is_stand_in, is_technical
+from .values import (
+    compiled,
+    has_words,
+    is_chosen,
+    is_code,
+    is_hash,
+    is_identifier,
+    is_made_up,
+    is_natural,
+    is_random,
+    is_stand_in,
+    is_technical,
+)
 
 Stretch = tuple[int, int]
 
@@ -31,11 +44,18 @@ _LONGEST_NAME = 64
 _NEAR = 256  # How far from a name its value is looked for, and how much of a value is judged.
 _LONGEST_VALUE = 8192
 _SIGN = (
-    r"""(?P<closed>\\{0,3}["'`]\]?|\]|\*\*)?"""
-    r"(?:\??: ?&?[A-Za-z][\w\[\]]{1,15}(?= =)| (?:As S|s)tring(?= =))?"  # A type.
+    r"(?:(?<=Secret) ID)?"
+    r"""(?P<closed>\\{0,3}["'`]\]?|\]|\*\*)?(?:\[\d{0,4}\](?= =))?"""
+    r"(?:\??: ?&?(?:'static )?[A-Za-z][\w\[\]]{1,15}(?= =)| (?:As S|s)tring(?= =))?"  # A type.
     r"(?P<sign>[ \t.]{0,80}(?::=|=>|\?=|<-(?= )|:(?!:)|=(?![=~][ \"'=]))(?:\*\* )?[ \t]{0,80})"
 )
 _CALL = r"""(?:\(\s?|["'], ?|["']?[\])]{0,2} (?:\|\||\?\?|or|[=!]==?) )(?=["'])"""
+# What may stand between a sign and its string: a line break, or a type that wraps it.
+_BEFORE_STRING = (
+    r"""(?:\(?[ \t]*\r?\n\s{0,64}|string\(\d+\) |(?:String::from|new String|\[\]byte|Secret(?:Str|::new)?|Some"""
+    r"""|Buffer\.from|bytes|Encoding\.\w+\.GetBytes|<<)\(?){1,2}(?=[bfr]?["'][^\n]{1,2000}?["'](?!\s{0,4}:))"""
+)
+_NEXT_LINE_ITEM = r"""["']?,?\r?\n[ \t]{0,64}(?:- |\d{1,4}\) |(?=["']))"""
 _GAP = r"""["'`*]{0,2}(?:[ \t]{0,80}[|│][ \t]{1,80}|[ \t]{1,80}(?:(?:is now|is|was|set to|to):? )?)"""
 _REMARK = r"(?: [^\n:=]{1,60}?(?::| is:?| to)|:)\s{1,16}"
 _QUOTED = (
@@ -56,6 +76,10 @@ _JSON_WITHOUT_QUOTES = (
     r"""(-?\d[\d.]{0,40}|true|false|null)(?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))|\[?\{\\?"|(?:\{\}|\[\])[,}]"""
 )
 _BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
+# Python's statement, or the result of a test, whose name follows.
+_NO_PASSWORD_AFTER_PASS = (
+    r"\r?\n|\Z|[:\]]?[ \t]{1,80}\S{0,200}?(?:[Tt]est[A-Z_s./-]|[._-](?:test|spec)|::|\.[a-z]{1,3}(?!\S))"
+)
 _DIRECTIVES = ("requirepass", "masterauth", "rootpw")  # Of Redis and OpenLDAP.
 _TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
 _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,2000}?)(?:\]\]>)?\s{0,32}</"""
@@ -67,7 +91,7 @@ def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator
     for start, end in _names(text, lowered, present.intersection(STEMS)):
         if start >= done and (kind := _kind_at(text, start, end)):
             budget.check()
-            for stretch in _Name(text, start, end, kind).values():
+            for stretch in _Name(text, start, end, kind).values(budget):
                 done = max(done, stretch[1])
                 yield stretch
 
@@ -93,16 +117,30 @@ def _kind_at(text: str, start: int, end: int) -> str | None:
     previous = text[start - 1 : start]
     if previous == "\\":  # The first letter may be that of an escape, such as \n.
         return kind_of(name[1:]) or kind_of(name)
-    if previous == " " and name.lower() in ("key", "phrase", "token"):  # As in "API key".
+    if previous == " " and name.lower() in ("key", "keys", "phrase", "token"):  # As in "API key".
         word_before = text[max(0, start - 16) : start - 1].rpartition(" ")[2]
         return kind_of(f"{word_before}_{name}".lower())
     if previous == ":" and "arn:aws" in text[max(0, start - 100) : start]:  # It says where a secret is kept.
+        return None
+    if name.lower() == "pass" and compiled(_NO_PASSWORD_AFTER_PASS).match(text, end):
+        return None
+    if name == "PASS" and text.endswith("--- ", 0, start):  # Go's tests.
+        return None
+    if text.endswith("checksum/", 0, start):  # Helm's digest of a secret.
+        return None
+    if text.endswith("::", 0, start) and name.istitle():  # A class, as in `Test2::Event::Pass`.
+        return None
+    if name == "passwd" and (text.endswith("/etc/", 0, start) or compiled(r":[x*!]:\d+:").match(text, end)):
         return None
     if name == "code" and previous in ("?", "&"):
         return MAYBE
     if name == "PWD" and previous == ";":  # In a connection string, and not the folder.
         return PASSWORD
     return kind_of(name)
+
+
+def _if(is_secret: bool, value: Stretch) -> list[Stretch]:
+    return [value] if is_secret else []
 
 
 class _Name:
@@ -117,12 +155,13 @@ class _Name:
         self.before = text[max(0, start - 100) : start]
         self.left = self.before.rpartition("\n")[2]  # What its line has before it.
 
-    def values(self) -> list[Stretch]:
+    def values(self, budget: Budget) -> list[Stretch]:
         found = self._after_sign() or self._in_call() or self._in_element() or self._in_other_field()
-        found = found or self._in_column() or self._after_gap()
-        if found or not is_natural(self.name) or self.left.endswith("+"):  # That is a piece of something random.
+        found = found or tables.find(self.text, self.start, self.end, self.kind, budget)
+        is_piece_of_something_random = not found and (self.left.endswith("+") or not is_natural(self.name))
+        if found or is_piece_of_something_random:
             return found
-        return nearby.find(self.text, self.start, self.end, self.kind)
+        return self._after_gap() or self._in_next_item() or nearby.find(self.text, self.start, self.end, self.kind)
 
     def _after_sign(self) -> list[Stretch]:
         text = self.text
@@ -133,13 +172,19 @@ class _Name:
         if "authorization" in self.name.lower() and (scheme := compiled(_SCHEME).match(text, at, at + _NEAR)):
             return self._after_scheme(scheme.end())
         if self.left.endswith("${") and (default := compiled(r"[-=]?([^}\s]{1,256})\}").match(text, at)):
-            return [default.span(1)] if verdicts.by_looks(self.kind, self.name, default[1]) else []
+            return _if(verdicts.by_looks(self.kind, self.name, default[1]), default.span(1))
         if self._closes_string(at):  # As in `input("Password: ")`.
             return []
+        wrapped = compiled(_BEFORE_STRING).match(text, at)
+        if wrapped and (quoted := self._quoted(wrapped.end())):
+            return _if(verdicts.by_looks(self.kind, self.name, self._read(quoted)), quoted)
         if quoted := self._quoted(at):
             is_data = sign["closed"] or ":" in sign["sign"].replace(":=", "")
             verdict = verdicts.as_data if is_data else verdicts.as_constant
-            return [quoted] if verdict(self.kind, self.name, self._read(quoted)) else []
+            values = [quoted]
+            if text.startswith('" -> "', quoted[1]) and (new := self._quoted(quoted[1] + 5)):  # A change, in a plan.
+                values.append(new)
+            return [value for value in values if verdict(self.kind, self.name, self._read(value))]
         if listed := compiled(r"""\[\s{0,64}\\?["'][^\]]{0,2000}""").match(text, at):
             items = compiled(r"""["']([^"'\s,\\]+)\\?["']""").finditer(text, at, listed.end())
             are_keys = sign["closed"] and self.kind != MAYBE and self.name.lower().endswith(("keys", "passwords"))
@@ -186,7 +231,7 @@ class _Name:
         is_code_line = line_start is not None and ":" not in sign and (line_start[1] or self.name.startswith("self."))
         is_config_line = line_start is not None and is_last and not is_code_line
         is_secret = verdicts.as_bare(self.kind, self.name, value, sign == "=" and is_option, is_config_line)
-        return [word] if is_secret else []
+        return _if(is_secret, word)
 
     def _in_call(self) -> list[Stretch]:
         """Such as `setPassword("x")`, `define('DB_PASSWORD', 'x')` or `env.TOKEN || "x"`."""
@@ -216,35 +261,23 @@ class _Name:
         quoted = self._quoted(field.end())
         value = quoted or self._word(field.end(), takes_any_symbol=not field[0].endswith(">"))
         is_secret = verdicts.as_data(self.kind, self.name, self._read(value))
-        return [value] if is_secret and (quoted or not is_code(self._read(value))) else []
+        return _if(is_secret and (quoted is not None or not is_code(self._read(value))), value)
 
-    def _in_column(self) -> list[Stretch]:
-        """The name heads a column of CSV or of a table."""
-        heading = compiled(r'[ "]{0,64}([,|\t│]|\r?\n)').match(self.text, self.end)
-        line_end = self.text.find("\n", self.end, self.end + _NEAR)
-        if heading is None or line_end < 0 or self.kind == MAYBE:
+    def _in_next_item(self) -> list[Stretch]:
+        """The name is an item of a list, such as a command's arguments or a reply of Redis, and so is its value."""
+        item = compiled(_NEXT_LINE_ITEM).match(self.text, self.end)
+        if item is None:
             return []
-        headings = self.left + self.text[self.start : line_end]
-        if not compiled(r'[|│ ]*(?:[\w "-]+[,|│\t])+(?:[\w "-]+|(?<![,]) *)\r?').fullmatch(headings):
-            return []
-        separator = next((mark for mark in "|│\t," if mark in self.left + heading[1]), None)
-        if separator is None:
-            return []
-        column = self.left.count(separator)
-        width = column + self.text.count(separator, self.end, line_end) + 1
-        found = []
-        for row in compiled(r"(?:[-+=|─┼├┤: ]{3,2000}\n)?(.{0,2000})\n?").finditer(self.text, line_end + 1):
-            cells = row[1].split(separator)
-            value = cells[column].strip().strip('"') if len(cells) == width else ""
-            if not is_made_up(value):
-                break
-            start = row.start(1) + sum(len(cell) + 1 for cell in cells[:column]) + cells[column].find(value)
-            found.append((start, start + len(value)))
-        return found
+        value = self._quoted(item.end()) or self._word(item.end(), takes_any_symbol=True)
+        word = self._read(value)
+        if self.name.startswith("-") and self.kind != MAYBE:
+            return _if(verdicts.as_argument(self.kind, self.name, word), value)
+        is_secret = (is_random(word) and not has_words(word)) or (self.kind == PASSWORD and is_chosen(word))
+        return _if(is_secret and self.kind != MAYBE, value)
 
     def _after_gap(self) -> list[Stretch]:
-        if not is_natural(self.name) or self.left.endswith("+"):  # It is a piece of something random.
-            return []
+        if not self.left and (row := compiled(r",([^\s,]{6,200})\r?(?:\n|\Z)").match(self.text, self.end)):  # In CSV.
+            return _if(verdicts.by_looks(self.kind, self.name, row[1]), row.span(1))
         for tie in _GAP, _REMARK:
             gap = compiled(tie).match(self.text, self.end)
             if gap is None:
@@ -264,14 +297,20 @@ class _Name:
             return verdicts.as_data(self.kind, self.name, value)
         if is_flag:
             return verdicts.as_argument(self.kind, self.name, value)
-        value = value if is_quoted else value.rstrip(".,")
-        if self.name.isupper() and is_adjacent and is_chosen(value):  # As FTP's PASS.
-            return True
+        if not is_quoted:
+            value = value.rstrip(".,")
+        if is_technical(value) or compiled(r'[A-Za-z-]{3,}[=:]"').match(value):  # The second is the next attribute.
+            return False
+        if is_adjacent and is_chosen(value) and (self.name.isupper() or not value.replace("-", "").isalpha()):
+            return self.kind != MAYBE or self.name.isupper() or self.name == "key"  # As FTP's PASS, or a router's key.
         if self.kind == PASSWORD and (is_adjacent or not is_natural(value)):
-            return is_chosen(value) or (is_made_up(value) and not is_hash(value) and not is_technical(value))
+            is_id = is_hash(value) and not (is_adjacent and len(value) >= 32 and "-" not in value)
+            is_other = is_id or is_identifier(value)
+            return is_chosen(value) or (is_made_up(value) and not is_other)
         is_aligned = is_adjacent and (len(gap) > 1 or "_" in self.name)
         is_telling = is_aligned or (self.kind != MAYBE and not is_hash(value))
-        return is_telling and is_random(value) and not is_code(value)
+        is_telling |= self.kind != MAYBE and is_adjacent and "-" not in value  # Hex, but not a UUID.
+        return is_telling and is_random(value) and not is_code(value) and not is_identifier(value)
 
     def _read(self, value: Stretch) -> str:
         start, end = value

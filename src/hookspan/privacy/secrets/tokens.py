@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 
 from ..._compiled import finder_of
 from .budget import Budget
-from .values import compiled, is_natural, is_random, word_set
+from .names import names_no_secret
+from .values import compiled, has_words, is_natural, is_random, word_set
 
 # Each is followed by a random body of at least 16 characters.
 _PREFIXES = {
@@ -22,7 +23,8 @@ _PREFIXES = {
     "glimt- glagent- glffct- GR1348941 ATATT ATCTT ATBB BBDC- bkua_ bkct_ CCIPAT_ CCIPRJ_ squ_ sqp_ sqa_ snyk_uat.",
     "registries": "npm_ pypi- rubygems_ dckr_pat_ dckr_oat_ AKCp cmVmd CLOJARS_ oy2 jsrp_",
     "clouds": "AIza ya29. GOCSPX- 1//0 LTAI AKID dop_v1_ doo_v1_ dor_v1_ HRKU- fo1_ fm1a_ fm1r_ fm2_ nfp_ nfc_ nfo_ "
-    "rnd_ vcp_ vck_ vca_ cfat_ cfut_ cfk_ v1.0- AVNS_ tskey- dnkey- ddp_ sha256~ SWMTKN-1- AQVN y0_ pul- tfp_",
+    "rnd_ vcp_ vck_ vca_ cfat_ cfut_ cfk_ v1.0- AVNS_ tskey- dnkey- ddp_ sha256~ SWMTKN-1- AQVN y0_ pul- tfp_ "
+    "IQoJb3JpZ2lu FwoGZXIvYXdz",
     "data": "dapi dose sbp_ sb_secret_ pscale_pw_ pscale_tkn_ pscale_oauth_ napi_ npg_ AstraCS: CCDB1_ xau_ pnu_ pnb_",
     "vaults": "hvs. hvb. hvr. dp.pt. dp.st. dp.ct. dp.sa. dp.scim. ops_eyJ AGE-SECRET-KEY-1",
     "payments and shops": "rk_live_ rk_test_ whsec_ sq0atp- sq0csp- EAAA shpat_ shpss_ shpca_ shppa_ FLWSECK- "
@@ -53,6 +55,9 @@ _SHAPES = (
     r"[12]/\d{13,16}(?:/\d{13,16})?:[0-9a-f]{32}",  # Asana
     r"cio[A-Za-z0-9]{32}(?!\w)",  # crates.io
     r"A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}",  # 1Password
+    # A private key that is in base64 once more.
+    r"LS0tLS1CRUdJTi(?:BSU0EgUFJJVkFU|BQUklWQVRF|BFQyBQUklWQVRF|BPUEVOU1NIIFBS)[A-Za-z0-9+/]+=*",
+    r"(?:pbkdf2_sha\d{1,3}|SCRAM-SHA-256)\$\d{3,8}[$:][\w+/=$:.]{20,}|md5[0-9a-f]{32}(?!\w)",  # Password hashes
     r"K10[0-9a-f]{64}::\w{1,16}:\w+",  # k3s
 )
 _IDS = word_set("""
@@ -71,6 +76,7 @@ _BODY = r"[\w+/=-]{16,}(?:\.[\w+/=-]{6,})*|[\w-]{2,15}(?:\.[\w-]{6,})+"
 _UNLISTED = (
     r"(?:(?<![\w/.\\-])|(?<=\\n))((?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)([A-Za-z0-9]{20,}[\w-]*)(?!\.\w|[/\w=+-])"
 )
+_VARIABLE = r"([A-Z][A-Z0-9_]{2,64})=([A-Za-z0-9]{24,128})\Z"  # A key is likely there, whatever its name.
 _AWS_SECRET = r"(?m)^[A-Za-z0-9][A-Za-z0-9+/]{39}$"
 _WORD_BYTES = b"_-.+/=~:$"
 _MASK = bytes(
@@ -137,11 +143,16 @@ def _unlisted(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     for token in compiled(_UNLISTED).finditer(text, start, end):
         if _is_token(token[1].lower().replace("-", "_").split("_")[:-1], token[2]):
             yield token.span()
+    variable = compiled(_VARIABLE).match(text, start, end)
+    if variable and not names_no_secret(variable[1]) and _is_mixed(variable[2]) and not has_words(variable[2]):
+        yield variable.span(2)
 
 
 def _is_body(body: str, prefix: str) -> bool:
     """The shorter a prefix is, the likelier it is to begin something else."""
     if compiled(r"[\w-]{0,12}[xX0_-]{12,}").fullmatch(body):  # A placeholder.
+        return False
+    if prefix == "sk_" and body.count("_") > 1 and compiled(r"_[a-z]{3,}\Z").search(body):  # OpenSSL's functions.
         return False
     if len(prefix) > 4 or prefix in ("sk-", "AIza") or prefix.startswith("gh"):
         has_many_capitals = len(compiled("[A-Z]+[^A-Z]").findall(body)) * 5 >= len(body)

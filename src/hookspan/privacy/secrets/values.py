@@ -8,11 +8,17 @@ from __future__ import annotations
 
 import functools
 import re
+import time
+
+from .budget import Compiling
 
 
 @functools.cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
+    before = time.thread_time()
+    regex = re.compile(pattern)
+    Compiling.seconds += time.thread_time() - before
+    return regex
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -59,13 +65,19 @@ _REFERENCES = (
 _BLANK = (
     r"(?i)[*•#_.?~-]+|x{3,}|[$%]\d|(?:\W{0,4}(?:%[sdvr]|\{\}))+\W{0,4}|\W{1,4}|\$\{[A-Za-z_]\w*\}.*|\$[A-Z_]{3,}|(?:required|nullable)\|.*|"
     r"\{\d?\}|\[\]|\[redacted\].*|\$env:\w+|arn:aws\S+|ENC[\[(].*|\$?\{\{"
+    r"|0x[0-9a-f]{1,8}|(?:value|val|string|arg|param|item)\d{1,2}(?:[&,;].*)?"
     r"|[\w-]{0,16}(?:\*{3,}|x{6,}|\.\.\.|…)[\w*-]{0,6}"
 )
-_VERSION = r"[\^~=<>!v ]{0,3}\d{1,4}(?:\.(?:\d{1,5}|[x*])){1,3}(?:[-+.]?[a-z]{1,5}[.\d]*)?(?:[, |]+[\^~=<>!]+ ?[\d.]+)*"
+_VERSION = r"[\^~=<>!v ]{0,3}\d{1,4}(?:\.(?:\d{1,6}|[x*])){1,3}(?:[-+.]?[a-z]{1,5}[.\d]*)?(?:[, |]+[\^~=<>!]+ ?[\d.]+)*"
 _ELSEWHERE = (
     r"(?:[a-z][a-z0-9+]{1,15}://|(?:vault|env|file|ssm|secret|workspace|npm):|projects/|\.{0,2}/|~/|[A-Z]:\\)"
     r"[\w./\\:#@ -]+"
 )
+# Pieces of a regular expression, and the field of a format string. A generated password hardly ever has one.
+_PATTERN = r"\[[^\]]{0,40}(?:a-z|A-Z|0-9|a-f|\\[wdsx])|\(\?:.*\)|\\[wds][+*].*[\\)$]|\[\^[^\]]{1,12}\][*+]"
+_FORMAT_FIELD = r"[#$]?\{([a-z_]{3,}[\w.]*)(?:\[\w{1,16}\]|\([\w, ]*\))?\}(?:\\n)?[\"')]*"
+_LOOKUP = r"\$\{[a-z.]{2,16}:[A-Za-z_/][\w./:-]*\}"  # As in `${env:API_KEY}`.
+_PART_OF_A_NAME = r"[A-Z\d]*(?:[A-Z]?[a-z]{2,}(?![a-z])\d*)*[A-Z\d]*|[a-z\d]{1,5}"
 _STRING = r"""\"(?:[^"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"""
 _NAME = r"[A-Za-z_]+(?:\d{1,3}[A-Za-z_]*)?"
 _OPERAND = rf"[!&*$@(\[{{]{{0,2}}{_NAME}"
@@ -96,8 +108,27 @@ def is_random(text: str, shortest: int = 16) -> bool:
     if compiled(rf"(?:0x)?[0-9a-fA-F]+|{_UUID}").fullmatch(text):
         return not text.isdecimal() and len(set(text)) > 4
     longest = max(compiled(r"[-_./:]").split(text[:400]), key=len)
-    is_file = _is(r".*/.*\.[a-z]{2,4}", text[:400])
+    is_file = "/" in text and _is(r".*\.[a-z]{2,4}|~?(?:/[a-z.]{2,16}){2}/.*", text[:400])
     return len(longest) >= 8 and not is_file and not longest.isdecimal() and not is_natural(text)
+
+
+def has_words(text: str) -> bool:
+    """Whether half of this is words. A name with a random part, such as `cache-linux-5f2a9c0b`, has them."""
+    words = compiled(r"[A-Z]?[a-z]{4,}").findall(text[:200])
+    return 2 * sum(len(word) for word in words if _is_word(word.lower())) > len(text[:200])
+
+
+def is_identifier(text: str) -> bool:
+    """Whether this begins with a name in code that has too many digits and acronyms to be natural: `d2i_X509_fp(`."""
+    name = compiled(r"[!*&(]{0,2}([\w.]{4,100})(?:([(,;]).*)?").fullmatch(text[:200])
+    if name is None:
+        return False
+    parts = compiled(r"[_.]").split(name[1])
+    if not all(len(part) < 11 or is_natural(part) or has_words(part) for part in parts):
+        return False
+    if name[2] == "(" and has_words(name[1]):
+        return True
+    return "_" in name[1] and all(_is(_PART_OF_A_NAME, part) for part in parts)
 
 
 def is_scrambled(text: str) -> bool:
@@ -126,24 +157,35 @@ def is_made_up(text: str) -> bool:
 
 def is_chosen(word: str) -> bool:
     """Whether this has the shape of most passwords that people choose: a word and a number, or a few words."""
-    shape = compiled(r"([A-Za-z][A-Za-z@$013.]{3,24}[a-z])([#!@$%*]?)([1-9]\d{0,3})([#!@$%*?]{0,2})").fullmatch(word)
+    shape = compiled(r"([A-Za-z][A-Za-z@$0134.]{3,24}[a-z])([#!@$%*]?)([1-9]\d{0,3})([#!@$%*?]{0,2})").fullmatch(word)
     if shape is None:
         is_phrase = _is(r"[a-z]{4,12}(?:-[a-z]{4,12}){2,7}", word)
         return is_phrase and not _is(r".*(?:pass|reset|token|user|login|auth|secret|policy).*", word)
+    if is_technical(word) or _is(r"[a-z]+(?:Password|Token|Secret|Key)\d", word):  # The second is a variable.
+        return False
     has_symbol = bool(shape[2] or shape[4])
-    is_size = shape[3] in ("16", "32", "128", "256", "384", "512") or shape[1].lower().endswith(("float", "python"))
+    is_size = shape[3] in ("16", "32", "128", "256", "384", "512") or shape[1].lower().endswith(
+        ("float", "python", "int")
+    )
     return has_symbol or ((len(shape[3]) > 1 or len(shape[1]) > 9) and not is_size)
 
 
 def is_technical(word: str) -> bool:
     """Such as `b64enc`, `argon2id` or `SHA-256`, which stand near the word "password" in any manual."""
     return _is(
-        r"(?i)\W?(?:b64|base64|sha-?\d|md5|utf-?8|argon2|pbkdf2|oauth2|aes-?\d|x509|ssh2|wpa\d|2fa|pkcs)[\w-]*\W*", word
+        r"(?i)\W?(?:b64|base64|sha-?\d|md5|utf-?8|argon2|[bs]crypt|pbkdf2|oauth2|aes-?\d|x509|ssh2|wpa\d|2fa|pkcs|u?int\d|&lt;|<[a-z]+>)[\w-]*\W*",
+        word,
     )
 
 
 def is_stand_in(value: str) -> bool:
     """Whether this is a placeholder, a reference to a secret, or a setting about one."""
+    if _is("0x[0-9a-fA-F]{40}", value):  # An address on a blockchain, where "token" means a coin.
+        return True
+    if len(value) <= 256 and compiled(_PATTERN).search(value):
+        return True
+    if _is(_FORMAT_FIELD, value) or _is(_LOOKUP, value):
+        return True
     if len(value) > 200 or (is_scrambled(value) and "*" * 3 not in value):
         return False
     if not value or value.lower() in _SETTINGS or _is(_BLANK, value) or _is(_VERSION, value):
@@ -167,7 +209,14 @@ def is_code(word: str) -> bool:
     if is_scrambled(word):
         return False
     is_class = _is(r"(?:[a-z_][a-z_\d]*\.)*[A-Z]\w{3,}(?:Key|Token|Credentials?|Types?)[,:)\]]*", word)
-    if is_class or word.startswith(('[{"', "[{'")):
+    is_generic = _is(r"[A-Z][a-z]{2,}[A-Za-z]*<[\w&<>]+>[,;]?", word)
+    is_variable = _is(r"[a-z]+(?:Password|Token|Secret|Key)\d?[,;)]+", word)
+    if (
+        is_class
+        or is_generic
+        or is_variable
+        or word.startswith(('[{"', "[{'", "[]byte(", "$self->", "$this->", "&lt;"))
+    ):
         return True
     head = compiled(rf"[(\[]?(?:({_NAME}{_MEMBERS})[(\[]|['\"]\w+['\"],)").match(word)
     if head and (head[1] is None or (len(head[1]) > 6 and _is(r".*[._].*", head[1]) and is_natural(head[1]))):

@@ -3,8 +3,21 @@
 from __future__ import annotations
 
 from .names import MAYBE, PASSWORD, SECRET, kind_of
-from .values import PROSE, compiled, is_code, is_hash, is_made_up, is_natural, is_random, is_scrambled, is_stand_in
+from .values import (
+    PROSE,
+    compiled,
+    has_words,
+    is_code,
+    is_hash,
+    is_identifier,
+    is_made_up,
+    is_natural,
+    is_random,
+    is_scrambled,
+    is_stand_in,
+)
 
+_CACHE_KEY = r"[A-Za-z]{4}.{0,80}[-_/:][0-9a-f]{32}"
 _IDENTIFIER = r".*[_.].*|[A-Z][a-z]+(?:[A-Z][a-z]+)*|[a-z]+(?:[A-Z][a-z]+)+"
 
 
@@ -30,9 +43,10 @@ def as_data(kind: str, name: str, value: str) -> bool:
     """For a value that is plainly data, as one in quotes is."""
     if kind == MAYBE:
         is_id = "-" in value and is_hash(value) and (name.lower() == "key" or not name.lower().endswith(("key", "pat")))
-        is_id |= name.lower() == "key" and compiled(r".*[A-Za-z]{4}[-_/:][0-9a-f]{32,}").fullmatch(value) is not None
+        is_id |= name.lower() == "key" and compiled(_CACHE_KEY).search(value[:256]) is not None
         is_made_up_key = name.endswith("_KEY") and is_made_up(value) and not is_dotted_name(value)
-        return (is_random(value) or is_made_up_key) and not is_id
+        is_key = is_random(value) and not has_words(value) and not is_identifier(value)
+        return (is_key or is_made_up_key or _is_short_secret(name, value)) and not is_id
     if is_stand_in(value) or _is_label(kind, name, value):
         return False
     words = value[:256].lower().split()
@@ -43,7 +57,8 @@ def as_data(kind: str, name: str, value: str) -> bool:
     if value.isascii() and not is_natural(value):
         return True
     is_sentence = sum(word in PROSE for word in words) > 1 or not value.isascii() or any(map(_names_a_secret, words))
-    return kind == PASSWORD and not is_sentence
+    is_caption = len(words) > 2 and value == value.capitalize() and "".join(words).isalpha()
+    return kind == PASSWORD and not (is_sentence or is_caption)
 
 
 def as_constant(kind: str, name: str, value: str) -> bool:
@@ -101,6 +116,16 @@ def passphrase_length(line: str) -> int:
     phrase = compiled(r"[a-z]+(?: [a-z]+){2,23}(?=\s*$)").match(line)
     words = phrase[0].split() if phrase else []
     return phrase.end() if phrase and PROSE.isdisjoint(words) and not any(map(_names_a_secret, words)) else 0
+
+
+def _is_short_secret(name: str, value: str) -> bool:
+    """Such as `BASIC_AUTH=ann:Summer2024`, or `ADMIN_PIN=4821`."""
+    if name.lower().endswith("salt"):
+        return is_random(value, shortest=8)
+    if name.lower().endswith("pin"):
+        return value.isdecimal() and 4 <= len(value) <= 8
+    login = compiled(r"[\w.@-]{1,64}[:/]([^\s/]{6,64})").fullmatch(value)
+    return login is not None and name.lower().endswith(("auth", "creds")) and is_made_up(login[1])
 
 
 def _is_echo(kind: str, value: str) -> bool:
