@@ -126,6 +126,11 @@ def hold():
     worst = max(BAITS, key=milliseconds_for)
     yield f"longest hold by {len(BAITS)} baits, in ms ({worst[:12]!r})", milliseconds_for(worst), 100
 
+    members = [{"name": f"a{number}_key", "value": f"x7Kp2Lm9Qz4Rt8Vw{number}"} for number in range(10_000)]
+    before = time.thread_time()
+    Gate(Policy()).json(members)
+    yield "hold by 10,000 small objects, in ms", (time.thread_time() - before) * 1000, 100
+
 
 def false_hits():
     root, lines, hits = Path(sysconfig.get_path("stdlib")), 0, 0

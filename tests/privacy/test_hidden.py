@@ -112,6 +112,13 @@ def test_a_text_that_uses_up_the_time_is_dropped_and_says_so(monkeypatch):
     assert scrubbed({"stdout": "token=tulip " * 100, "code": 1}) == {"stdout": TOO_SLOW, "code": 1}
 
 
+def test_a_list_that_uses_up_the_time_is_cut_and_says_so(monkeypatch):
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.001).__next__)
+    *kept, note = scrubbed(list(range(1000)))
+    assert kept == list(range(len(kept)))
+    assert note == f"…[{1000 - len(kept)} more items cut]"
+
+
 def test_one_long_pause_drops_nothing(monkeypatch):
     monkeypatch.setattr(time, "thread_time", itertools.chain([0], itertools.repeat(10)).__next__)
     assert scrubbed("A_TOKEN=tulip\n" * 20) == "A_TOKEN=[redacted]\n" * 20

@@ -2,6 +2,8 @@
 
 - Whose folders and secrets belong to which recent trace, for the spans that other code adds to it.
 - Which attributes have passed a gate already. A name cannot tell, since a callback may set any attribute on our span.
+
+The second spares our own spans another scrub, which would cost several times all the rest of tracing.
 """
 
 from __future__ import annotations

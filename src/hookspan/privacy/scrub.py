@@ -65,6 +65,9 @@ class _Walk:
         self.room = room
         self.budget = budget
 
+    def is_used_up(self) -> bool:
+        return self.room <= 0 or self.budget.has_run_out()
+
 
 class Scrubber:
     """Knows one agent's folders and secrets, and removes them from values."""
@@ -159,7 +162,7 @@ class Scrubber:
         if id(value) in walk.parents:
             return "[cycle]"
         depth = len(walk.parents)
-        if depth >= _DEPTH or (walk.room <= 0 and depth > 1):
+        if depth >= _DEPTH or (depth > 1 and walk.is_used_up()):
             return note(len(value), "items")
         walk.parents.append(id(value))
         copy: dict[str, Any] | list[Any]
@@ -198,7 +201,7 @@ class Scrubber:
                 if was_inside_key:
                     item = REDACTED
             walk.room -= _MEMBER_COST
-            if walk.room <= 0 and len(copy) >= _ALWAYS_KEPT:
+            if len(copy) >= _ALWAYS_KEPT and walk.is_used_up():
                 return [*copy, note(len(value) - len(copy), "items")]
             copy.append(self._copy(item, walk, name))
         return copy
@@ -219,7 +222,7 @@ class Scrubber:
         copy = {}
         for index, (key, item) in enumerate(value.items()):
             walk.room -= _MEMBER_COST
-            if walk.room <= 0 and index >= _ALWAYS_KEPT:
+            if index >= _ALWAYS_KEPT and walk.is_used_up():
                 return {**copy, "…": note(len(value) - index, "items")}
             if key not in ordinary:
                 key, item = self._entry(value, key, item, walk.budget)

@@ -28,11 +28,14 @@ class Budget:
         self._seconds_left = seconds
         self._last_check: float | None = None  # Most texts have no step that checks, and never read the clock.
 
-    def check(self) -> None:
-        """To be called before each step whose number depends on the text."""
+    def has_run_out(self) -> bool:
         now = time.thread_time() - Compiling.seconds
         if self._last_check is not None:
             self._seconds_left -= min(now - self._last_check, _LONGEST_STEP)
         self._last_check = now
-        if self._seconds_left <= 0:
+        return self._seconds_left <= 0
+
+    def check(self) -> None:
+        """To be called before each step whose number depends on the text."""
+        if self.has_run_out():
             raise OutOfTimeError

@@ -46,6 +46,7 @@ _PRINTS_ONE = r"""(?x)
     (?:^|[\s(]) (?:go|l)?pass\ (?:show\ |generate\ |[\w.-]+/) | \bop\ (?:read|item\ get) | \bbw\ (?:get|generate)
     | \bsecret-tool\ lookup | \bkeyring\ get | \bfind-(?:generic|internet)-password | \bopenssl\ rand
     | \bpwgen\b | \bwg\ gen(?:key|psk) | /dev/u?random | \btoken_(?:hex|urlsafe) | \brandomBytes | generate_key
+    | secrets\ versions\ access | (?:gen|make|create|get|mint)[a-z]{0,5}[_-](?:token|secret|password|key)\.\w
     | key:generate | \bvault\ .*-field | --with-decryption | (?:gpg|age|sops)\ .*(?:-d|--decrypt)\b | \.key\b
 """
 _PRINTS_MANY = r"""(?x)
@@ -70,17 +71,22 @@ _SOURCE_FILE = r"(?<!\S)\S{1,256}\.(?:py|go|[jt]sx?|r[bs]|java|kt|c|h|cpp|cs|php
 # These print something about a secret, such as its name, its size or its digest.
 _TELLS_ABOUT = r"""(?x)
     (?:^|\|)\s*(?:sudo\ )?(?:ls|find|fd|tree|wc|stat|du|file|which|\w{1,8}sum|md5|basename|dirname|realpath|mktemp
-        |pytest|make|pip3?|go|cargo|git\ (?!config|credential|show|-C)|(?:grep|rg)\ -[a-zA-Z]*[lLc])\b
+        |pytest|pip3?|(?:go|cargo|make)\ (?:test|build|list)
+        |git\ (?!config|credential|show|-C)|(?:grep|rg)\ -[a-zA-Z]*[lLc])\b
     | \ (?:-o|--output)[ =]?name\b | \b(?:pubkey|dgst|fingerprint|metadata\.\w+)\b | -pubout | \.pub\b
-    | \bgpg2?\ .*--list | \baws\ kms\ list | \bdocker\ (?:secret\ create|run\ -d|ps|build|images)
+    | \bgpg2?\ .*--list | \baws\ kms\ list | \bdocker\ (?:secret\ (?:create|ls)|run\ -d|ps|build|images)
     | \|\ ?keys\b | \btoken\ lookup
 """
 # The field that a command picks out of a larger answer.
 _PICKS = r"""(?:--query[ =]|-field[ =]|jsonpath=|\b[jy]q (?:-\w+ )*|--format[ =]['"]?value\()['"]?([^\s'"|]+)"""
 # These print whether a variable is set, or its length or first letters.
 _TESTS_FOR_ONE = r"""echo ['"]?[^$\s'"]|\$\{(?:#|\w+:[+0])|(?:cut|head) -c"""
-_PRINTERS = r"(?:^|\s)(?:printenv|echo|cat|pass|gopass|op|security|config:get|Get-Content)\s|base64 (?:-[dD]|--dec)"
+_PRINTERS = (
+    r"(?:^|\s)(?:printenv|echo|cat|pass|gopass|op|bw|keyring|secret-tool|security|access|-raw|config:get|Get-Content)\s"
+    r"|base64 (?:-[dD]|--dec)"
+)
 _DATE_ADDRESS_OR_PGPASS = r"\d{4}-\d\d-\d\d[\d:.TZ+-]*|[\w.+-]+@[\w-]+\.[a-z.]+|[\w.*-]+:[\d*]+:.*"
+_PHRASE = r"[A-Za-z]{3,12}(?:-[A-Za-z]{3,12}){1,6}-\d{2,4}"
 _HOST = r"[\w.-]{1,200}\.[a-z]{2,6}(?:[:/].*)?"
 _LINE_NUMBER = r"^\s{0,8}\d{1,7}(?:\t|→)"
 # It only looks ahead at the value, since that may be JSON with names and values of its own.
@@ -106,7 +112,8 @@ class Request:
             budget.check()
             is_all_of_it = self.is_sure and len(lines) == 1 and _may_be_secret(line)
             may_be_weak = self.is_for_store or len(lines) <= _FEW_LINES
-            if is_all_of_it or (_is_secret_alone(line) and (may_be_weak or is_random(line))):
+            is_phrase = self.is_sure and len(lines) <= _FEW_LINES and compiled(_PHRASE).fullmatch(line)
+            if is_all_of_it or is_phrase or (_is_secret_alone(line) and (may_be_weak or is_random(line))):
                 yield line
             elif self.is_for_store:
                 yield from _secrets_in_store(line, budget)

@@ -38,15 +38,10 @@ def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
         group = word.lastindex or 0
         is_quoted = word[1] is not None
         is_name_itself = word.start() < end and start < word.end()
-        is_labelled = compiled(_NAMES_ANOTHER_THING).search(text, max(0, word.start() - 16), word.start())
-        label = compiled(_LABEL).search(text, max(0, word.start() - 48), word.start())
-        has_own_name = label is not None and label.start() != start and _is_no_secret(label[1])
+        if is_name_itself or (kind == MAYBE and not (is_quoted or is_login)):
+            continue
         may_be_chosen = (kind == PASSWORD or is_login) and word.start() > start
-        if (
-            (is_quoted or is_login or kind != MAYBE)
-            and not (is_name_itself or is_labelled or has_own_name)
-            and _is_plain(word[group], may_be_chosen)
-        ):
+        if _is_plain(word[group], may_be_chosen) and not _is_labelled_otherwise(text, word.start(), start):
             found.append(word.span(group))
     if found or line_end < 0:
         return found
@@ -55,6 +50,14 @@ def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
         return []
     is_heading = len(text[end:line_end].strip(": \r")) == 0
     return _below(text, line_end + 1, kind, is_heading)
+
+
+def _is_labelled_otherwise(text: str, word_start: int, name_start: int) -> bool:
+    """Whether what stands right before a word says that it is something else, as in `user x` or `"etag": x`."""
+    if compiled(_NAMES_ANOTHER_THING).search(text, max(0, word_start - 16), word_start):
+        return True
+    label = compiled(_LABEL).search(text, max(0, word_start - 48), word_start)
+    return label is not None and label.start() != name_start and _is_no_secret(label[1])
 
 
 def _is_no_secret(label: str) -> bool:
@@ -84,7 +87,7 @@ def _is_plain(word: str, may_be_chosen: bool) -> bool:
     if may_be_chosen and is_chosen(word):
         return True
     has_both_cases = word not in (word.lower(), word.upper())
-    if not has_both_cases or is_hash(word) or is_code(word) or not is_random(word, 12):
+    if not has_both_cases or len(word) < 12 or is_hash(word) or is_code(word) or not is_random(word, 12):
         return False
     if is_identifier(word) or has_words(word):
         return False

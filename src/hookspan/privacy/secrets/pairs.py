@@ -80,6 +80,7 @@ _BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
 _NO_PASSWORD_AFTER_PASS = (
     r"\r?\n|\Z|[:\]]?[ \t]{1,80}\S{0,200}?(?:[Tt]est[A-Z_s./-]|[._-](?:test|spec)|::|\.[a-z]{1,3}(?!\S))"
 )
+_AFTER_A_TEST = r"\r?\n|::|\(|/| \(\d| (?:PASSED|FAILED|SKIPPED|\.\.\.)"  # A run has hundreds of these.
 _DIRECTIVES = ("requirepass", "masterauth", "rootpw")  # Of Redis and OpenLDAP.
 _TAG = r"""<(?:\w+:)?\Z|<\w+ (?:name|key)=["']\Z"""
 _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,2000}?)(?:\]\]>)?\s{0,32}</"""
@@ -89,7 +90,10 @@ def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator
     """`present` has the `STEMS` that are in the text."""
     done = 0
     for start, end in _names(text, lowered, present.intersection(STEMS)):
-        if start >= done and (kind := _kind_at(text, start, end)):
+        if start < done:
+            continue
+        kind = _kind_at(text, start, end)
+        if kind and not _means_something_else(text, start, end):
             budget.check()
             for stretch in _Name(text, start, end, kind).values(budget):
                 done = max(done, stretch[1])
@@ -113,6 +117,7 @@ def _names(text: str, lowered: str, stems: set[str]) -> list[Stretch]:
 
 
 def _kind_at(text: str, start: int, end: int) -> str | None:
+    """The kind of the name that stands here, as far as what is right before it changes that."""
     name = text[start:end]
     previous = text[start - 1 : start]
     if previous == "\\":  # The first letter may be that of an escape, such as \n.
@@ -120,23 +125,28 @@ def _kind_at(text: str, start: int, end: int) -> str | None:
     if previous == " " and name.lower() in ("key", "keys", "phrase", "token"):  # As in "API key".
         word_before = text[max(0, start - 16) : start - 1].rpartition(" ")[2]
         return kind_of(f"{word_before}_{name}".lower())
-    if previous == ":" and "arn:aws" in text[max(0, start - 100) : start]:  # It says where a secret is kept.
-        return None
-    if name.lower() == "pass" and compiled(_NO_PASSWORD_AFTER_PASS).match(text, end):
-        return None
-    if name == "PASS" and text.endswith("--- ", 0, start):  # Go's tests.
-        return None
-    if text.endswith("checksum/", 0, start):  # Helm's digest of a secret.
-        return None
-    if text.endswith("::", 0, start) and name.istitle():  # A class, as in `Test2::Event::Pass`.
-        return None
-    if name == "passwd" and (text.endswith("/etc/", 0, start) or compiled(r":[x*!]:\d+:").match(text, end)):
-        return None
     if name == "code" and previous in ("?", "&"):
         return MAYBE
     if name == "PWD" and previous == ";":  # In a connection string, and not the folder.
         return PASSWORD
     return kind_of(name)
+
+
+def _means_something_else(text: str, start: int, end: int) -> bool:
+    """Whether a secret-like name stands where it is known to have no secret beside it."""
+    name = text[start:end]
+    if name.startswith(("test_", "Test")):
+        return compiled(_AFTER_A_TEST).match(text, end) is not None
+    if text.endswith("::", 0, start) and name.istitle():  # A class, as in `Test2::Event::Pass`.
+        return True
+    if name.lower() == "pass":
+        is_go_test = text.endswith("--- ", 0, start)
+        return is_go_test or compiled(_NO_PASSWORD_AFTER_PASS).match(text, end) is not None
+    if name == "passwd":  # The file, or the account of that name in it.
+        return text.endswith("/etc/", 0, start) or compiled(r":[x*!]:\d+:").match(text, end) is not None
+    if text.endswith(":", 0, start):  # An ARN says where a secret is kept.
+        return "arn:aws" in text[max(0, start - 100) : start]
+    return text.endswith("checksum/", 0, start)  # Helm's digest of a secret.
 
 
 def _if(is_secret: bool, value: Stretch) -> list[Stretch]:

@@ -48,6 +48,7 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
         ("recovery codes", "backup codes"),
         rf"(?i:(?:recovery|backup) codes)[^\n]{{0,80}}\n\s{{0,16}}((?:{_CODE}\s{{1,16}}){{1,23}}{_CODE})",
     ),
+    (('"sensitive"',), r'"sensitive": ?true,\s*"type": ?"string",\s*"value": ?"((?:[^"\\\n]|\\.){1,2000})"'),
     (("key content",), r"Key Content {1,32}: ([^\r\n]+)"),  # A Wi-Fi password, from netsh.
     (("private-lines",), r"Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{4,}\r?\n)+)"),
     (("bearer",), r"(?i:bearer)[ \t]{1,4}(?=[\w.~+/-]{0,64}\d|[A-Za-z]{20})([\w.~+/|%-]{8,}=*)"),

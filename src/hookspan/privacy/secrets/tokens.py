@@ -152,7 +152,7 @@ def _is_body(body: str, prefix: str) -> bool:
     """The shorter a prefix is, the likelier it is to begin something else."""
     if compiled(r"[\w-]{0,12}[xX0_-]{12,}").fullmatch(body):  # A placeholder.
         return False
-    if prefix == "sk_" and body.count("_") > 1 and compiled(r"_[a-z]{3,}\Z").search(body):  # OpenSSL's functions.
+    if prefix == "sk_" and body.count("_") > 1 and compiled(r"_[a-z]{2,}\Z").search(body):  # OpenSSL's functions.
         return False
     if len(prefix) > 4 or prefix in ("sk-", "AIza") or prefix.startswith("gh"):
         has_many_capitals = len(compiled("[A-Z]+[^A-Z]").findall(body)) * 5 >= len(body)

@@ -25,6 +25,8 @@ def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_remembered = functools.lru_cache(maxsize=256)  # Several rules ask about the same word, and texts repeat their words.
+
 PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 PROSE = word_set("""
     the a an of to for is are was must should if or and in on with be not your this that it by from as at no when can
@@ -86,6 +88,7 @@ _NOT_IN_CODE = r"[#^~\\%]|\w[@$&*!?]\w|[)\]}>]\w|\W\.\W|[@$&|]\W|[?!][^.,;:)]|\{
 _EXPRESSION = rf"{_OPERAND}{_MEMBERS}[?!]?(?:[(<{{].*|\[(?!=).*|[,;:)\]}}]+|(?:[,;|]{_OPERAND}[(=]?.*))?"
 
 
+@_remembered
 def is_natural(text: str) -> bool:
     """Whether people could have written this as a name."""
     text = text[:200]
@@ -155,6 +158,7 @@ def is_made_up(text: str) -> bool:
     return is_random(text, 10) or is_scrambled(text) or (is_mixed and not is_address)
 
 
+@_remembered
 def is_chosen(word: str) -> bool:
     """Whether this has the shape of most passwords that people choose: a word and a number, or a few words."""
     shape = compiled(r"([A-Za-z][A-Za-z@$0134.]{3,24}[a-z])([#!@$%*]?)([1-9]\d{0,3})([#!@$%*?]{0,2})").fullmatch(word)
@@ -178,6 +182,7 @@ def is_technical(word: str) -> bool:
     )
 
 
+@_remembered
 def is_stand_in(value: str) -> bool:
     """Whether this is a placeholder, a reference to a secret, or a setting about one."""
     if _is("0x[0-9a-fA-F]{40}", value):  # An address on a blockchain, where "token" means a coin.
@@ -202,6 +207,7 @@ def is_stand_in(value: str) -> bool:
     return _is(_ELSEWHERE, value) or not (_STAND_INS.isdisjoint(pieces) or any(map(str.isdecimal, pieces)))
 
 
+@_remembered
 def is_code(word: str) -> bool:
     """Whether this word, which has no quotes around it, is an expression such as `os.environ["KEY"]` or `None,`."""
     if _is(r"\W{1,5}|\d{1,5}[,;)]+", word):
