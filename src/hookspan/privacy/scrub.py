@@ -97,7 +97,7 @@ class Scrubber:
         for pattern in self._patterns:
             text = pattern.sub(REDACTED, text)
         text = self.paths.scrub(self.secrets.scrub(text, budget))
-        text = self.personal.scrub(text, name)  # Before a login name is cut out of an email address.
+        text = self.personal.scrub(text, name, budget)  # Before a login name is cut out of an email address.
         text = self.paths.logins.scrub(text)
         if text.isascii():
             return text

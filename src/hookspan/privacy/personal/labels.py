@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 
+from ..secrets.budget import Budget
 from ..secrets.values import compiled, word_set
 
 TYPE_CHECKING = False
@@ -35,7 +36,8 @@ _LONGEST_HEADER = 2000
 class Labels:
     """Of the values in `text`. `key` is the name that the whole of it stands under, if any."""
 
-    def __init__(self, text: str, key: str = "") -> None:
+    def __init__(self, text: str, key: str, budget: Budget) -> None:
+        self._budget = budget
         self._text = text
         self._key = key
         self._read: dict[int, list[str]] = {}
@@ -43,6 +45,7 @@ class Labels:
 
     def of(self, start: int) -> list[str]:
         """The telling words of the label of the value at `start`. The last says the most."""
+        self._budget.check()  # Each finder asks this of each number that it judges.
         if start not in self._read:  # Several finders ask about one number.
             self._read[start] = self._label_at(start)
         return self._read[start]

@@ -8,6 +8,7 @@ from ... import _names as names
 from ..._faults import warn_once
 from ..pseudonyms import pseudonym, user_pseudonym
 from ..secrets import REDACTED
+from ..secrets.budget import Budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Personal:
         self._kinds = policy.personal
         self._key = policy.pseudonym_key
 
-    def scrub(self, text: str, key: str = "") -> str:
+    def scrub(self, text: str, key: str = "", budget: Budget | None = None) -> str:
         """`key` is the name that the text stands under in an object, or as an attribute."""
         key = key[-_LONGEST_KEY:]
         shape = text.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS)
@@ -62,7 +63,9 @@ class Personal:
         from .reading import Reading
 
         reading = Reading(text)
-        every = self._find(reading.text, key, cards=may_have_card or has_wide_digits, codes=may_have_code)
+        every = self._find(
+            reading.text, key, budget or Budget(), cards=may_have_card or has_wide_digits, codes=may_have_code
+        )
         pieces = []
         done = 0
         for kind, found in sorted(every, key=lambda each: (each[1].start, -each[1].end)):
@@ -120,11 +123,11 @@ class Personal:
             )
         return given
 
-    def _find(self, text: str, key: str, cards: bool, codes: bool) -> Iterator[tuple[str, Found]]:
+    def _find(self, text: str, key: str, budget: Budget, cards: bool, codes: bool) -> Iterator[tuple[str, Found]]:
         from .cards import find, find_named_codes
         from .labels import Labels
 
-        labels = Labels(text, key)
+        labels = Labels(text, key, budget)
         if cards:
             yield from ((_CARD, found) for found in find(text, labels))
         if codes:
