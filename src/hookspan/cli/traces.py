@@ -12,6 +12,7 @@ from .. import _names as names
 from ..store import search
 from ..store.spans import SpanStore, StoredSpan
 from ..views.text import duration
+from .conditions import Where, conditions_of
 from .empty import why_empty
 from .output import AsJson, explained, print_json, print_table
 from .times import Since, moment_of
@@ -31,6 +32,7 @@ def traces(
         str | None, typer.Option(metavar="ID", help="Only this session; the start of its id is enough.")
     ] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's turns.")] = None,
+    where: Where = None,
     since: Since = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only turns in which something failed.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many turns.")] = 20,
@@ -47,6 +49,7 @@ def traces(
             tool=tool,
             text=grep,
             users=() if user is None else stored_forms(user, store),
+            conditions=conditions_of(where, store),
         )
         if lacks_key(wanted.users, store):
             print(f"hookspan: {NO_KEY}", file=sys.stderr)

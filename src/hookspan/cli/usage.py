@@ -8,9 +8,12 @@ import typer
 
 from ..store import bills
 from ..store.spans import SpanStore
+from ..store.usage import DIVIDE_TURNS, GROUPS, Selection, turns_in, usage_by
+from ..views import bill
 from ..views.text import plain
+from .conditions import Where, conditions_of
 from .empty import why_empty
-from .output import AsJson, explained, fail, print_json, print_table
+from .output import AsJson, explained, print_json, print_table
 from .times import Since, Until, moment_of
 
 _BAR_WIDTH = 20
@@ -20,27 +23,35 @@ def usage(
     by: Annotated[
         str,
         typer.Option(
-            metavar="GROUP", help=f"One of {', '.join(bills.GROUPS)}.", autocompletion=lambda: list(bills.GROUPS)
+            metavar="GROUP",
+            help=f"One of {', '.join(GROUPS)}, or any attribute or resource attribute of a turn.",
+            autocompletion=lambda: list(GROUPS),
         ),
     ] = "day",
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the bill: the tokens and cost of every turn that was ever in the local store."""
-    if by not in bills.GROUPS:
-        fail(f"--by takes one of {', '.join(bills.GROUPS)}, not {by!r}.")
     with explained():
         store = SpanStore()
-        period = moment_of(since) or 0, moment_of(until, end_of_day=True) if until else 2**63 - 1
+        end = Selection.until
+        if until:
+            end = moment_of(until, end_of_day=True) or 0
+        selection = Selection(since=moment_of(since) or 0, until=end, conditions=conditions_of(where, store))
         bills.price_old_turns(store.database, _estimate)
-        rows = bills.usage_by(store.database, by, period[0], period[1] or 0)
+        rows = usage_by(store.database, by, selection)
         if as_json:
             print_json(rows)
         elif rows:
-            _draw(by, rows)
+            _draw(by, rows, _total(store, by, selection, rows))
+        elif where:
+            print("No turn matches.")
+        elif since or until:
+            print("No turn in that time.")
         else:
-            print("No turn in that time." if since or until else why_empty(store))
+            print(why_empty(store))
 
 
 def _estimate(model: str, counts: list[Any], at: int) -> float | None:
@@ -50,36 +61,19 @@ def _estimate(model: str, counts: list[Any], at: int) -> float | None:
     return price(model, Usage(*counts), at=at, is_sum=True)
 
 
-def _draw(by: str, rows: list[dict[str, Any]]) -> None:
-    costs = [row["cost_usd"] for row in rows if row["cost_usd"] is not None]
-    unpriced = sorted({model for row in rows for model in row["unpriced_models"]})
-    total = {
-        "group": "Total",
-        **{name: sum(row[name] for row in rows) for name in bills.COUNTS},
-        "cost_usd": sum(costs) if costs else None,
-        "estimated": any(row["estimated"] for row in rows),
-        "unpriced_models": unpriced,
-    }
-    measure = "cost_usd" if any(costs) else "input_tokens"
-    most = max(row[measure] or 0 for row in rows) or 1
-    bars = ["█" * round(_BAR_WIDTH * (row[measure] or 0) / most) for row in rows]
-    headings = by.capitalize(), "Input", "Output", "Cache read", "Cache write", "Cost", ""
-    print_table(
-        headings, [[*_cells(row), bar] for row, bar in zip([*rows, total], [*bars, ""], strict=True)], headings[1:6]
-    )
-    notes = ["Input includes the cache."]
-    if total["estimated"]:
-        notes.append("~ is an estimate from list prices, where the agent stated no cost.")
-    if any(row["lower_bound"] for row in rows):
-        notes.append("Output is a lower bound: some counts in the logs never became final.")
-    if unpriced:
-        notes.append(f"+ leaves out what has no known price: {plain(', '.join(unpriced))}.")
-    print("\n" + "\n".join(notes))
+def _total(store: SpanStore, by: str, selection: Selection, rows: list[bill.Row]) -> bill.Row:
+    if by in DIVIDE_TURNS:
+        return bill.total_of(rows, turns=len(turns_in(store.database, selection)))
+    return bill.total_of(rows, turns=sum(row["turns"] for row in rows))
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
-    cost = "no price"
-    if row["cost_usd"] is not None:
-        digits = 4 if 0 < row["cost_usd"] < 0.1 else 2
-        cost = f"{'~' if row['estimated'] else ''}${row['cost_usd']:,.{digits}f}{'+' if row['unpriced_models'] else ''}"
-    return [row["group"] or "(none)", *(f"{row[name]:,}" for name in bills.COUNTS), cost]
+def _draw(by: str, rows: list[bill.Row], total: bill.Row) -> None:
+    bars = ["█" * round(_BAR_WIDTH * size) for size in bill.sizes_of(rows)]
+    lines = [
+        [bill.name_of(row, by), *bill.figures_of(row).values(), bar]
+        for row, bar in zip([*rows, total], [*bars, ""], strict=True)
+    ]
+    print_table([plain(bill.heading_of(by)), *bill.FIGURES, ""], lines, right=bill.FIGURES)
+    print()
+    for note in bill.notes_on(total, rows):
+        print(plain(note))

@@ -49,6 +49,7 @@ def stored(span: ReadableSpan) -> StoredSpan:
         description=span.status.description,
         service=str(span.resource.attributes.get("service.name", "")),
         attributes=as_dict(span.attributes),
+        resource=as_dict(span.resource.attributes),
         events=[{"name": e.name, "time": e.timestamp, "attributes": dict(e.attributes or {})} for e in span.events],
         links=[
             {"trace_id": f"{link.context.trace_id:032x}", "span_id": f"{link.context.span_id:016x}"}

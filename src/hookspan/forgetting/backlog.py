@@ -46,9 +46,7 @@ def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
         found.rows[queue] = []
         for row, text in db.execute(f"SELECT id, span FROM {queue}"):
             try:
-                fields = json.loads(text)
-                fields.pop("resource", None)
-                span = StoredSpan(**fields)
+                span = StoredSpan(**json.loads(text))
                 goes = scope.covers(span.attributes.get(names.CONVERSATION_ID), span.start)
             except (ValueError, TypeError, AttributeError):  # A flush would set it aside, with all that it holds.
                 if mentions(str(text), scope.ids):

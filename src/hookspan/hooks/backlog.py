@@ -230,8 +230,8 @@ def _session(row: Any) -> Session:
 
 
 def outgoing_of(fields: dict[str, Any]) -> Outgoing:
-    resource = fields.pop("resource", {})
-    return Outgoing(StoredSpan(**fields), resource)
+    span = StoredSpan(**fields)
+    return Outgoing(span, span.resource)
 
 
 def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:

@@ -32,7 +32,7 @@ from ..privacy.withheld import Notes
 from ..store.bills import UNSETTLED
 from ..store.imports import Changes, Imported, Imports
 from ..store.live import LiveSession, LiveTurn, live_session
-from ..store.spans import SpanStore, StoredSpan
+from ..store.spans import SpanStore, StoredSpan, parts_of
 from ..turns.responses import Response
 from .backlog import UNUSABLE, Backlog, Outgoing
 from .billing import Bills
@@ -119,8 +119,12 @@ class Job:
             update.note_launches(turn, twin)
         changes = update.changes
         changes.gone = [known for name, known in before.turns.items() if now.turns.get(name, [])[1:] != known[1:]]
+        resource = self._resource(gate)
+        for span in (*changes.spans, *changes.bill_only):
+            if span.is_turn:
+                span.resource.update(resource)
         if sender:
-            self._send(sender, changes.spans, gate)
+            self._send(sender, changes.spans, resource)
         imports.save(self.name_of(session), now, changes)
         return changes.turns
 
@@ -149,11 +153,11 @@ class Job:
             gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
         return gate
 
-    def _send(self, sender: Sender, spans: list[StoredSpan], gate: Gate) -> None:
+    def _resource(self, gate: Gate) -> dict[str, Any]:
         given = self.settings.get("resource_attributes", {})
-        resource: dict[str, Any] = {
-            gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()
-        }
+        return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
+
+    def _send(self, sender: Sender, spans: list[StoredSpan], resource: dict[str, Any]) -> None:
         sent = Backlog(self.home).sealed_among([span.span_id for span in spans])  # By the hooks.
         sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
 
@@ -188,6 +192,7 @@ class _Update:
         made = next([digest, span.trace_id, span.span_id] for span in spans if span.is_turn)
         if is_stored and made == known:
             return made
+        self.changes.parts += [part._replace(imported_with=made[2]) for part in parts_of(spans)]
         if turn.started in self._forgotten:
             self.changes.bill_only += [span for span in spans if span.is_turn]
         else:

@@ -9,18 +9,15 @@ from enum import IntEnum
 from typing import Any
 
 from .. import _names as names
+from . import bill_attributes, bill_parts
 from .database import Database
 from .tombstones import digest, import_key
 
-GROUPS = {
-    "day": "date(start / 1000000000, 'unixepoch', 'localtime')",
-    **{name: name for name in ("model", "project", "session", "agent", "user")},
-}
 COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 UNSETTLED = "unsettled"  # The stamp of an imported session that the next import must read again.
 _ATTRIBUTES = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
 _ENTERED = """
-    trace_id, span_id, start, "end", conversation_id, session, agent, user, project, is_imported,
+    turn, trace_id, span_id, start, "end", conversation_id, session, agent, user, project, is_imported,
     model, input, output, cache_read, cache_write, cost, is_estimate, is_lower_bound
 """
 _IMPORTED_DURING = """
@@ -55,7 +52,12 @@ def enter(
     project: str | None,
     source: Source,
 ) -> None:
-    """Enters a turn, in place of an earlier form of it. One that cost nothing gets a row too, for imports."""
+    """Enters a turn, in place of an earlier form of it. One that cost nothing gets a row too, for imports.
+
+    `attributes` are the turn's own, on top of its resource's. No span need be stored for it.
+    """
+    if source is Source.COMPLETED:  # The application knew more of the turn than a log does.
+        attributes = {**attributes, **bill_attributes.known_before_the_end(db, ids)}
     get = attributes.get
     conversation = get(names.CONVERSATION_ID)
     if source is Source.LIVE:  # An import that ran meanwhile may have taken the same turn from the log.
@@ -66,6 +68,8 @@ def enter(
                 _unsettle(db, session)
     forget_import(db, ids)
     db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
+    turn = bill_attributes.enter(db, ids, times[1], attributes)
+    bill_parts.drop_own_calls(db, ids)
     whole = {
         "model": get(names.REQUEST_MODEL),
         "cost_usd": get(names.COST),
@@ -77,12 +81,13 @@ def enter(
     marks = [bool(get(name)) for name in (names.COST_ESTIMATED, names.LOWER_BOUND)]
     for charge in json.loads(get(names.TURN_CHARGES, "null")) or [whole]:
         spent = [charge[name] for name in ("model", *COUNTS, "cost_usd")]
-        row = [*ids, *times, conversation, *who, project, int(source), *spent, *marks]
+        row = [turn, *ids, *times, conversation, *who, project, int(source), *spent, *marks]
         db.execute(f"INSERT INTO bills ({_ENTERED}) VALUES ({', '.join('?' * len(row))})", row)
 
 
 def make_anonymous(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
     """Takes the ids out of a turn's bill. An import still knows the turn, by the digest of its conversation's id."""
+    bill_attributes.clear(db, ids)
     turn = "trace_id = ? AND span_id = ? AND NOT is_forgotten"
     for row, conversation in db.execute(f"SELECT rowid, conversation_id FROM bills WHERE {turn}", ids).fetchall():
         db.execute(
@@ -109,32 +114,9 @@ def _unsettle(db: sqlite3.Connection, conversation_id: str) -> None:
 def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
     """Removes a turn with its spans, if it was imported."""
     if db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported = 1", ids).rowcount:
+        db.execute("DELETE FROM billed_turns WHERE trace_id = ? AND span_id = ?", ids)
+        db.execute("DELETE FROM bill_parts WHERE trace_id = ? AND imported_with = ?", ids)
         db.execute(_BELOW, ids)
-
-
-def usage_by(database: Database, group: str, since: int, until: int) -> list[dict[str, Any]]:
-    """A turn counts at the time when it began. Days are in order, and other groups by cost."""
-    query = f"""
-        SELECT {GROUPS[group]}, total(input), total(output), total(cache_read), total(cache_write), sum(cost),
-            max(is_estimate AND cost IS NOT NULL), max(is_lower_bound),
-            json_group_array(DISTINCT coalesce(model, 'unknown')) FILTER (WHERE cost IS NULL AND (input OR output))
-        FROM bills WHERE start >= ? AND start < ? {"AND (input OR output OR cost)" if group == "model" else ""}
-        GROUP BY 1 ORDER BY {"1" if group == "day" else "sum(cost) DESC, total(input) DESC"}
-    """
-    with database.reading() as db:
-        rows = db.execute(query, [since, until]).fetchall() if db else []
-    return [
-        {
-            "group": name,
-            group: name,
-            **dict(zip(COUNTS, map(int, counts), strict=True)),
-            "cost_usd": cost if cost is not None or unpriced != "[]" else 0.0,
-            "estimated": bool(is_estimate),
-            "lower_bound": bool(is_lower_bound),
-            "unpriced_models": json.loads(unpriced),
-        }
-        for name, *counts, cost, is_estimate, is_lower_bound, unpriced in rows
-    ]
 
 
 def price_old_turns(database: Database, estimate: Callable[[str, list[Any], int], float | None]) -> None:

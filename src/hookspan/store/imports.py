@@ -8,8 +8,8 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from . import bills
-from .spans import SpanStore, StoredSpan, row_of
+from . import bill_parts, bills
+from .spans import SpanStore, StoredSpan, parts_of, row_of
 from .tombstones import Tombstones, import_key
 
 
@@ -28,6 +28,7 @@ class Changes:
 
     spans: list[StoredSpan] = field(default_factory=list)  # Of the turns that only the log has.
     bill_only: list[StoredSpan] = field(default_factory=list)  # Such turns, if their spans are not to be stored.
+    parts: list[bill_parts.Part] = field(default_factory=list)  # Of both of those.
     gone: list[list[str]] = field(default_factory=list)  # Imported turns that the logs no longer give.
     completing: list[StoredSpan] = field(default_factory=list)  # Spans that complete live turns.
     rebilled: list[StoredSpan] = field(default_factory=list)  # Live turns whose bill is replaced.
@@ -85,10 +86,12 @@ class Imports:
             for _, trace_id, span_id in changes.gone:
                 bills.forget_import(db, (trace_id, span_id))
             db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", changes.needless)
+            db.executemany("DELETE FROM bill_parts WHERE trace_id = ? AND span_id = ?", changes.needless)
             turns = [span for span in changes.spans if span.is_turn] + changes.bill_only
             begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
             self.store.insert(db, completing_rows, [*changes.rebilled, *begun.values()], bills.Source.COMPLETED)
             self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
+            bill_parts.enter(db, [*changes.parts, *parts_of(changes.completing)])
             progress = [import_key(session), imported.stamp, imported.since, json.dumps(imported.turns)]
             db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
 

@@ -2,6 +2,9 @@
 
 spans       pruned when the file is at its cap
 bills       a row for each turn and model, which outlives its spans
+            billed_turns     each billed turn's metadata attributes
+            bill_parts       subagents' model calls and loaded skills, by which a turn's bill is divided
+            forgotten_names  digests of the names of forgotten turns' attributes
 imports     how far each past session has been imported, under a digest of its id
 claims      which past session each model response was imported from. Forks have copies of their parents'.
 tombstones  the stretches of sessions that were forgotten
@@ -9,8 +12,11 @@ marks       digests of the forgotten responses and prompts, by which a fork's co
 horizon     one row: the time before which everything was forgotten
 """
 
+import json
 import sqlite3
 
+from .. import _names as names
+from . import bill_attributes, bill_parts
 from .database import Step
 from .tombstones import import_key
 
@@ -23,6 +29,39 @@ _COUNTS = ", ".join(
 def _hide_imported_ids(db: sqlite3.Connection) -> None:
     for (name,) in db.execute("SELECT session FROM imports").fetchall():
         db.execute("UPDATE imports SET session = ? WHERE session = ?", [import_key(name), name])
+
+
+def _describe_billed_turns(db: sqlite3.Connection) -> None:
+    """Gives each bill its turn's attributes. Of a turn that was pruned, only those in the bill itself are left."""
+    query = """
+        SELECT trace_id, span_id, bills."end", bills.conversation_id, session, agent, user, service, attributes
+        FROM bills LEFT JOIN spans USING (trace_id, span_id) GROUP BY trace_id, span_id
+    """
+    in_columns = names.CONVERSATION_ID, names.SESSION_ID, names.AGENT_NAME, names.USER_ID, "service.name"
+    for trace_id, span_id, end, *values, stored in db.execute(query):
+        attributes = {name: value for name, value in zip(in_columns, values, strict=True) if value}
+        attributes |= json.loads(stored or "{}")
+        bill_attributes.enter(db, (trace_id, span_id), end, attributes)
+    number = "SELECT id FROM billed_turns WHERE trace_id = bills.trace_id AND span_id = bills.span_id"
+    db.execute(f"UPDATE bills SET turn = ({number})")
+
+
+def _find_bill_parts(db: sqlite3.Connection) -> None:
+    query = """
+        WITH RECURSIVE below (trace_id, span_id, imported_with) AS (
+            SELECT DISTINCT trace_id, span_id, span_id FROM bills WHERE is_imported = 1
+            UNION SELECT spans.trace_id, spans.span_id, imported_with FROM below JOIN spans
+            ON spans.trace_id = below.trace_id AND parent_id = below.span_id AND NOT is_turn
+        )
+        SELECT trace_id, span_id, parent_id, "end", attributes, imported_with
+        FROM spans LEFT JOIN below USING (trace_id, span_id)
+        WHERE name GLOB 'chat*' OR name IN ('compact', 'execute_tool Skill')
+    """
+    db.execute("CREATE INDEX by_parent ON spans (trace_id, parent_id)")  # Else a long trace would take its square.
+    for trace_id, span_id, parent_id, end, attributes, imported_with in db.execute(query):
+        if part := bill_parts.part_of((trace_id, span_id), parent_id, end, json.loads(attributes)):
+            bill_parts.enter(db, [part._replace(imported_with=imported_with)])
+    db.execute("DROP INDEX by_parent")
 
 
 _TO_FORMAT_3: list[Step] = [
@@ -39,6 +78,22 @@ _TO_FORMAT_3: list[Step] = [
     "INSERT INTO horizon VALUES (0)",
     "ALTER TABLE bills ADD COLUMN is_forgotten INTEGER NOT NULL DEFAULT 0",
     _hide_imported_ids,
+    """CREATE TABLE billed_turns (
+        id INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, span_id TEXT NOT NULL, ended INTEGER NOT NULL,
+        conversation TEXT, skill TEXT, attributes TEXT NOT NULL, UNIQUE (trace_id, span_id)
+    )""",
+    "CREATE INDEX billed_turns_by_end ON billed_turns (conversation, ended)",
+    "CREATE TABLE forgotten_names (name TEXT PRIMARY KEY) WITHOUT ROWID",
+    """CREATE TABLE bill_parts (
+        trace_id TEXT NOT NULL, span_id TEXT NOT NULL, parent_id TEXT NOT NULL, conversation TEXT, at INTEGER NOT NULL,
+        imported_with TEXT, skill TEXT, subagent TEXT, model TEXT,
+        input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost REAL,
+        PRIMARY KEY (trace_id, span_id)
+    ) WITHOUT ROWID""",
+    "ALTER TABLE bills ADD COLUMN turn INTEGER",
+    _describe_billed_turns,
+    "CREATE INDEX bills_by_number ON bills (turn)",
+    _find_bill_parts,
 ]
 
 MIGRATIONS = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,8 +14,16 @@ from .. import tools
 from .database import StoreError
 from .errors import distinct_errors
 from .spans import FAILED_CONNECTS, Outline, SpanStore, StoredSpan
+from .usage import Condition, Selection, turns_in
 
 _SEARCHED = names.INPUT_VALUE, names.OUTPUT_VALUE, names.TOOL_ARGUMENTS, names.TOOL_RESULT
+_ATTRIBUTE_OF_GROUP = {
+    "model": names.REQUEST_MODEL,
+    "session": names.SESSION_ID,
+    "agent": names.AGENT_NAME,
+    "user": names.USER_ID,
+    "skill": names.SKILL_NAME,
+}
 _IN_SESSION = "(instr(session_id, ?1) = 1 OR instr(conversation_id, ?1) = 1)"
 
 
@@ -30,6 +38,7 @@ class Wanted:
     tool: str | None = None
     text: str | None = None
     users: tuple[str, ...] = ()  # The forms in which one user's id may be stored.
+    conditions: Sequence[Condition] = ()
 
 
 def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan, int]]:
@@ -42,6 +51,8 @@ def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan
         query += " AND EXISTS (SELECT 1 FROM spans INDEXED BY failures WHERE failed AND trace_id = turn.trace_id)"
     query += f" UNION ALL SELECT rowid, start FROM {FAILED_CONNECTS} AND {_IN_SESSION} AND start >= ?2"
     rows = [row for row, _ in store.rows(f"{query} ORDER BY start DESC", wanted.session or "", wanted.since)]
+    if wanted.conditions:
+        rows = _that_meet(wanted.conditions, store, rows)
     found: list[tuple[StoredSpan, int]] = []
     trace = None
     for turn in store.fetch(rows):
@@ -56,6 +67,33 @@ def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan
         if len(found) == limit:
             break
     return found
+
+
+def _that_meet(conditions: Sequence[Condition], store: SpanStore, rows: list[int]) -> list[int]:
+    """The bill decides, as it does for `usage`. A running turn or a failed connect has none, so its own span does."""
+    chosen = turns_in(store.database, Selection(conditions=conditions))
+    query = """
+        SELECT spans.rowid, trace_id, span_id, billed_turns.id IS NOT NULL
+        FROM spans LEFT JOIN billed_turns USING (trace_id, span_id)
+        WHERE spans.rowid IN (SELECT value FROM json_each(?))
+    """
+    meeting = set()
+    for row, trace_id, span_id, is_billed in list(store.rows(query, json.dumps(rows))):
+        if is_billed:
+            meets = (trace_id, span_id) in chosen
+        else:
+            meets = any(_meets(span, conditions) for span in store.fetch([row]))
+        if meets:
+            meeting.add(row)
+    return [row for row in rows if row in meeting]
+
+
+def _meets(span: StoredSpan, conditions: Sequence[Condition]) -> bool:
+    known = span.attributes_with_resource
+    known["project"] = span.project
+    for group, name in _ATTRIBUTE_OF_GROUP.items():
+        known[group] = known.get(name)
+    return all(condition.holds_for(known.get(condition.name)) for condition in conditions)
 
 
 def traces_named(store: SpanStore, name: str | None) -> list[str]:

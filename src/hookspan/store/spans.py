@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _names as names
-from . import bills
+from . import bill_parts, bills
 from .database import Database, StoreError, home, used_bytes
 from .schema import MIGRATIONS
 from .tombstones import Tombstones
@@ -55,6 +55,8 @@ class StoredSpan:
 
     One that has not ended has the id and start of the `process` that runs it, and `end` is when it was last seen.
     A third item that is true marks one that has ended, and is shown ahead of its final form.
+
+    A turn's `resource` attributes go into its bill. They are not stored with the span.
     """
 
     trace_id: str
@@ -72,10 +74,18 @@ class StoredSpan:
     process: list[Any] | None = None
     project: str | None = None
     branch: str | None = None
+    resource: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def is_turn(self) -> bool:
         return names.TURN_ORIGIN in self.attributes
+
+    @property
+    def attributes_with_resource(self) -> dict[str, Any]:
+        resource = dict(self.resource)
+        if self.service:
+            resource["service.name"] = self.service
+        return resource | self.attributes
 
     @property
     def has_unknown_outcome(self) -> bool:
@@ -109,6 +119,7 @@ class SpanStore:
             for parent in {(span.trace_id, span.parent_id) for span in spans if span.parent_id and not span.is_turn}:
                 bills.give_way(db, parent)
             self.insert(db, rows, [span for span in spans if span.is_turn], bills.Source.LIVE)
+            bill_parts.enter(db, parts_of(spans))
 
     def insert(
         self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], source: bills.Source
@@ -117,7 +128,7 @@ class SpanStore:
         tombstones = Tombstones(db)
         for turn in turns:
             ids = turn.trace_id, turn.span_id
-            bills.enter(db, ids, (turn.start, turn.end), turn.attributes, turn.project, source)
+            bills.enter(db, ids, (turn.start, turn.end), turn.attributes_with_resource, turn.project, source)
             conversation = str(turn.attributes.get(names.CONVERSATION_ID, ""))
             if tombstones.covers_span(turn.trace_id, conversation, turn.start, turn.end):
                 bills.make_anonymous(db, ids)
@@ -183,6 +194,14 @@ class SpanStore:
         return ids[0][0] if ids else None
 
 
+def parts_of(spans: Iterable[StoredSpan]) -> list[bill_parts.Part]:
+    """Those of the spans by which a bill is divided."""
+    parts = (
+        bill_parts.part_of((each.trace_id, each.span_id), each.parent_id, each.end, each.attributes) for each in spans
+    )
+    return [part for part in parts if part]
+
+
 def _not_forgotten(rows: Iterable[Any], tombstones: Tombstones) -> list[Any]:
     kept = []
     for row in rows:
@@ -195,7 +214,7 @@ def _not_forgotten(rows: Iterable[Any], tombstones: Tombstones) -> list[Any]:
 
 
 def row_of(span: StoredSpan) -> tuple[object, ...]:
-    *plain, attributes, events, links, process, project, branch = vars(span).values()
+    *plain, attributes, events, links, process, project, branch, _ = vars(span).values()
     session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
     return *plain, *map(_as_json, (attributes, events, links, process)), project, branch, span.is_turn, *session
 
