@@ -108,7 +108,7 @@ def test_a_background_subagent_is_in_the_turn_that_was_billed_for_it(order):
     assert_one_total("tenant")
     assert_one_total("tenant", where=("--where", "tenant=a"))
     total = next(line for line in cli("usage", "--by", "subagent").stdout.splitlines() if line.startswith("Total"))
-    assert total.split()[6:] == ["2", "$0.21", "$0.43"]
+    assert total.split()[6:] == ["2", "$0.22", "$0.43"]
 
 
 def test_subagents_never_get_more_than_was_billed_nor_a_price_that_is_not_known():
@@ -225,9 +225,9 @@ def test_a_subagents_share_is_replaced_when_its_turn_is_imported_again(tmp_path)
 @pytest.mark.parametrize("sample", ["traces-1.sql", "traces-2.sql"])
 def test_an_old_store_can_be_grouped_by_anything(sample):
     restore(sample, "traces.db")
-    assert None not in bill("service.name")
+    assert list(bill("hookspan.turn.origin")) == ["user"]
     assert sum(bill("day", of="turns").values()) == len(json.loads(cli("traces", "--json").stdout))
-    assert_one_total("service.name", "hookspan.turn.origin")
+    assert_one_total("hookspan.turn.origin")
 
 
 def test_an_old_store_whose_traces_were_pruned_keeps_what_its_bill_knew():

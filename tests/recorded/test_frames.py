@@ -1,6 +1,7 @@
 """Recorded runs of the real CLI, played through each way in with no binary."""
 
 import json
+from collections import Counter
 from functools import cache, partial
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hookspan.privacy.allowlist import INPUT
+from hookspan.store.spans import SpanStore
+from hookspan.store.usage import Selection, usage_by
 from oracle.checks import findings_in
 from oracle.differences import unavoidable
 from oracle.play import Played
@@ -174,3 +177,24 @@ def shape(spans):
         (depth, span.start, span.end, span.failed, span.attributes.get("hookspan.tool.outcome"))
         for depth, span in snapshots.in_tree_order(spans)
     ]
+
+
+@each_way
+@pytest.mark.parametrize(
+    "name", ["background-work", "continued-subagent", "fork-and-workflow", "nested-subagents", "skills"]
+)
+def test_the_bill_gives_each_subagent_what_its_spans_show(replayed, name, way, tmp_path):
+    _, spans = replayed(name, way)
+    store = SpanStore(tmp_path)
+    store.add(spans)
+    subagents = {span.span_id for span in spans if "gen_ai.agent.id" in span.attributes}
+    shown = Counter()
+    for span in spans:
+        if span.parent_id in subagents:
+            shown[span.attributes["gen_ai.agent.name"]] += span.attributes.get("gen_ai.usage.input_tokens", 0)
+    billed = {row["group"]: row["input_tokens"] for row in usage_by(store.database, "subagent", Selection())}
+    assert sum(billed.values()) == sum(s.attributes.get("gen_ai.usage.input_tokens", 0) for s in spans if s.is_turn)
+    billed.pop(None, None)
+    assert billed == +shown
+    skills = {row["group"] for row in usage_by(store.database, "skill", Selection())}
+    assert skills | {None} == {span.attributes.get("hookspan.skill.name") for span in spans}

@@ -231,8 +231,8 @@ def _advice_on(unknown: str, flag: str, attributes: list[str]) -> str:
     import difflib
 
     real = {name.lower(): name for name in (*attributes, *GROUPS)}
-    close = difflib.get_close_matches(unknown.lower(), real, n=_MOST_SUGGESTIONS, cutoff=0.7)
-    close += [name for name in real if unknown.lower() in name.split(".") and name not in close]
+    close = [name for name in real if unknown.lower() in name.split(".")]  # Such as `version` for `service.version`.
+    close = close or difflib.get_close_matches(unknown.lower(), real, cutoff=0.7)
     problem = f"No turn in the store has the attribute {unknown!r}."
     if close:
         return f"{problem} Did you mean {' or '.join(real[name] for name in close[:_MOST_SUGGESTIONS])}?"
