@@ -7,13 +7,14 @@ import client
 import commands
 import gate
 import history
+import questions
 import real_text
 
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
     *(gate.size, gate.linear, gate.hold, gate.personal, gate.false_hits, gate.corpus, real_text.false_alarms),
     *(commands.hook, commands.snapshot, commands.store),
-    *(commands.long_trace, history.history),
+    *(commands.long_trace, questions.questions, history.history),
 )
 
 if __name__ == "__main__":

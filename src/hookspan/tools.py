@@ -49,6 +49,20 @@ WAKE_PREFIX = "<task-notification>"
 ANSWER_TOOL = "StructuredOutput"
 # A skill can run as a subagent, whose answer is then this tool's result.
 SKILL_TOOL = "Skill"
+# The fields of a tool's input that say best what it did, in any of the agents' words.
+_TELLING = (
+    "command",
+    "cmd",
+    "pattern",
+    "query",
+    "url",
+    "file_path",
+    "filePath",
+    "notebook_path",
+    "path",
+    "skill",
+    "description",
+)
 
 _READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
 _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
@@ -90,6 +104,18 @@ def aliases(tool: str) -> list[str]:
         if tool.lower() in names:
             return names
     return [tool.lower()]
+
+
+def gist_of(input_: object) -> str:
+    """The part of a call's input that says what it did, such as its command or its file."""
+    if not isinstance(input_, dict):
+        return str(input_ or "")
+    telling = next((input_[name] for name in _TELLING if input_.get(name)), None)
+    if isinstance(telling, list):
+        return " ".join(map(str, telling))
+    if telling:
+        return str(telling)
+    return ", ".join(f"{name}: {value}" for name, value in input_.items() if not isinstance(value, (dict, list)))
 
 
 def is_reading_command(tool: str, input_: object) -> bool:

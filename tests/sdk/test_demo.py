@@ -22,6 +22,7 @@ def test_the_demo_prints_its_trace_and_stores_it(tmp_path):
         "█",
     ):
         assert expected in tree
+    assert "1. guard x1" in tree
     assert json.loads(hook_input)["error"] == "Exit code 7\nno Makefile in ."
     assert dropped.split() == ["cwd,", "transcript_path"]
     assert "hookspan-" not in done.stdout

@@ -18,6 +18,7 @@ _COMMANDS = {
     "demo": "demo.demo",
     "import": "importing.import_logs",
     "usage": "usage.usage",
+    "findings": "findings.findings",
     "traces": "traces.traces",
     "show": "show.show",
     "forget": "forget.forget",

@@ -6,11 +6,13 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from .. import _names as names
+from ..findings import findings_of
 from ..privacy.policy import policy_from_environment
 from ..privacy.switches import captures_content
 from ..views.describe import Tree
 from ..views.text import plain
 from ..views.waterfall import draw
+from .findings import print_findings
 from .output import console, explained, fail
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _PROMPT = "Check the build, tidy up, and leave a note."
 _REVIEW = "Review the note."
+_BUILD = 'echo "no Makefile in $PWD" >&2; exit 7'
 _FORBIDDEN = {"rm -rf": "Deleting trees is not allowed.", "--force": "Force pushes are not allowed."}
 
 
@@ -46,6 +49,8 @@ def demo() -> None:
     out = console()
     out.print(f"Trace {spans[0].trace_id}", style="bold")
     draw(out, Tree.of(spans))
+    out.print("\nFindings", style="bold")
+    print_findings(findings_of(spans))
     hook = next((span for span in spans if span.attributes.get(names.HOOK_EVENT) == "PostToolUseFailure"), None)
     if hook is None:
         fail("The demo's failing command did not run. Claude Code needs bash for it.")
@@ -97,7 +102,9 @@ async def _run() -> dict[str, Any]:
             "run_in_background": False,
         }
         model.script[_PROMPT] = [
-            Reply("First the build.", bash('echo "no Makefile in $PWD" >&2; exit 7'), delay=0.1),
+            Reply("First the build.", bash(_BUILD), delay=0.1),
+            Reply("Once more.", bash(_BUILD)),
+            Reply("And again.", bash(_BUILD)),
             Reply(bash("rm -rf ./build"), bash("git push --force"), delay=0.1),
             Reply(bash("touch .env"), delay=0.1),
             Reply(ToolCall("Write", {"file_path": note, "content": "The build has no Makefile.\n"}), delay=0.1),

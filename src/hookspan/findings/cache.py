@@ -8,39 +8,66 @@ from collections.abc import Iterable, Iterator
 from .. import _names as names
 from ..store.spans import StoredSpan
 from .finding import Finding
+from .measures import total_cost
 
-_ADVICE = {
-    "expired": "The cache ran out during a pause. Compact before a long one, or start a new session after it.",
-    "model_changed": "Each model has its own cache. Keep one model for a session, and give other work to a subagent.",
-    "system_changed": "Keep the system prompt the same for a session, and put what changes in a message.",
-    "tools_changed": "Connect MCP servers and plugins before the first prompt, and keep the tools the same after it.",
-    "messages_changed": "An earlier message was changed. Add to a conversation, and leave its history as it is.",
-    "compacted": "A compaction rewrites the context. Keep large results out of it, so that it needs fewer.",
+# For each reason, what happened and what to do about it.
+_EXPLANATIONS = {
+    "expired": (
+        "after a pause that outlasted it",
+        "Compact before a long pause, or start a new session after one. For short pauses, try the one-hour cache.",
+    ),
+    "model_changed": (
+        "when the model changed",
+        "Each model has its own cache. Keep one model for a session, and give other work to a subagent.",
+    ),
+    "system_changed": (
+        "when the system prompt changed",
+        "Keep the system prompt the same for a session, and put what changes in a message.",
+    ),
+    "tools_changed": (
+        "when the tools changed",
+        "Connect MCP servers and plugins before the first prompt, and keep the tools the same after it.",
+    ),
+    "messages_changed": (
+        "when an earlier message changed",
+        "Only add to a conversation. Look for a rewind, or for a proxy that rewrites its history.",
+    ),
+    "compacted": (
+        "after a compaction",
+        "Each compaction starts the cache anew. Keep large results out of the context, so that it needs fewer.",
+    ),
 }
-_UNKNOWN = "Look at what changed before this call, such as the effort, fast mode, or a proxy that alters requests."
+_OTHER_ADVICE = "Look at what changed before the call, such as the effort, fast mode, or a proxy that alters requests."
+
+
+def is_miss(span: StoredSpan) -> bool:
+    return names.CACHE_MISS_REASON in span.attributes
 
 
 def cache_misses(spans: Iterable[StoredSpan]) -> Iterator[Finding]:
     """One finding for each reason."""
     by_reason = defaultdict(list)
-    for span in spans:
-        if names.CACHE_MISS_REASON in span.attributes:
-            by_reason[str(span.attributes[names.CACHE_MISS_REASON])].append(span)
+    for chat in filter(is_miss, spans):
+        by_reason[str(chat.attributes[names.CACHE_MISS_REASON])].append(chat)
 
     for reason, chats in by_reason.items():
-        costs = [chat.attributes[names.CACHE_MISS_COST] for chat in chats if names.CACHE_MISS_COST in chat.attributes]
-        worst = max(chats, key=_tokens)
+        when, advice = _EXPLANATIONS.get(reason, (f"(reason: {reason})", _OTHER_ADVICE))
+        worst = max(chats, key=lambda chat: (_cost(chat) or 0, _tokens(chat)))
         yield Finding(
             kind="cache_miss",
             count=len(chats),
-            cost_usd=sum(costs) if costs else None,
+            cost_usd=total_cost(map(_cost, chats)),
             reason=reason,
             trace_id=worst.trace_id,
             span_id=worst.span_id,
-            summary=f"{sum(map(_tokens, chats)):,} tokens missed the prompt cache: {reason}",
-            advice=_ADVICE.get(reason, _UNKNOWN),
+            summary=f"{sum(map(_tokens, chats)):,} tokens missed the prompt cache {when}",
+            advice=advice,
         )
 
 
 def _tokens(chat: StoredSpan) -> int:
     return int(chat.attributes.get(names.CACHE_MISSED_TOKENS, 0))
+
+
+def _cost(chat: StoredSpan) -> float | None:
+    return chat.attributes.get(names.CACHE_MISS_COST)

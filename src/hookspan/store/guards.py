@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from .. import _names as names
 from ..events import BrokenGuard
@@ -40,32 +42,55 @@ class Guard:
     trace_id: str = ""
 
 
+class GuardRun(NamedTuple):
+    """How one run of a guard went."""
+
+    name: str
+    event: str
+    denied: bool
+    failed: bool
+    failed_open: bool
+
+
+def is_denial(attributes: Mapping[str, Any]) -> bool:
+    return attributes.get(names.HOOK_DECISION, attributes.get(names.PERMISSION_DECISION)) in ("deny", "block")
+
+
+def run_of(
+    attributes: Mapping[str, Any], *, failed: bool, call_outcome: str | None, blamed: Collection[str]
+) -> GuardRun | None:
+    """Reads a hook's or a permission's span. `blamed` are the failed guards that its call names."""
+    name = attributes.get(names.HOOK_CALLBACK)
+    if name is None:  # Such as a person who was asked for permission.
+        return None
+    event = attributes.get(names.HOOK_EVENT, _APPROVER)
+    if event == _APPROVER:  # Its span also fails when it is cancelled, as by an interrupt.
+        failed = failed and name in blamed
+    denied = is_denial(attributes)
+    ran_anyway = event in _BEFORE_A_CALL and call_outcome in ("ok", "error")
+    is_cancelled_request = event == "PermissionRequest" and attributes.get(names.HOOK_OUTCOME) == "cancelled"
+    was_overruled = ran_anyway and (failed or denied) and not is_cancelled_request
+    failed_open = bool(attributes.get(names.HOOK_FAILED_OPEN)) or was_overruled
+    return GuardRun(name=name, event=event, denied=denied, failed=failed or failed_open, failed_open=failed_open)
+
+
 def guards_in(store: SpanStore, since: int) -> list[Guard]:
     """Those that failed come first."""
     found: dict[tuple[str, str], Guard] = {}
     worst: Counter[tuple[str, str]] = Counter()
     for trace_id, nanoseconds, failed, text, outcome, blamed in store.rows(_HOOKS, since):
-        attributes = json.loads(text)
-        name = attributes.get(names.HOOK_CALLBACK)
-        if name is None:  # Such as a person who was asked for permission.
+        run = run_of(json.loads(text), failed=bool(failed), call_outcome=outcome, blamed=json.loads(blamed or "[]"))
+        if run is None:
             continue
-        key = name, attributes.get(names.HOOK_EVENT, _APPROVER)
+        key = run.name, run.event
         guard = found.setdefault(key, Guard(*key))
-        if names.HOOK_EVENT not in attributes:  # Its span also fails when it is cancelled, as by an interrupt.
-            failed = failed and name in json.loads(blamed or "[]")
-        denied = attributes.get(names.HOOK_DECISION, attributes.get(names.PERMISSION_DECISION)) in ("deny", "block")
-        ran_anyway = guard.event in _BEFORE_A_CALL and outcome in ("ok", "error")
-        is_cancelled_request = guard.event == "PermissionRequest" and attributes.get(names.HOOK_OUTCOME) == "cancelled"
-        failed_open = bool(
-            attributes.get(names.HOOK_FAILED_OPEN) or (ran_anyway and (failed or denied) and not is_cancelled_request)
-        )
         guard.calls += 1
-        guard.denials += denied and not failed_open
-        guard.failures += bool(failed or failed_open)
-        guard.failed_open += failed_open
+        guard.denials += run.denied and not run.failed_open
+        guard.failures += run.failed
+        guard.failed_open += run.failed_open
         guard.total_ms += nanoseconds / 1e6
         guard.longest_ms = max(guard.longest_ms, nanoseconds / 1e6)
-        interest = 2 * bool(failed or failed_open) + denied
+        interest = 2 * run.failed + run.denied
         if interest >= worst[key]:
             worst[key] = interest
             guard.trace_id = trace_id

@@ -16,7 +16,7 @@ import json
 import sqlite3
 
 from .. import _names as names
-from . import bill_attributes, bill_parts
+from . import bill_attributes, bill_parts, indexes
 from .database import Step
 from .tombstones import import_key
 
@@ -94,6 +94,7 @@ _TO_FORMAT_3: list[Step] = [
     _describe_billed_turns,
     "CREATE INDEX bills_by_number ON bills (turn)",
     _find_bill_parts,
+    *indexes.FOR_FINDINGS,
 ]
 
 MIGRATIONS = (

@@ -10,22 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _names as names
+from .. import tools
 from ..store.spans import Outline, StoredSpan
 
-# The fields of a tool's input that say best what it did, in any of the agents' words.
-_TELLING = (
-    "command",
-    "cmd",
-    "pattern",
-    "query",
-    "url",
-    "file_path",
-    "filePath",
-    "notebook_path",
-    "path",
-    "skill",
-    "description",
-)
 _COSTS = names.COST, names.CHAT_COST, names.AGENT_COST, names.COMPACT_COST
 
 
@@ -73,16 +60,7 @@ class Tree:
 
 
 def what_it_did(span: StoredSpan) -> str:
-    arguments = _decoded(span.attributes.get(names.TOOL_ARGUMENTS))
-    if not isinstance(arguments, dict):
-        return str(arguments or "")
-    telling = next((arguments[name] for name in _TELLING if arguments.get(name)), None)
-    if isinstance(telling, list):
-        return " ".join(map(str, telling))
-    return str(
-        telling
-        or ", ".join(f"{name}: {value}" for name, value in arguments.items() if not isinstance(value, (dict, list)))
-    )
+    return tools.gist_of(_decoded(span.attributes.get(names.TOOL_ARGUMENTS)))
 
 
 def spent(span: StoredSpan) -> str:
