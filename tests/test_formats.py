@@ -118,6 +118,7 @@ def vcr_cassette_dir(tmp_path):
 @pytest.mark.skipif(SDK != "0.2.205", reason="a cassette pins the hook fields of the SDK that recorded it")
 @pytest.mark.vcr
 @pytest.mark.default_cassette("cassette-1")
+@pytest.mark.filterwarnings("error::hookspan.testing.StaleCassetteWarning")
 def test_a_cassette_of_format_1_replays(traced_agent):
     async def no_removal(payload, call_id, context):
         if "rm " in payload["tool_input"]["command"]:

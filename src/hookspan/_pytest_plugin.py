@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import pytest
 
 if TYPE_CHECKING:
     from .testing._agent import TracedAgent
-    from .testing._cassette import Cassette
+    from .testing._cassette import Cassette, Recording
     from .testing._secrets import SecretSearch
 
 _AGENT = pytest.StashKey["TracedAgent"]()
 _IGNORED = pytest.StashKey[list[str | None]]()  # The hosts that vcrpy does not record.
 _API = "https://api.anthropic.com"
+_FAIL_WHEN_STALE = "hookspan_fail_on_stale_cassette"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    help_ = "Fail a replay whose model, system prompt, tools or subagents are not the recorded ones."
+    parser.addini(_FAIL_WHEN_STALE, help_, type="bool", default=False)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -37,14 +44,37 @@ def traced_agent(request: pytest.FixtureRequest) -> Iterator[TracedAgent]:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    """vcrpy goes on recording the test's own requests. Ours to the model have a cassette of their own, with no key."""
-    if "traced_agent" in getattr(item, "fixturenames", ()) and item.get_closest_marker("vcr"):
-        is_recording = item.config.getoption("--record-mode", None) not in (None, "none")
-        if is_recording or any("record_mode" in mark.kwargs for mark in item.iter_markers("vcr")):
-            hosts = [host for mark in item.iter_markers("vcr") for host in mark.kwargs.get("ignore_hosts", ())]
-            item.stash[_IGNORED] = hosts = [*hosts, urlsplit(_upstream()).hostname]
-            item.add_marker(pytest.mark.vcr(ignore_hosts=hosts), append=False)
+def pytest_fixture_setup(fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest) -> None:
+    """vcrpy goes on recording the test's own requests. Ours to the model have a cassette of their own, with no key.
+
+    So one more marker keeps vcrpy off the model's host. It is added just before pytest-recording reads the markers,
+    which is the first moment at which `vcr_config` can be asked whether the test records.
+    """
+    if fixturedef.argname != "vcr_markers" or "traced_agent" not in request.fixturenames:
+        return
+    marks = list(request.node.iter_markers("vcr"))
+    if not marks or _record_mode(request) == "none":
+        return
+    hosts = [urlsplit(_upstream()).hostname]
+    for settings in (request.getfixturevalue("vcr_config"), *(mark.kwargs for mark in marks)):
+        hosts += settings.get("ignore_hosts", ())
+    request.node.stash[_IGNORED] = hosts
+    request.node.add_marker(pytest.mark.vcr(ignore_hosts=hosts), append=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Warns of guards that failed open. Only when the test has passed is it known whether it looked at them."""
+    __tracebackhide__ = True
+    yield
+    agent = item.stash.get(_AGENT, None)
+    if agent and (failures := agent.unexpected_failures()):
+        from .testing import FailedOpenWarning
+
+        advice = "If the test expects that, assert on the call's `failed_guards` or the hook's `failed_open`."
+        file, line_index, _ = item.reportinfo()
+        message = " ".join([*failures, advice])
+        warnings.warn_explicit(message, FailedOpenWarning, filename=str(file), lineno=(line_index or 0) + 1)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -61,8 +91,7 @@ def _upstream() -> str:
 
 
 def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
-    marks = list(request.node.iter_markers("vcr"))
-    if not marks:
+    if not request.node.get_closest_marker("vcr"):
         return None
     try:
         from .testing._cassette import Cassette
@@ -71,14 +100,44 @@ def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
         folder, name = map(request.getfixturevalue, ("vcr_cassette_dir", "default_cassette_name"))
     except (ImportError, pytest.FixtureLookupError):
         pytest.fail('Cassettes need the test extra: pip install "hookspan[test]"', pytrace=False)
-    marked = next((mark.kwargs["record_mode"] for mark in marks if "record_mode" in mark.kwargs), "none")
-    mode = request.config.getoption("--record-mode") or marked
-    if mode != "none" and urlsplit(_upstream()).hostname not in request.node.stash.get(_IGNORED, ()):
+    recording = _recording(request)
+    is_vcrpy_recording = recording.mode != "none" and not recording.is_disabled
+    if is_vcrpy_recording and urlsplit(_upstream()).hostname not in request.node.stash.get(_IGNORED, ()):
         pytest.fail("Set HOOKSPAN_RECORD_URL before pytest starts, or vcrpy would record your key.", pytrace=False)
     key = os.environ.get("HOOKSPAN_RECORD_API_KEY", "").strip()
     upstream = Upstream(_upstream(), key, needs_key=_upstream() == _API)
     test = str(request.config.cwd_relative_nodeid(request.node.nodeid))
-    return Cassette(Path(folder), name, mode, test, upstream, request.config.rootpath, _secret_search(request))
+    return Cassette(Path(folder), name, recording, test, upstream, request.config.rootpath, _secret_search(request))
+
+
+def _recording(request: pytest.FixtureRequest) -> Recording:
+    from .testing._cassette import Recording
+
+    return Recording(
+        mode=_record_mode(request),
+        is_mode_fixed="record_mode" in _vcr_settings(request),
+        is_disabled=request.getfixturevalue("disable_recording"),
+        fails_when_stale=request.config.getini(_FAIL_WHEN_STALE),
+    )
+
+
+def _record_mode(request: pytest.FixtureRequest) -> str:
+    """As for pytest-recording's own cassettes, a marker wins over `vcr_config`, and that over `--record-mode`.
+
+    But `--record-mode=none` always holds, as it does for that plugin's network block, since a recording costs money.
+    """
+    if request.config.getoption("--record-mode") == "none":
+        return "none"
+    mode: str = _vcr_settings(request).get("record_mode") or request.getfixturevalue("record_mode")
+    return mode
+
+
+def _vcr_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
+    """`vcr_config`, under the markers of the module, the class and the test, in that order."""
+    settings = dict(request.getfixturevalue("vcr_config"))
+    for mark in reversed(list(request.node.iter_markers("vcr"))):
+        settings |= mark.kwargs
+    return settings
 
 
 def _secret_search(request: pytest.FixtureRequest) -> SecretSearch | None:

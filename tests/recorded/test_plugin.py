@@ -78,19 +78,21 @@ def edit(file, old, new):
 @pytest.mark.binary
 def test_a_cassette_is_small_and_clean_replays_elsewhere_and_notices_each_change(project):
     text = record(project).read_text()
-    assert ("cat <workspace>/a.txt" in text, text.startswith("format_version: 1"), len(text) < 5 * 1500) == (True,) * 3
+    assert ("cat <workspace>/a.txt" in text, text.startswith("format_version: 2"), len(text) < 5 * 1500) == (True,) * 3
     assert [leak for leak in (KEY, "x-api-key", "127.0.0.1", "hookspan-", str(project.parent)) if leak in text] == []
     moved = project.rename(project.with_name("elsewhere"))
     (cassette,) = moved.glob("cassettes/*/*")
     cassette.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     assert run(moved)[0] == 0
 
+    edit(cassette, "hook_event_name,", "")  # As if the CLI had added it since.
+    assert run(moved, "-W", "error::UserWarning")[0] == 0
+
     edit(cassette, "tool_use_id", "call_number")
     edit(moved / "guard.py", '"hookSpecificOutput"', '"hook_specific_output"')
     code, output = run(moved)
     said = (
         "no longer get the field `call_number`",
-        "now get the field `tool_use_id`",
         "hookspan trace",
         "execute_tool Bash",
     )

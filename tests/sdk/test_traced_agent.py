@@ -71,6 +71,7 @@ def test_with_run_tools_off_each_guard_has_its_say_and_nothing_runs(traced_agent
         ("denied" if by else "allowed", by) for by in denied_by
     ]
     assert (os.listdir(traced_agent.workspace), run.calls[2].failed_guards) == ([".claude"], ["eager"])
+    assert traced_agent.unexpected_failures() == []
 
 
 async def touch_instead(payload, call_id, context):

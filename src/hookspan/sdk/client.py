@@ -41,8 +41,11 @@ class TracedClient(ClaudeSDKClient):
         setattr(self, _SETTINGS, Settings.of(keywords))
 
     async def connect(self, prompt: Prompt | None = None) -> None:
-        with patch.claiming(Claim(getattr(self, _SETTINGS), self.options)):
+        with patch.claiming(self._new_claim()):
             await super().connect(prompt)
+
+    def _new_claim(self) -> Claim:
+        return Claim(getattr(self, _SETTINGS), self.options)
 
 
 def wrap(client: Client, **keywords: Unpack[Keywords]) -> Client:

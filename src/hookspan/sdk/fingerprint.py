@@ -73,7 +73,7 @@ NOT_COUNTED = (
 
 # Lists under these keys mean the same in any order.
 _UNORDERED = {"allowed_tools", "betas", "disallowed_tools", "disallowedTools", "setting_sources", "skills", "tools"}
-_UNORDERED |= {"allow", "ask", "deny", "allowedDomains", "excludedCommands", "plugins", "required"}
+_UNORDERED |= {"allow", "ask", "deny", "allowedDomains", "excludedCommands", "plugins", "required", "enum"}
 # `env` often holds a whole environment. Only the variables that steer the CLI count, less those that say where or who.
 _STEERING = re.compile(r"(ANTHROPIC|CLAUDE|MAX|DISABLE|ENABLE|FORCE|BASH_(DEFAULT|MAX)|MCP|API_TIMEOUT)_")
 _INCIDENTAL_WORDS = {"key", "token", "secret", "password", "auth", "cert", "headers", "helper", "descriptor"}
@@ -88,21 +88,21 @@ class Fingerprint:
     def __init__(self, options: object) -> None:
         self._project = os.path.abspath(getattr(options, "cwd", None) or ".")
         self._secrets = Secrets()  # Not the gate's, which knows this machine's and obeys a policy.
-        self._options = self._counted_in(options)
-        self._listed_tools: dict[str, object] = {}  # By in-process server.
+        self.options = self._counted_in(options)
+        self.listed_tools: dict[str, object] = {}  # By in-process server.
 
     @contained
     def tools_listed(self, server: str, answer: object) -> None:
         """The options do not show what an in-process server tells the model of its tools. Its answer does."""
         listed = mappings(mapping(mapping(answer).get("result")).get("tools"))
         described = {tool.get("name"): [tool.get("description"), tool.get("inputSchema")] for tool in listed}
-        self._listed_tools[server] = self._plain(described)
+        self.listed_tools[server] = self._plain(described)
 
     def of(self, init: Init, guarding: Guarding) -> str:
         mcp_tools = sorted(filter(tools.is_mcp, init.tools))
         commands = [(hook.event, hook.matcher, self._portable(hook.command)) for hook in guarding.hooks]
         hooks = sorted(map(str, [*guarding.callbacks, *commands]))
-        return fingerprint_of(self._options, self._listed_tools, mcp_tools, hooks, init.model, init.permission_mode)
+        return fingerprint_of(self.options, self.listed_tools, mcp_tools, hooks, init.model, init.permission_mode)
 
     @contained
     def _counted_in(self, options: object) -> object:

@@ -42,6 +42,7 @@ _read = contained(wire.read)
 class Tap:
     def __init__(self, query: Any, settings: Settings, options: object, attempt: Attempt) -> None:
         self._connection = connection = settings.open_connection(options)
+        self.fingerprint = connection.configuration.fingerprint
         self._attempt = attempt
         self._spawn = query.spawn_task
         self.pace = Pace.of_this_loop()

@@ -4,14 +4,17 @@ from ._leaks import assert_no_leaks
 from ._model import ScriptedModel, Served
 from ._sandbox import Sandbox
 from ._script import HttpError, Reply, ServerToolCall, Text, Thinking, ToolCall
+from ._warnings import FailedOpenWarning, StaleCassetteWarning
 
 __all__ = [
+    "FailedOpenWarning",
     "HttpError",
     "Reply",
     "Sandbox",
     "ScriptedModel",
     "Served",
     "ServerToolCall",
+    "StaleCassetteWarning",
     "Text",
     "Thinking",
     "ToolCall",

@@ -23,16 +23,17 @@ from rich.console import Console
 from .. import _names as names
 from ..export.local import stored
 from ..privacy import Policy
-from ..sdk.client import TracedClient
 from ..views.describe import Tree
 from ..views.waterfall import draw
 from ._dry_run import DryRun, run_tools_is_off
+from ._failed_open import FailedOpen, failed_open_in
 from ._labels import Labels
 from ._model import ScriptedModel
 from ._overheard import Overheard
 from ._result import Run, run_of
 from ._sandbox import Sandbox
 from ._script import Reply, Script, Step, ToolCall
+from ._setup import Setup, SetupClient
 
 if TYPE_CHECKING:
     from ._cassette import Cassette
@@ -48,6 +49,7 @@ class TracedAgent:
     def __init__(self, cassette: Cassette | None = None) -> None:
         self.runs: list[Run] = []
         self._cassette = cassette
+        self._failed_open: list[FailedOpen] = []
         self._exporter = InMemorySpanExporter()
         self._provider = TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
         self._provider.add_span_processor(SimpleSpanProcessor(self._exporter))
@@ -56,7 +58,7 @@ class TracedAgent:
 
     def __enter__(self) -> TracedAgent:
         cassette = self._cassette
-        if cassette and cassette.is_recording:
+        if cassette and cassette.calls_api:
             cassette.upstream.open()
             self._closing.callback(cassette.upstream.close)
         self._model = self._closing.enter_context(ScriptedModel())
@@ -131,9 +133,10 @@ class TracedAgent:
         given = replace(own, hooks=hooks, env={**own.env, "ANTHROPIC_BASE_URL": url})
         earlier = len(self._exporter.get_finished_spans())
         try:
-            async with TracedClient(
+            client = SetupClient(
                 given, tracer_provider=self._provider, meter_provider=NoOpMeterProvider(), policy=policy
-            ) as client:
+            )
+            async with client:
                 yield client
         finally:
             if relay:
@@ -147,7 +150,13 @@ class TracedAgent:
             self._session_id = str(turns[-1][names.CONVERSATION_ID])
         if relay:
             prompts = [str(turn.get(names.INPUT_VALUE, "")) for turn in turns if turn[names.TURN_ORIGIN] == "user"]
-            self._finish_take(relay, run, prompts, overheard)
+            self._finish_take(relay, run, prompts, overheard, client.setup(self._labels))
+        else:  # A cassette pins its guards' failures, and a script does not.
+            self._failed_open += failed_open_in(run)
+
+    def unexpected_failures(self) -> list[str]:
+        """Describes each guard that failed open in a scripted run, unless the test has looked at that by now."""
+        return list(dict.fromkeys(failure.description for failure in self._failed_open if not failure.is_expected))
 
     def waterfall(self) -> str:
         out = Console(file=(text := io.StringIO()), width=120, markup=False, highlight=False, emoji=False)
@@ -184,14 +193,18 @@ class TracedAgent:
             )
         from ._relay import Relay
 
-        return Relay(cassette.next_take(), self._labels, cassette.upstream if cassette.is_recording else None)
+        return Relay(cassette.next_take(), self._labels, cassette.upstream if cassette.calls_api else None)
 
-    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], overheard: Overheard) -> None:
+    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], overheard: Overheard, setup: Setup) -> None:
         __tracebackhide__ = True
         from ._cassette import Take
 
         assert self._cassette is not None
         for why in relay.unfetched.values():
+            if self._cassette.is_disabled:
+                raise AssertionError(
+                    f"With --disable-recording the replies come from {self._cassette.upstream.url}, but {why}."
+                )
             raise AssertionError(f"Nothing was recorded from {self._cassette.upstream.url}: {why}.")
         tools = {call.id: f" {call.name} {call.id}" for call in run.calls}
         decisions = {
@@ -207,7 +220,13 @@ class TracedAgent:
         pinned = {event: sorted(fields) for event, fields in sorted(overheard.fields.items())}
         # Subagents race, and a cassette should come out the same each time.
         replies = sorted(relay.played, key=lambda reply: (reply["when"]["prompt"], reply["when"]["replies_before"]))
-        take = Take(self._labels.hide(prompts), pinned, sorted(decisions), replies)
+        take = Take(
+            prompts=self._labels.hide(prompts),
+            setup=setup,
+            hook_fields=pinned,
+            decisions=sorted(decisions),
+            replies=replies,
+        )
         self._cassette.finish(take, relay.stale(), relay.whole_prompts)
 
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import hashlib
 import shlex
+import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,21 @@ from claude_agent_sdk import ClaudeAgentOptions
 from .._json import mapping
 from ..privacy import Gate, Policy
 from ._secrets import SecretSearch
+from ._setup import Setup
 from ._upstream import Upstream
+from ._warnings import StaleCassetteWarning
 
-FORMAT = 1
+FORMAT = 2  # It added a run's `setup`.
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a test's settings say about its cassette."""
+
+    mode: str  # One of pytest-recording's record modes.
+    is_mode_fixed: bool  # By `vcr_config` or a marker, so that `--record-mode` cannot start a recording.
+    is_disabled: bool  # The API answers, and no cassette is read or written.
+    fails_when_stale: bool
 
 
 @dataclass
@@ -31,6 +44,7 @@ class Take:
     """One run. A reply has `when` it is given, and a `message`, or else a `status` and an `error`."""
 
     prompts: list[str] = field(default_factory=list)
+    setup: Setup | None = None  # Not known of replies that were recorded in format 1.
     hook_fields: dict[str, list[str]] = field(default_factory=dict)
     decisions: list[str] = field(default_factory=list)
     replies: list[dict[str, Any]] = field(default_factory=list)
@@ -43,7 +57,7 @@ class Cassette:
         self,
         folder: Path,
         name: str,
-        mode: str,
+        recording: Recording,
         test: str,
         upstream: Upstream,
         project: Path,
@@ -54,15 +68,20 @@ class Cassette:
         self.path = folder / f"{name}.agent.yaml"
         self.upstream = upstream
         self.project = project
-        self.is_recording = mode != "none" and not (mode == "once" and self.path.exists())
-        self._starts_anew = mode in ("rewrite", "all")
+        mode = recording.mode
+        only_replays = mode == "none" or (mode == "once" and self.path.exists())
+        self.is_disabled = recording.is_disabled
+        self.calls_api = self.is_disabled or not only_replays
+        self._is_recording = self.calls_api and not self.is_disabled
+        self._starts_anew = self.is_disabled or mode in ("rewrite", "all")
+        self._recording = recording
         self._test = test
         self._recorded_with = ""
         self._takes: list[Take] | None = None
         self._played = 0
         self._search = search
         self._refusal = ""
-        self._older = self.path.read_bytes() if self.is_recording and self.path.exists() else None
+        self._older = self.path.read_bytes() if self._is_recording and self.path.exists() else None
 
     def learn_secrets(self, options: ClaudeAgentOptions) -> None:
         """Those that the agent is given are secrets whatever they look like."""
@@ -79,34 +98,63 @@ class Cassette:
             self._takes = self._load() if self.path.exists() and not self._starts_anew else []
         if self._played < len(self._takes):
             return self._takes[self._played]
-        if not self.is_recording:
+        if not self.calls_api:
             lack = f"has no run number {self._played + 1}" if self._takes else "does not exist"
             raise AssertionError(f"The cassette {self.path} {lack}. {self.how_to('Record it', 'rewrite')}")
         return Take()
 
-    def finish(self, now: Take, stale: list[str], whole_prompts: Mapping[str, str]) -> None:
-        """Saves this run, or holds it against the recorded one. `stale` says where the replies did not fit."""
+    def finish(self, now: Take, misfits: list[str], whole_prompts: Mapping[str, str]) -> None:
+        """Saves this run, or holds it against the recorded one. `misfits` says where the replies did not fit."""
         __tracebackhide__ = True
+        if self.is_disabled:
+            return
         before = self.next_take()
         assert self._takes is not None
         self._played += 1
-        if self.is_recording:
+        outdated = []
+        if any(reply in before.replies for reply in now.replies):
+            if now.setup and before.setup:
+                outdated = list(now.setup.changes_since(before.setup))
+            now.setup = before.setup  # `new_episodes` keeps the old replies, and they get no fresher by that.
+        if self._is_recording:
             self._refuse_secrets(now, whole_prompts)
             self._takes[self._played - 1 : self._played] = [now]
             self._save(self._takes)
-            return
-        scrubbed = Gate(Policy()).scrubber.scrub  # An earlier hookspan may have masked less of a prompt.
-        if list(map(scrubbed, now.prompts)) != list(map(scrubbed, before.prompts)):
-            stale = [f"The prompts were {before.prompts}, and are {now.prompts}."]
-        changes = [*_field_changes(before.hook_fields, now.hook_fields), *_decision_changes(before, now)]
-        if stale or changes:
-            accept = self.how_to("If that is right, accept it", "rewrite" if stale else "new_episodes")
-            heading = f"This run differs from {self.path.name}, which was recorded with {self._recorded_with}:"
-            raise AssertionError("\n".join([heading, *(f"- {line}" for line in [*stale, *changes]), accept]))
+        else:
+            self._compare(before, now, misfits, outdated)
+        if outdated:
+            self._report_stale(outdated)
 
     def how_to(self, what: str, mode: str) -> str:
-        key = "HOOKSPAN_RECORD_API_KEY=... " if mode == "rewrite" else ""
-        return f"{what} with: {key}pytest {shlex.quote(self._test)} --record-mode={mode}"
+        command = f"pytest {shlex.quote(self._test)}"
+        if mode == "rewrite":
+            command = f"HOOKSPAN_RECORD_API_KEY=... {command}"
+        if self._recording.is_mode_fixed:
+            return (
+                f'{what} with record_mode="{mode}" in vcr_config or the marker that sets it, for one run of: {command}'
+            )
+        return f"{what} with: {command} --record-mode={mode}"
+
+    def _compare(self, before: Take, now: Take, misfits: list[str], outdated: list[str]) -> None:
+        """Raises AssertionError if the run went otherwise. A changed set-up is then named too, as a likely cause."""
+        __tracebackhide__ = True
+        scrubbed = Gate(Policy()).scrubber.scrub  # An earlier hookspan may have masked less of a prompt.
+        if list(map(scrubbed, now.prompts)) != list(map(scrubbed, before.prompts)):
+            misfits = [f"The prompts were {before.prompts}, and are {now.prompts}."]
+        changes = [*misfits, *_lost_fields(before, now), *_decision_changes(before, now)]
+        if not changes:
+            return
+        heading = f"This run differs from {self.path.name}, which was recorded with {self._recorded_with}:"
+        accept = self.how_to("If that is right, accept it", "rewrite" if misfits or outdated else "new_episodes")
+        raise AssertionError(_listed(heading, [*changes, *outdated], accept))
+
+    def _report_stale(self, changes: list[str]) -> None:
+        __tracebackhide__ = True
+        heading = f"The replies to run {self._played} in {self.path.name} are stale:"
+        message = _listed(heading, changes, self.how_to("Record them again", "rewrite"))
+        if self._recording.fails_when_stale:
+            raise AssertionError(message)
+        warnings.warn_explicit(message, StaleCassetteWarning, filename=str(self.path), lineno=0)
 
     def _refuse_secrets(self, take: Take, whole_prompts: Mapping[str, str]) -> None:
         """Also takes back what the test's earlier runs have saved, and refuses its later ones."""
@@ -146,14 +194,14 @@ class Cassette:
                 newer = f"has format {stored['format_version']}, and this hookspan reads up to {FORMAT}"
                 raise AssertionError(f"The cassette {self.path} {newer}. Upgrade hookspan.")
             self._recorded_with = stored["recorded_with"]
-            return [Take(**run) for run in stored["runs"]]
+            return [_take_of(run) for run in stored["runs"]]
         except (yaml.YAMLError, LookupError, TypeError) as error:
             advice = self.how_to("Mend it, or record it again", "rewrite")
             raise AssertionError(f"The cassette {self.path} is damaged ({error}). {advice}") from None
 
     def _save(self, takes: list[Take]) -> None:
         sdk = f"claude-agent-sdk {version('claude-agent-sdk')}"
-        stored = {"format_version": FORMAT, "recorded_with": sdk, "runs": [vars(take) for take in takes]}
+        stored = {"format_version": FORMAT, "recorded_with": sdk, "runs": [asdict(take) for take in takes]}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_suffix(".new")
         text = yaml.dump(
@@ -173,10 +221,23 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def _field_changes(before: Mapping[str, list[str]], now: Mapping[str, list[str]]) -> Iterator[str]:
-    for event in sorted(before.keys() & now.keys()):
-        for name in sorted({*before[event]} ^ {*now[event]}):
-            yield f"{event} hooks {'now get' if name in now[event] else 'no longer get'} the field `{name}`."
+def _take_of(run: dict[str, Any]) -> Take:
+    take = Take(**run)
+    if take.setup is not None:
+        take.setup = Setup(**run["setup"])
+    return take
+
+
+def _listed(heading: str, items: list[str], advice: str) -> str:
+    return "\n".join([heading, *(f"- {item}" for item in items), advice])
+
+
+def _lost_fields(before: Take, now: Take) -> Iterator[str]:
+    """A guard may rely on a field that is gone. One that a newer CLI adds can break none."""
+    for event in sorted(before.hook_fields.keys() & now.hook_fields.keys()):
+        for name in before.hook_fields[event]:
+            if name not in now.hook_fields[event]:
+                yield f"{event} hooks no longer get the field `{name}`."
 
 
 def _decision_changes(before: Take, now: Take) -> Iterator[str]:

@@ -150,9 +150,11 @@ class DryRun:
             for callback in matcher.hooks if Tools().fires(matcher.matcher, call.name) else ():
                 try:
                     verdict = verdict_of(event, await callback(payload, call.id, {"signal": None}), payload)
-                    asked.append(Hook(event, name_of(callback), verdict.decision, bool(verdict.mistake), call.id))
+                    decision, failed = verdict.decision, bool(verdict.mistake)
                 except Exception:
-                    asked.append(Hook(event, name_of(callback), None, True, call.id))
+                    decision, failed = None, True
+                failed_open = failed and decision not in ("deny", "block")
+                asked.append(Hook(event, name_of(callback), decision, failed, call.id, failed_open=failed_open))
         self._run.hooks += asked
         return asked
 

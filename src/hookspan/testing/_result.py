@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -14,10 +14,25 @@ from ..charges import total
 from ..events import Charge, Usage
 
 _COUNTS = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
+_SHOW_FAILED_GUARDS = ("failed", "failed_open", "failed_guards", "spans")
+
+
+class Watched:
+    """A part of a result that notes whether the test has read a field in which a guard's failure shows."""
+
+    __slots__ = ("was_looked_at",)  # Keeps it out of `vars()`, which has the result's fields only.
+    was_looked_at: bool
+
+    if not TYPE_CHECKING:  # A type checker would take any misspelt field for a real one.
+
+        def __getattribute__(self, name: str) -> Any:
+            if name in _SHOW_FAILED_GUARDS:
+                self.was_looked_at = True
+            return super().__getattribute__(name)
 
 
 @dataclass
-class Call:
+class Call(Watched):
     """A tool call. `agent` is the type of the subagent that made it, if one did."""
 
     name: str
@@ -32,7 +47,7 @@ class Call:
 
 
 @dataclass
-class Hook:
+class Hook(Watched):
     """One run of a hook or, with the event `can_use_tool`, of that callback."""
 
     event: str
@@ -46,7 +61,7 @@ class Hook:
 
 
 @dataclass
-class Run:
+class Run(Watched):
     answer: str | None
     calls: list[Call]
     hooks: list[Hook]
@@ -80,9 +95,16 @@ def run_of(ended: Sequence[ReadableSpan]) -> Run:
                 )
             )
         elif span.name.startswith("permission"):
-            about = "can_use_tool", "can_use_tool", own.get(names.PERMISSION_DECISION)
             hooks.append(
-                Hook(*about, not span.status.is_ok, parent.get(names.TOOL_CALL_ID), own.get(names.PERMISSION_REASON))
+                Hook(
+                    event="can_use_tool",
+                    name="can_use_tool",
+                    decision=own.get(names.PERMISSION_DECISION),
+                    failed=not span.status.is_ok,
+                    call_id=parent.get(names.TOOL_CALL_ID),
+                    reason=own.get(names.PERMISSION_REASON),
+                    failed_open=own.get(names.HOOK_FAILED_OPEN, False),
+                )
             )
     spent = total(Charge(Usage(*map(turn.get, _COUNTS)), turn.get(names.COST)) for turn in turns)
     return Run(
