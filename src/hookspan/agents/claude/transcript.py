@@ -27,7 +27,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ..._json import Json, count, mapping, mappings, number, parse, string
+from ..._json import MILLISECOND, Json, count, mapping, mappings, number, parse, string
 from ...charges import Charges, beyond
 from ...events import CUT_OFF, INTERRUPTED, AddedContext, Compacted, Failure, ModelRetried, ToolRequest
 from ...tools import WAKE_PREFIX, is_mcp
@@ -56,6 +56,7 @@ _BRIEF = re.compile(
     rb'"(?:assistant|api-request|user|queued_command|displayPath|call-started|compact_boundary'
     rb'|hook_\w+|async_hook_response|stop_hook_summary|preventContinuation|max_turns_reached)"'
 )
+_DISORDER = 50 * MILLISECOND  # By which lines that are made together, as those of /clear are, may be out of order.
 _STOP_FEEDBACK = "Stop hook feedback"
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
 _COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
@@ -143,7 +144,7 @@ class Transcript:
         if kind != "call-started":  # That line is written at once, ahead of older ones.
             self._began = self._began or at
         # A forked session begins with a line of its own, and then has its parent's older ones, and its totals.
-        if kind in ("assistant", "system") and at < max(self._since, self._began or 0):
+        if kind in ("assistant", "system") and at < max(self._since, (self._began or 0) - _DISORDER):
             self._totals = None
         if at < self._since:
             return []
