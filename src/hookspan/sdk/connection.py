@@ -262,6 +262,8 @@ class Connection:
             self.transcripts.main.marks_writing_calls = (frame.version or ()) >= DETAILS_CALLS
         self.tracker.guarding.initialised(frame)
         turn.initialised(frame.at, now, self.configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
+        if turn.has_forked:  # The subagent's transcript can be found only now, and the frames that follow lack calls.
+            self.catch_up(now)
 
     def _settings_rejected(self, frame: frames.SettingsRejected, now: int) -> None:
         self.tracker.guarding.settings_rejected(frame)
