@@ -175,6 +175,8 @@ class TraceCheck:
                 own = [key for key in expected if key in traced or not _is_left_over(key, expected)]
                 lacks_only_left_overs = _in_lanes(traced) == _in_lanes(own)
                 kind = "a chat lacks what an earlier turn left" if lacks_only_left_overs else "a chat has a wrong input"
+                if _in_lanes(_with_news_last(traced)) == _in_lanes(_with_news_last(expected)):
+                    kind = "a task's news is out of order"
                 yield kind, f"{_name(exchange)}: {traced}, not {expected}", exchange
 
     def _new_in(self, exchange):
@@ -390,6 +392,8 @@ class TraceCheck:
             if turn.attributes.get("hookspan.turn.other_cost.usd", 0) < -CENT_FRACTION:
                 yield "a turn's other cost is negative", str(turn.attributes["hookspan.turn.other_cost.usd"])
             is_unknown = self._plan.scenario.model == "local-llama" and turn.attributes.get("hookspan.cost.usd")
+            if self._plan.scenario.gateway == "renames the model":  # The CLI prices the one that the gateway names.
+                is_unknown = is_unknown and "local-llama" in turn.attributes["hookspan.turn.charges"]
             if is_unknown and not turn.attributes.get("hookspan.cost.estimated"):
                 yield "a made-up cost is shown as exact", str(turn.attributes["hookspan.cost.usd"])
         least, most = self.output_tokens()
@@ -479,6 +483,10 @@ def _is_left_over(key, new):
     """Whether it stands before the prompt that began the turn, and is no file of that prompt's."""
     begins = [place for place, each in enumerate(new) if each[0] in ("prompt", "news") and not each[1].endswith("b")]
     return bool(begins) and new.index(key) < begins[-1] and key[0] != "file"
+
+
+def _with_news_last(keys):
+    return sorted(keys, key=lambda key: key[0] == "news")
 
 
 def _in_lanes(keys):

@@ -61,7 +61,19 @@ def has_uncounted_in_a_fork(finding, played):
     return has_fork and has_cost_that_only_the_cli_knows(finding, played)
 
 
+def has_an_older_model(finding, played):
+    scenario = played.plan.scenario
+    return scenario.model != "default" or any(turn.before == "another model" for turn in scenario.turns)
+
+
 DIFFERENCES = (
+    Difference(
+        "For an older model, the CLI moves the news of a background task ahead of the prompt that it goes out with. "
+        "The chat's input has the two in the order of the log.",
+        ways=("client", "hooks", "import"),
+        kinds=("a task's news is out of order",),
+        applies=has_an_older_model,
+    ),
     Difference(
         "The totals that a forked session's first process leaves include its parent's, so an import cannot use them. "
         "Its bill lacks that process's side calls, and the CLI's guess for a stream that broke off.",

@@ -103,6 +103,13 @@ MENDED = {
     "results that were summarised were in the next chat's input": two_turns(
         Turn(responses=(calling(Call(seconds=3), pricing="long"),), meanwhile="interrupt"), Turn(before="another model")
     ),
+    "a missing script was not reported in a subagent's subagent": one_turn(
+        calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="script is missing")),))),))),
+        guards="command",
+    ),
+    "a skill that a refusal stopped lost its subagent": one_turn(
+        calling(Subagent("skill", (calling(Call(seconds=3)),)), Call(), Call(), pause=0.5, trouble="refusal")
+    ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
     ),

@@ -168,7 +168,8 @@ class Timeline:
             if subagent.workflow and call.logged and call.logged.workflow == subagent.workflow:
                 return call
         # With no word on it, it is the call's during which it started, if there can be only one.
-        during = [call for call in earlier if tools.is_subagent(call.name) and not call.launched]
+        during = [call for call in earlier if tools.is_subagent(call.name) or call.name == tools.SKILL_TOOL]
+        during = [call for call in during if not call.launched]
         during = [call for call in during if call.started <= subagent.started <= (call.ended or subagent.started)]
         return during[0] if len(during) == 1 else None
 

@@ -111,8 +111,15 @@ class Subagent:
         # Frames say more about a result than the transcript does, so while they may come they go first.
         if not self.has_frames or self.ended_at is not None or give_up:
             for result in self._held:
-                conversation.add_result(result, now)
+                self._take_logged_result(result, now)
         self._held = [result for result in self._held if result.call_id in conversation.calls.open]
+
+    def _take_logged_result(self, result: CallResult, now: int) -> None:
+        transcript = self.conversation.transcript
+        if transcript and result.refusal and result.call_id in self.conversation.calls.open:
+            # A hook that refuses a call leaves no line of its own, only its words in the result.
+            transcript.hook_runs.append(replace(result.refusal, at=result.at or now))
+        self.conversation.add_result(result, now)
 
     def _may_begin_next_run(self, entry: Entry, give_up: bool) -> bool:
         """A subagent that has ended may be given more to do. That is another run, in the same transcript."""
