@@ -1,4 +1,17 @@
-"""What differs between two snapshots, and which of those lines the call merely brought in."""
+"""Works out what a tool call did to a checkout's files, from a snapshot before it and one after.
+
+Not every new line was *written* by the call. A `git merge`, `checkout` or `stash pop` *brings* lines that someone else
+wrote, and those must keep their authors. So `between` takes four steps:
+
+1. Ask git what the call did with it: where HEAD went, and what it committed, stashed or merged.
+2. Find the files that changed while the call ran.
+3. Read the versions of each: before, after, and in every commit that is involved.
+4. Compare them, and set the lines that were brought apart from those that were written.
+
+Lines are compared as tallies, which count how often each line occurs, whatever its place and white space. Of two
+tallies, `a - b` is what only `a` has, `a & b` what both have, and `a | b` the larger count of each line. A *stamp*
+stands for one state of a file on disk: see `snapshot.stamp_of`.
+"""
 
 from __future__ import annotations
 
@@ -15,156 +28,328 @@ from .lines import LARGEST, Lines, fingerprints, tally
 from .reach import is_named
 from .snapshot import Snapshot, remember, stamp_of
 
+# What an unfinished merge, cherry-pick, rebase or revert takes its lines from.
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD^")
 _CONFLICT_MARKER = re.compile(rb"(?m)^(?:<{7}|={7}|>{7}|\|{7}).*\n")
+# How far a file's times may lag behind the clock, on a file system that keeps whole seconds and on any other.
+_COARSE_CLOCK = 2 * SECOND
+_FINE_CLOCK = SECOND // 20
+_NEVER = 1 << 63
 
 
 @dataclass
 class Edit:
-    """A binary or very large file has no lines. `brought` counts, by identity, those that the call did not write."""
+    """One change that a call made to a file. A binary or very large file has no lines."""
 
     path: str
     before: Lines
     after: Lines
     is_new: bool = False
     is_gone: bool = False
-    brought: Counter[int] = field(default_factory=Counter)
+    brought: Counter[int] = field(default_factory=Counter)  # Lines that are not the call's own, if they were added.
     is_unsure: bool = False  # A person may have saved the file while the command ran.
 
     @property
+    def added(self) -> Counter[int]:
+        return tally(self.after) - tally(self.before)
+
+    @property
     def written(self) -> Counter[int]:
-        return tally(self.after) - tally(self.before) - self.brought
+        """The added lines that are the call's own."""
+        return self.added - self.brought
 
 
 @dataclass(frozen=True)
 class Window:
-    """When the first snapshot was taken, and when the call ran. What changed at another time is not its doing."""
+    """The times that decide whether a change to a file was the call's doing, in nanoseconds."""
 
-    began: int
-    since: int
-    until: int | None
+    began: int  # When the first snapshot was taken.
+    since: int  # When the call started to run, which is later if it waited for a permission.
+    until: int | None  # When it ended, if that is known.
     looked_at: int  # When the second snapshot was begun.
 
     def holds(self, stamp: str | None) -> bool:
-        return stamp is None or self.since - 2 * SECOND <= int(stamp.split()[0]) <= (self.until or 1 << 63)
+        """Whether the file changed while the call ran. One that is gone shows no time, and is taken to have."""
+        if stamp is None:
+            return True
+        return self.since - _COARSE_CLOCK <= _changed_at(stamp) <= (self.until or _NEVER)
 
     def is_long_after(self, stamp: str | None) -> bool:
         """Whether the call went on for long after this change, as it would if the change were not its own."""
-        ended = min(self.until or 1 << 63, self.looked_at)
-        return stamp is not None and ended - int(stamp.split()[0]) > SECOND
+        if stamp is None:
+            return False
+        ended = min(self.until or _NEVER, self.looked_at)
+        return ended - _changed_at(stamp) > SECOND
 
     def saw_written(self, stamp: str) -> bool:
-        modified = int(stamp.split()[1])
-        return modified >= self.began - (SECOND // 20 if modified % SECOND else 2 * SECOND)  # Clocks are rough.
+        """Whether the file's content dates from the call. A file that was only moved keeps its older time."""
+        modified = _modified_at(stamp)
+        if modified % SECOND == 0:  # This file system keeps no fractions of a second.
+            return modified >= self.began - _COARSE_CLOCK
+        return modified >= self.began - _FINE_CLOCK
 
 
 @dataclass
-class _History:
-    """Where HEAD went during a call, the commits that it made aside (stashes too), and those it could draw on."""
+class _GitActivity:
+    """What the call did with git."""
 
-    steps: list[Step] = field(default_factory=list)
-    stashed: list[Step] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)  # Each move of HEAD, by a commit or otherwise.
+    stashed: list[Step] = field(default_factory=list)  # The stashes that it made.
+    sources: list[str] = field(default_factory=list)  # Commits that it may have taken lines from, as in a merge.
 
     @property
     def made(self) -> list[Step]:
+        """The commits and stashes that it made. What they add is the call's own work."""
         return [step for step in self.steps if step.is_commit] + self.stashed
 
     @property
-    def moves(self) -> list[str]:
+    def visited(self) -> list[str]:
+        """The commits that it moved HEAD to without making them, as by a checkout, a reset or a pull."""
         return [step.new for step in self.steps if not step.is_commit]
 
 
+@dataclass
+class _File:
+    """All the versions of one file that matter. A version is None if it is absent, binary, huge or unread."""
+
+    path: str
+    stamp: str | None  # None if the file is gone.
+    existed: bool
+    old: Lines | None
+    new: Lines | None
+    has_new_stamp: bool
+    committed: dict[str, Lines | None]  # By commit, for those that have the file.
+    sources: list[Lines | None]  # The versions in the call's sources, and in the index.
+
+    @property
+    def exists(self) -> bool:
+        return self.stamp is not None
+
+    @property
+    def has_changed(self) -> bool:
+        if self.existed != self.exists or self.old != self.new:
+            return True
+        # There are no lines to compare in a binary or huge file, so its stamp decides.
+        return self.exists and self.new is None and self.has_new_stamp
+
+    def lines_in(self, commit: str | None) -> Lines:
+        if commit is None:
+            return ()
+        return self.committed.get(commit) or ()
+
+
 def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window: Window) -> list[Edit]:
-    """A path has several edits if the call also committed or stashed lines that it then left."""
-    history = _History() if before.scope else _history(git, before, after)
-    paths = {path for path in {*before.dirty, *after.dirty} if before.state_of(path) != after.state_of(path)}
-    paths |= {path for path, stamp in before.held.items() if stamp != stamp_of(git.root, path)}
-    paths = paths.union(*(git.changed(step.old, step.new) for step in history.made))
-    stamps = {path: after.dirty.get(path) or stamp_of(git.root, path) for path in paths}
-    stamps = {path: stamp for path, stamp in stamps.items() if window.holds(stamp)}
+    """The edits that a call made between two snapshots of a checkout, in the order of their paths.
+
+    A path has several if the call also committed or stashed lines that the working tree no longer has.
+    """
+    is_command = not before.scope  # A file tool names its files, and runs no git.
+    activity = _GitActivity()
+    if is_command:
+        activity = _git_activity(git, before, after)
+
+    stamps = _touched_files(git, before, after, activity, window)
     if not stamps:
         return []
-    remember(git.root, ledger, stamps)
-    seen = before.dirty | before.held
-    with ledger.reading() as records:
-        contents = records.contents([each for path in stamps for each in (stamps[path], seen.get(path)) if each])
-    # A commit has such a file in another form than the working tree, as with LFS or git-crypt.
-    filtered = git.filtered(stamps.keys() - seen)
-    ends = (commit for step in history.steps + history.stashed for commit in (step.old, step.new))
-    commits = [commit for commit in {before.head, *history.sources, *ends} if commit]
-    wanted = [(commit, path) for commit in commits for path in stamps]
-    stored = git.files([*wanted, *((blob, "") for path, blob in before.staged.items() if path in stamps)])
+
     edits: list[Edit] = []
-    for path, stamp in sorted(stamps.items()):
-        versions = {commit: stored[commit, path] for commit in commits if (commit, path) in stored}
-        if path in seen:
-            existed, old = seen[path] is not None, contents.get(seen[path] or "")
-        else:
-            existed, old = before.head in versions, None if path in filtered else versions.get(before.head or "")
-        new = contents.get(stamp or "")
-        edit = Edit(path, old or (), new or (), not existed, stamp is None)
-        edit.is_unsure = not before.scope and window.is_long_after(stamp) and not is_named(path, before.targets)
-        drawn_on = [versions[commit] for commit in history.sources if commit in versions]
-        drawn_on += [stored.get((before.staged[path], ""))] if path in before.staged else []
-        for lines in drawn_on:
-            edit.brought |= tally(lines) - tally(old)
-        edits += _left_behind(edit, versions, history)
-        if path in after.unmerged:
-            edit.brought += _markers(git.root, path)
-        is_opaque = stamp is not None and new is None and stamp != seen.get(path)
-        is_changed = existed != (stamp is not None) or old != new or is_opaque
-        if is_changed and not _is_all_gits(edit, new, versions, drawn_on, history):
-            # What it held before is not known, or it was only moved here.
-            if (existed and old is None) or (stamp and not existed and not window.saw_written(stamp)):
-                edit.brought = tally(new)
-            edits.append(edit)
+    for file in _read_versions(git, ledger, before, stamps, activity):
+        from_sources = _brought_from_sources(file)
+        edits += _left_behind(file, activity, from_sources)
+
+        brought = from_sources
+        if file.path in after.unmerged:
+            brought = brought + _conflict_markers(git.root, file.path)
+        edit = _working_tree_edit(file, activity, window, brought)
+        if edit is None:
+            continue
+        if is_command and window.is_long_after(file.stamp):
+            edit.is_unsure = not is_named(file.path, before.targets)
+        edits.append(edit)
     return edits
 
 
-def _history(git: Git, before: Snapshot, after: Snapshot) -> _History:
-    stashes = git.stashes() if before.stashes or before.sources else []
-    popped = [stash for stash in before.stashes if stash not in stashes or stash in before.sources]
-    # A stash keeps untracked files in its third parent.
-    drawn_on = git.commits([*_IN_PROGRESS, *before.fetched, *(f"{stash}^3" for stash in popped)])
-    history = _History(git.steps(before.head, after.head, before.moves), [], [*before.sources, *popped, *drawn_on])
+def _git_activity(git: Git, before: Snapshot, after: Snapshot) -> _GitActivity:
+    stashes = []
+    if before.stashes or before.sources:  # Only then did the first snapshot list them.
+        stashes = git.stashes()
+
+    # A stash is a commit. Its first parent is the HEAD that it was made on, and its third has the untracked files.
+    applied = [stash for stash in before.stashes if stash not in stashes or stash in before.sources]
+    applied_untracked = [f"{stash}^3" for stash in applied]
+    others = git.commits([*_IN_PROGRESS, *before.fetched, *applied_untracked])
+    activity = _GitActivity(
+        steps=git.steps(before.head, after.head, before.moves),
+        sources=[*before.sources, *applied, *others],
+    )
+
     for stash in stashes:
-        if stash not in before.stashes:
-            base, *untracked = git.commits([f"{stash}^", f"{stash}^3"])
-            history.stashed += [Step(base, stash, True), *(Step(None, commit, True) for commit in untracked)]
-    return history
+        if stash in before.stashes:
+            continue
+        base, *untracked = git.commits([f"{stash}^", f"{stash}^3"])
+        activity.stashed.append(Step(old=base, new=stash, is_commit=True))
+        activity.stashed += [Step(old=None, new=commit, is_commit=True) for commit in untracked]
+    return activity
 
 
-def _left_behind(edit: Edit, versions: dict[str, Lines | None], history: _History) -> Iterator[Edit]:
-    """The lines that the call wrote into a commit or a stash, and that the working tree no longer has."""
-    for step in history.made:
-        base = versions.get(step.old or "") or ()
-        brought = edit.brought + (tally(edit.before) - tally(base))
-        aside = Edit(edit.path, base, versions.get(step.new) or (), brought=brought)
-        if aside.written - tally(edit.after):
-            yield aside
+def _touched_files(
+    git: Git, before: Snapshot, after: Snapshot, activity: _GitActivity, window: Window
+) -> dict[str, str | None]:
+    """The files that the call may have changed, each with its present stamp."""
+    paths = set()
+    for path in {*before.dirty, *after.dirty}:
+        if before.state_of(path) != after.state_of(path):
+            paths.add(path)
+    for path, stamp in before.held.items():  # Git may have been told to overlook a file tool's file.
+        if stamp != stamp_of(git.root, path):
+            paths.add(path)
+    for step in activity.made:  # A file that was written and then committed is clean in both snapshots.
+        paths |= git.changed(step.old, step.new)
+
+    stamps = {path: after.dirty.get(path) or stamp_of(git.root, path) for path in paths}
+    return {path: stamp for path, stamp in stamps.items() if window.holds(stamp)}
 
 
-def _is_all_gits(
-    edit: Edit, new: Lines | None, versions: dict[str, Lines | None], drawn_on: list[Lines | None], history: _History
-) -> bool:
-    """Adds what HEAD's moves brought to `edit`. What the call itself committed stays its own, wherever it then goes."""
-    committed: Counter[int] = Counter()
-    for step in history.made:
-        committed += tally(versions.get(step.new)) - tally(versions.get(step.old or ""))
-    reached = [versions[commit] for commit in history.moves if commit in versions]
-    for lines in reached:
-        edit.brought |= tally(lines) - tally(edit.before) - committed
-    if edit.is_gone:  # By a move to a commit that lacks it, or into a stash.
-        return len(reached) < len(history.moves) or any(step.new in versions for step in history.stashed)
-    if new in drawn_on or (new in reached and not committed & tally(new)):
+def _read_versions(
+    git: Git, ledger: Ledger, before: Snapshot, stamps: dict[str, str | None], activity: _GitActivity
+) -> Iterator[_File]:
+    """The ledger has what was in the working tree, and git has the rest. Each is asked once for all the files."""
+    remember(git.root, ledger, stamps)
+    old_stamps = before.dirty | before.held
+    wanted_stamps = [*stamps.values(), *map(old_stamps.get, stamps)]
+    with ledger.reading() as records:
+        by_stamp = records.contents([stamp for stamp in wanted_stamps if stamp])
+
+    filtered = git.filtered(stamps.keys() - old_stamps)
+    commits = _commits_involved(before, activity)
+    wanted = [(commit, path) for commit in commits for path in stamps]
+    wanted += [(blob, "") for path, blob in before.staged.items() if path in stamps]
+    in_git = git.files(wanted)
+
+    for path, stamp in sorted(stamps.items()):
+        committed = {commit: in_git[commit, path] for commit in commits if (commit, path) in in_git}
+        sources = [committed[commit] for commit in activity.sources if commit in committed]
+        if path in before.staged:
+            sources.append(in_git.get((before.staged[path], "")))
+
+        if path in old_stamps:  # The first snapshot read it.
+            existed = old_stamps[path] is not None
+            old = by_stamp.get(old_stamps[path] or "")
+        elif path in filtered:  # It was clean, but HEAD has it in another form, as with LFS or git-crypt.
+            existed = before.head in committed
+            old = None
+        else:  # It was clean, and so the same as in HEAD.
+            existed = before.head in committed
+            old = committed.get(before.head or "")
+
+        yield _File(
+            path=path,
+            stamp=stamp,
+            existed=existed,
+            old=old,
+            new=by_stamp.get(stamp or ""),
+            has_new_stamp=stamp != old_stamps.get(path),
+            committed=committed,
+            sources=sources,
+        )
+
+
+def _commits_involved(before: Snapshot, activity: _GitActivity) -> list[str]:
+    commits = {before.head, *activity.sources}
+    for step in activity.steps + activity.stashed:
+        commits |= {step.old, step.new}
+    return [commit for commit in commits if commit]
+
+
+def _brought_from_sources(file: _File) -> Counter[int]:
+    """The lines that a source has and the file lacked. If they are there now, git put them there."""
+    brought: Counter[int] = Counter()
+    for lines in file.sources:
+        brought |= tally(lines) - tally(file.old)
+    return brought
+
+
+def _left_behind(file: _File, activity: _GitActivity, from_sources: Counter[int]) -> Iterator[Edit]:
+    """An edit for each commit or stash into which the call wrote lines that the working tree no longer has."""
+    for step in activity.made:
+        base = file.lines_in(step.old)
+        uncommitted = tally(file.old) - tally(base)  # They were there before the call, which only committed them.
+        edit = Edit(file.path, before=base, after=file.lines_in(step.new), brought=from_sources + uncommitted)
+        if edit.written - tally(file.new):
+            yield edit
+
+
+def _working_tree_edit(file: _File, activity: _GitActivity, window: Window, brought: Counter[int]) -> Edit | None:
+    """How the file differs from what it was. None if it does not, or if the whole difference is git's doing."""
+    if not file.has_changed:
+        return None
+    edit = Edit(
+        file.path,
+        before=file.old or (),
+        after=file.new or (),
+        is_new=not file.existed,
+        is_gone=not file.exists,
+        brought=brought | _brought_by_visits(file, activity),
+    )
+    if _is_gits_doing(file, activity, edit):
+        return None
+
+    is_old_unknown = file.existed and file.old is None
+    was_moved_here = file.stamp is not None and not file.existed and not window.saw_written(file.stamp)
+    if is_old_unknown or was_moved_here:
+        edit.brought = tally(file.new)  # No line is known to be the call's.
+    return edit
+
+
+def _brought_by_visits(file: _File, activity: _GitActivity) -> Counter[int]:
+    """The lines that came with a move of HEAD. Those that the call itself committed stay its own wherever it goes."""
+    own = _committed_by_call(file, activity)
+    brought: Counter[int] = Counter()
+    for commit in activity.visited:
+        brought |= tally(file.lines_in(commit)) - tally(file.old) - own
+    return brought
+
+
+def _committed_by_call(file: _File, activity: _GitActivity) -> Counter[int]:
+    lines: Counter[int] = Counter()
+    for step in activity.made:
+        lines += tally(file.lines_in(step.new)) - tally(file.lines_in(step.old))
+    return lines
+
+
+def _is_gits_doing(file: _File, activity: _GitActivity, edit: Edit) -> bool:
+    """Whether git's own commands explain all of `edit`, so that the call wrote and deleted nothing."""
+    if not file.exists:
+        visited_commit_without_it = any(commit not in file.committed for commit in activity.visited)
+        was_stashed = any(step.new in file.committed for step in activity.stashed)
+        return visited_commit_without_it or was_stashed
+
+    if file.new in file.sources:
         return True
-    return bool(tally(edit.after) - tally(edit.before)) and not edit.written
+
+    visited_versions = [file.committed[commit] for commit in activity.visited if commit in file.committed]
+    has_own_lines = _committed_by_call(file, activity) & tally(file.new)
+    if file.new in visited_versions and not has_own_lines:
+        return True
+
+    return bool(edit.added) and not edit.written
 
 
-def _markers(root: str, path: str) -> Counter[int]:
+def _conflict_markers(root: str, path: str) -> Counter[int]:
+    """The marker lines that git wrote into a file which it could not merge."""
     try:
         with open(os.path.join(root, path), "rb") as file:
-            return tally(fingerprints(b"".join(_CONFLICT_MARKER.findall(file.read(LARGEST)))))
+            markers = _CONFLICT_MARKER.findall(file.read(LARGEST))
     except OSError:
         return Counter()
+    return tally(fingerprints(b"".join(markers)))
+
+
+def _changed_at(stamp: str) -> int:
+    """When the file last changed in any way, also by a rename."""
+    return int(stamp.split()[0])
+
+
+def _modified_at(stamp: str) -> int:
+    """When its content was last written."""
+    return int(stamp.split()[1])
