@@ -3,6 +3,7 @@
 import os
 import sys
 
+import authors
 import client
 import commands
 import gate
@@ -13,7 +14,7 @@ import real_text
 BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
     *(gate.size, gate.linear, gate.hold, gate.personal, gate.false_hits, gate.corpus, real_text.false_alarms),
-    *(commands.hook, commands.snapshot, commands.store),
+    *(commands.hook, commands.snapshot, authors.attribution, commands.store),
     *(commands.long_trace, questions.questions, history.history),
 )
 

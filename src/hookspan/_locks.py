@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+try:
+    import fcntl
+except ImportError:
+    raise ImportError("Command hooks need Linux or macOS. On Windows, use WSL.") from None
 
 
 @contextmanager

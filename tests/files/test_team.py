@@ -96,7 +96,8 @@ def test_a_note_follows_the_standard_and_is_written_once(shared):
     key = hashlib.sha256(b"claude:session").hexdigest()[:16]
     assert (attested, json.loads(about)["schema_version"]) == (f'"my é.py"\n  {key} 1,3', "authorship/3.0.0")
     prompt = json.loads(about)["prompts"][key]
-    assert (prompt["agent_id"], prompt["messages"]) == ({"tool": "claude", "id": "session", "model": "opus"}, [])
+    assert prompt["agent_id"] == {"tool": "claude", "id": "session", "model": "opus"}
+    assert "messages" not in prompt
     assert "Wrote 0 notes" in cli("attribution", "HEAD~..HEAD", "--write-notes").stderr
 
 

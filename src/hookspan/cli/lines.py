@@ -16,6 +16,9 @@ from .output import AsJson, explained, print_json, print_table
 if TYPE_CHECKING:
     from ..files.ledger import Ledger
 
+# GitHub and GitLab find mentions, formulas, issues, emoji and links after Markdown's escapes are gone, but not in code.
+_ACTED_ON_BY_HOSTS = re.compile(r"[@$#:]|!\d|\bwww\.|\bGH-\d")
+
 
 def blame(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file in a git checkout.")],
@@ -129,4 +132,12 @@ def _row(line: dict[str, Any]) -> list[object]:
 
 
 def _cell(path: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain(path))
+    """A file's name as Markdown that shows it as it is."""
+    name = plain(path.replace("\n", "\\n").replace("\t", "\\t"))
+    if not _ACTED_ON_BY_HOSTS.search(name):
+        return re.sub(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", name)
+    longest_backticks = max(map(len, re.findall("`+", name)), default=0)
+    fence = "`" * (longest_backticks + 1)
+    if longest_backticks:
+        name = f" {name} "
+    return fence + name.replace("|", "\\|") + fence

@@ -29,5 +29,5 @@ def at_birth(git: Git, befores: dict[str, Snapshot]) -> Snapshot:
         for path in list(before.dirty):
             file = Path(folder, path)
             if file.is_relative_to(git.root):
-                born.dirty[str(file.relative_to(git.root))] = before.dirty.pop(path)
+                born.dirty[file.relative_to(git.root).as_posix()] = before.dirty.pop(path)
     return born

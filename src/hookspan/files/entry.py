@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .authors import Authors
 from .edits import Edit
@@ -95,7 +95,8 @@ def enter(
             replaced = last.id if last and is_outgrown and last.head == heads[0] == heads[1] else 0
             version = Version(replaced, heads[0], edit.after, tuple(authors))
             if is_loose:
-                records.add_version(LOOSE, os.path.relpath(os.path.join(root, edit.path), LOOSE), version)
+                file = Path(root, edit.path)
+                records.add_version(LOOSE, file.relative_to(file.anchor).as_posix(), version)
             else:
                 records.add_version(root, edit.path, version)
 

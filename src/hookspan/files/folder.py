@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from .git import Git, GitError, Status
+from .git import Git, GitError, Status, git_path
 
 MOST_ENTRIES = 2000
 # There is no git to say what is ignored, so installed packages, caches and our own state are known by these names.
@@ -31,7 +31,7 @@ class Folder(Git):
             if ".git" in names:
                 status.checkouts.append(folder)
             else:
-                status.dirty.update(os.path.relpath(os.path.join(folder, name), self.root) for name in names)
+                status.dirty.update(git_path(os.path.join(folder, name), self.root) for name in names)
         return status
 
     def _walk(self) -> Iterator[tuple[str, list[str]]]:
@@ -50,4 +50,4 @@ class Folder(Git):
             if entries > MOST_ENTRIES:
                 raise TooLarge(f"{self.root} is no checkout, and holds over {MOST_ENTRIES} files and folders")
             subfolders[:] = [name for name in subfolders if name not in _SKIPPED_FOLDERS]
-            yield folder, [name for name in files if "\n" not in name]
+            yield folder, files

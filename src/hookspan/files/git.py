@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .lines import LARGEST, Lines, fingerprints
@@ -13,6 +13,7 @@ from .lines import LARGEST, Lines, fingerprints
 _OWN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # A repo's own config could name any program as its file monitor.
 _GIT = ("git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false")
+_NO_OBJECT = "0" * 40
 
 
 class GitError(OSError):
@@ -27,6 +28,11 @@ def checkout_of(path: str) -> str | None:
         if not name or name == ".git":
             return None
     return folder
+
+
+def git_path(path: str | os.PathLike[str], root: str | os.PathLike[str]) -> str:
+    """`path` as git names it in the checkout at `root`: with slashes, also on Windows."""
+    return os.path.relpath(path, root).replace(os.sep, "/")
 
 
 @dataclass
@@ -85,7 +91,7 @@ class Git:
                 status.ignored.add(entry[2:].rstrip("/") + "/")
             elif entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
                 status.head = entry.split()[-1]
-            elif (fields := {"1": 8, "u": 10, "?": 1}.get(entry[:1])) and not entry.endswith("/") and "\n" not in entry:
+            elif (fields := {"1": 8, "u": 10, "?": 1}.get(entry[:1])) and not entry.endswith("/"):
                 status.dirty.add(path := entry.split(" ", fields)[-1])
                 if entry[0] == "u":
                     status.unmerged.add(path)
@@ -96,7 +102,7 @@ class Git:
     def changed(self, old: str | None, new: str) -> set[str]:
         listing = ("diff-tree", "--name-only", "--no-renames", old) if old else ("ls-tree", "--name-only")
         paths = os.fsdecode(self.run(listing[0], "-r", "-z", *listing[1:], new)).split("\0")
-        return {path for path in paths if path and "\n" not in path}
+        return {path for path in paths if path}
 
     def commits(self, names: Iterable[str]) -> list[str]:
         """The ids of those among `names` that name a commit."""
@@ -137,16 +143,36 @@ class Git:
     def files(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Lines | None]:
         """The lines of each (commit, path) that is a file, or (blob, ""). They are None if it is binary or huge."""
         keys = list(dict.fromkeys(wanted))
-        found = zip(keys, self._look_up([f"{commit}:{path}" if path else commit for commit, path in keys]), strict=True)
+        found = zip(keys, self._look_up([self._object_name(commit, path) for commit, path in keys]), strict=True)
         blobs = {key: about for key, about in found if about and about[1] == "blob"}
         sizes = {id_: size for id_, _, size in blobs.values() if size <= LARGEST}
-        data = self.run("cat-file", "--batch", input="\n".join(sizes).encode()) if sizes else b""
-        lines, start = {}, 0
+        lines = {id_: fingerprints(data) for id_, data in self.blobs(sizes)}
+        return {key: lines.get(about[0]) for key, about in blobs.items()}
+
+    def sizes(self, ids: list[str]) -> dict[str, int]:
+        """In bytes, of those of the objects that the repository has."""
+        return {id_: size for id_, _, size in filter(None, self._look_up(ids))}
+
+    def blobs(self, sizes: Mapping[str, int]) -> Iterator[tuple[str, bytes]]:
+        """The id and the content of each blob, all from one process. `sizes` has their sizes by id."""
+        if not sizes:
+            return
+        data = self.run("cat-file", "--batch", input="\n".join(sizes).encode())
+        start = 0
         for id_, size in sizes.items():
             self.seconds_left()
-            start = data.index(b"\n", start) + 1
-            lines[id_], start = fingerprints(data[start : start + size]), start + size + 1
-        return {key: lines.get(about[0]) for key, about in blobs.items()}
+            start = data.index(b"\n", start) + 1  # Past the blob's header.
+            yield id_, data[start : start + size]
+            start += size + 1
+
+    def _object_name(self, commit: str, path: str) -> str:
+        """`_look_up` gives git one name to a line, so a path with a line break must be resolved before that."""
+        if not path:
+            return commit
+        name = f"{commit}:{path}"
+        if "\n" in path or "\r" in path:
+            return self.run("rev-parse", "--verify", "--quiet", name, check=False).decode().strip() or _NO_OBJECT
+        return name
 
     def _look_up(self, names: list[str]) -> list[tuple[str, str, int] | None]:
         said = self.run("cat-file", "--batch-check", input=os.fsencode("\n".join(names))) if names else b""

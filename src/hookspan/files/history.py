@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from .git import Git
 from .ledger import Writer
 from .lines import Lines, renames
-from .notes import Notes
+from .notes import Notes, runs_in
 from .reflow import carried
 
 _DEEPEST = 8  # Formattings of one line, one after the other.
-_HEADER = re.compile(r"([0-9a-f]{40,64}) (\d+) \d+(?: \d+)?")
+_HEADER = re.compile(r"([0-9a-f]{40,64}) (\d+) (\d+)(?: \d+)?")
+_MOST_RANGES = 1000  # Each is an argument of `git blame`, and a command line has a limit.
 
 
 @dataclass(frozen=True)
@@ -29,33 +32,68 @@ class History:
     def __init__(self, git: Git) -> None:
         self.notes = Notes(git)
         self._git = git
-        self._origins: dict[tuple[str, str], list[Origin]] = {}
         self._earlier: dict[tuple[str, str], tuple[str, str, dict[int, int]]] = {}
 
-    def origins(self, commit: str, path: str) -> list[Origin]:
-        """Empty if the commit has no such file."""
-        if (commit, path) not in self._origins:
-            options = "--line-porcelain", "--no-textconv", "--ignore-revs-file="
-            said = self._git.run("blame", *options, commit, "--", path, check=False)
-            self._origins[commit, path] = _origins(os.fsdecode(said))
-        return self._origins[commit, path]
+    def origins(self, commit: str, path: str, places: Collection[int]) -> dict[int, Origin]:
+        """Where the lines at `places`, counted from 0, of a commit's file come from.
 
-    def writer(self, origin: Origin) -> Writer | None:
-        """A commit that only formatted the line need not have a note: the line is followed to the one before."""
-        for _ in range(_DEEPEST if self.notes else 0):
-            note = self.notes.of(origin.commit)
-            if note and (writer := note.writer(origin.path, origin.line)):
-                return writer
-            parent, path, places = self._before(origin.commit, origin.path)
-            earlier = self.origins(parent, path) if origin.line - 1 in places else []
-            if not earlier:
-                break
-            origin = earlier[places[origin.line - 1]]
-        return None
+        Git walks back until it has found every line that it was asked for. So ask for no more than is needed: one old
+        line costs the file's whole history.
+        """
+        if not places:
+            return {}
+        runs = runs_in(sorted(place + 1 for place in places))
+        if len(runs) > _MOST_RANGES:
+            runs = [(runs[0][0], runs[-1][1])]
+        ranges = [f"-L{first},{last}" for first, last in runs]
+        found = self._blame(*ranges, commit, path=path)
+        return {place: found[place] for place in places if place in found}
+
+    def added_by(self, commit: str, path: str) -> dict[int, Origin]:
+        """The lines of a file that this commit added, by place. Git looks no further back than its parents."""
+        found = self._blame(f"{commit}^!", path=path)
+        return {place: origin for place, origin in found.items() if origin.commit == commit}
+
+    def writers(self, origins: Mapping[int, Origin]) -> dict[int, Writer]:
+        """The agents that wrote those lines according to the notes, under the same keys.
+
+        A commit that only formatted a line need not have a note, so the line is followed to the commit before.
+        """
+        writers: dict[int, Writer] = {}
+        if not self.notes:
+            return writers
+        for _ in range(_DEEPEST):
+            self.notes.read(origin.commit for origin in origins.values())
+            unexplained = {}
+            for key, origin in origins.items():
+                if writer := self.notes.writer(origin.commit, origin.path, origin.line):
+                    writers[key] = writer
+                else:
+                    unexplained[key] = origin
+            origins = self._before_formatting(unexplained)
+        return writers
 
     def lines_at(self, commit: str | None, paths: set[str]) -> dict[str, Lines]:
         found = self._git.files((commit, path) for path in paths if commit)
         return {path: lines or () for (_, path), lines in found.items()}
+
+    def _blame(self, *arguments: str, path: str) -> dict[int, Origin]:
+        options = "--line-porcelain", "--no-textconv", "--ignore-revs-file="
+        said = self._git.run("blame", *options, *arguments, "--", path, check=False)
+        return _origins(os.fsdecode(said))
+
+    def _before_formatting(self, origins: Mapping[int, Origin]) -> dict[int, Origin]:
+        """The earlier origins of those lines that their commit only formatted. Git is asked once for each file."""
+        asked: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+        for key, origin in origins.items():
+            parent, path, places = self._before(origin.commit, origin.path)
+            if origin.line - 1 in places:
+                asked[parent, path][key] = places[origin.line - 1]
+        earlier: dict[int, Origin] = {}
+        for (parent, path), places in asked.items():
+            found = self.origins(parent, path, set(places.values()))
+            earlier |= {key: found[place] for key, place in places.items() if place in found}
+        return earlier
 
     def _before(self, commit: str, path: str) -> tuple[str, str, dict[int, int]]:
         """The first parent, the file's name there, and the place there of each line that it had."""
@@ -72,13 +110,16 @@ class History:
         return self._earlier[commit, path]
 
 
-def _origins(porcelain: str) -> list[Origin]:
-    origins = []
+def _origins(porcelain: str) -> dict[int, Origin]:
+    """By each line's place in the file that was asked about."""
+    origins = {}
     header = None
     for line in porcelain.split("\n"):
         header = _HEADER.fullmatch(line) or header
         if header and line.startswith("filename "):
-            origins.append(Origin(header[1], _unquoted(line.removeprefix("filename ")), int(header[2])))
+            commit, line_then, line_now = header.groups()
+            path = _unquoted(line.removeprefix("filename "))
+            origins[int(line_now) - 1] = Origin(commit, path, int(line_then))
     return origins
 
 

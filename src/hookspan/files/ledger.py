@@ -244,7 +244,7 @@ def _filings(checkouts: Sequence[str]) -> dict[bytes, list[bytes]]:
     filings = {b"": [os.fsencode(checkout) for checkout in checkouts]}
     for checkout in map(Path, checkouts):
         for above in checkout.parents:
-            prefix = os.fsencode(f"{checkout.relative_to(above)}/")
+            prefix = os.fsencode(f"{checkout.relative_to(above).as_posix()}/")
             filings.setdefault(prefix, []).append(os.fsencode(above))
     return filings
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import tools
 from .._json import mapping, string
-from .git import checkout_of
+from .git import checkout_of, git_path
 
 _PATH_FIELDS = ("file_path", "notebook_path", "filePath", "path")
 _PATCH_HEADER = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
@@ -48,9 +48,9 @@ def reach_of(tool: str, input_: object, cwd: str, folders: Sequence[str]) -> Rea
         for path in named or [path for text in texts for path in _PATCH_HEADER.findall(text)]:
             real = os.path.realpath(os.path.join(cwd, os.path.expanduser(path)))
             if root := checkout_of(real):
-                reach.checkouts.setdefault(root, []).append(os.path.relpath(real, root))
+                reach.checkouts.setdefault(root, []).append(git_path(real, root))
             elif folder := _loose_folder_of(real, cwd):
-                reach.loose.setdefault(folder, []).append(os.path.relpath(real, folder))
+                reach.loose.setdefault(folder, []).append(git_path(real, folder))
         return reach
     command = (string(fields.get("command")) or "")[:20_000]
     here, words = os.path.join(cwd, string(fields.get("workdir")) or ""), _words(command)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any
 
 from . import snapshot
 from .authors import Authors
-from .git import Git, checkout_of
+from .git import Git, checkout_of, git_path
 from .history import History, Origin
 from .ledger import Ledger, OpenLedger, Writer
 from .lines import LARGEST, Lines, fingerprints, renames, split
+from .notes import fits_a_note
 from .reflow import carried
 from .repository import checkouts_of
 
@@ -51,10 +52,11 @@ class Reports:
         data = file.read_bytes() if file.stat().st_size <= LARGEST else b"\0"
         if (lines := fingerprints(data)) is None:
             raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
-        path = os.path.relpath(os.path.realpath(file), self._git.root)
-        origins = self._origins(None, path, lines)
+        path = git_path(os.path.realpath(file), self._git.root)
+        origin_at = self._origins(None, path, lines, range(len(lines)))
+        origins = [origin_at.get(place) for place in range(len(lines))]
         authors = self._authors(None)
-        writers = self._writers(authors, path, lines, origins)
+        writers = self._writers(authors, path, lines, origin_at)
         notes = self._history.notes
         self.has_record = (
             bool(self._checkouts) or any(writers) or any(notes.of(each.commit) for each in origins if each)
@@ -96,10 +98,12 @@ class Reports:
             kept = carried(old.get(renamed.get(path, path), ()), lines)
             if len(kept) == len(lines):
                 continue
-            writers = self._writers(
-                authors, path, lines, self._origins(tip, path, lines) if self._history.notes else []
-            )
-            added = [writer for place, writer in enumerate(writers) if place not in kept]
+            new_places = [place for place in range(len(lines)) if place not in kept]
+            origins = {}
+            if self._history.notes:
+                origins = self._origins(tip, path, lines, new_places)
+            writers = self._writers(authors, path, lines, origins)
+            added = [writers[place] for place in new_places]
             unsure = sum(writer.unsure for writer in added if writer)
             by_ai = len(added) - added.count(None) - unsure
             rows.append(
@@ -122,7 +126,9 @@ class Reports:
         """Returns how many commits' notes are new or have changed. One with no agent's line gets none."""
         base, tip = _ends(self._git, span, self._head)
         written = 0
-        for commit in self._commits(base, tip or self._head):
+        commits = self._commits(base, tip or self._head)
+        self._history.notes.read(commits)
+        for commit in commits:
             if self._history.notes.is_anothers(commit):
                 self._gaps.append(f"Commit {commit[:12]} has another tool's note, which was left as it is.")
             elif files := self._added_by_agents(commit):
@@ -133,13 +139,16 @@ class Reports:
         authors = self._authors(commit)
         files = {}
         for path, lines in self._history.lines_at(commit, self._changed_by(commit)).items():
-            origins = self._origins(commit, path, lines)
-            own = [origin if origin and origin.commit == commit else None for origin in origins]
-            writers = enumerate(zip(self._writers(authors, path, lines, own), own, strict=True), 1)
-            files[path] = {
-                number: writer for number, (writer, origin) in writers if origin and writer and not writer.unsure
-            }
-        return {path: writers for path, writers in files.items() if writers}
+            if not lines:
+                continue
+            origins = self._history.added_by(commit, path)
+            writers = self._writers(authors, path, lines, origins)
+            by_number = {place + 1: writer for place in origins if (writer := writers[place]) and not writer.unsure}
+            if by_number and not fits_a_note(path):
+                self._gaps.append(f"A note cannot hold the name {path!r}, so that file's authors were not written.")
+            elif by_number:
+                files[path] = by_number
+        return files
 
     def _authors(self, commit: str | None) -> Authors:
         """For the tree of `commit`, or the working tree."""
@@ -150,27 +159,32 @@ class Reports:
         content = at_commit if commit else partial(snapshot.read, self._git.root)
         return Authors(self._records, self._git.root, self._checkouts, content)
 
-    def _origins(self, commit: str | None, path: str, lines: Lines) -> list[Origin | None]:
-        """None for a line that is not committed. One that has only been formatted since is."""
+    def _origins(self, commit: str | None, path: str, lines: Lines, places: Iterable[int]) -> dict[int, Origin]:
+        """For those of the lines at `places` that are committed. One that has only been formatted since is."""
         at = commit or self._head
-        origins = self._history.origins(at, path) if at else []
-        places = carried(self._history.lines_at(at, {path}).get(path, ()), lines) if origins else {}
-        return [origins[places[place]] if place in places else None for place in range(len(lines))]
+        if at is None:
+            return {}
+        committed_at = carried(self._history.lines_at(at, {path}).get(path, ()), lines)
+        wanted = {place: committed_at[place] for place in places if place in committed_at}
+        origins = self._history.origins(at, path, set(wanted.values()))
+        return {place: origins[there] for place, there in wanted.items() if there in origins}
 
-    def _writers(self, authors: Authors, path: str, lines: Lines, origins: list[Origin | None]) -> list[Writer | None]:
+    def _writers(self, authors: Authors, path: str, lines: Lines, origins: Mapping[int, Origin]) -> list[Writer | None]:
+        """Each line's writer by the ledger or else, if the line is in `origins`, by the notes."""
         numbers = authors.of(path, lines)
         known = {number: self._records.writer(number) for number in set(numbers)}
         writers = [known[number] for number in numbers]
-        for place, origin in enumerate(origins):
-            if origin and writers[place] is None:
-                writers[place] = self._history.writer(origin)
+        unknown = {place: origin for place, origin in origins.items() if writers[place] is None}
+        for place, writer in self._history.writers(unknown).items():
+            writers[place] = writer
         return writers
 
     def _commits(self, base: str | None, tip: str | None, *options: str) -> list[str]:
         ends = [tip, *([f"^{base}"] if base else [])] if tip else []
         return self._git.run("rev-list", *options, "--reverse", *ends, "--").decode().split() if ends else []
 
-    def _without_note(self, commits: Iterable[str]) -> list[str]:
+    def _without_note(self, commits: Collection[str]) -> list[str]:
+        self._history.notes.read(commits)
         return [commit for commit in commits if self._history.notes.of(commit) is None]
 
     def _by_others(self, commits: list[str]) -> list[str]:
