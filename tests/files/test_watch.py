@@ -276,7 +276,7 @@ def test_nothing_of_the_users_is_touched_and_no_source_is_kept(repo, agent, monk
     monkeypatch.chdir(repo.path)
     assert (len(blame(repo.path / "new")), cli("attribution").exit_code) == (1, 0)
     assert (state(), (repo.path / "ran").exists()) == (before, False)
-    assert b"CANARY" not in agent.watch.ledger._database.path.read_bytes()
+    assert b"CANARY" not in agent.watch.ledger.database.path.read_bytes()
 
 
 def test_a_snapshot_that_runs_out_of_time_attributes_nothing(repo, agent, monkeypatch):
