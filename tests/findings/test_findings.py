@@ -256,6 +256,25 @@ def test_the_command_takes_an_id_and_a_time(session):
         assert (result.exit_code, cause in result.stderr) == (1, True)
 
 
+def test_many_of_one_kind_do_not_bury_the_rest(session):
+    for loop, number in itertools.product(range(10), [None, 2, 3]):
+        session.call(f"ls {loop}", repeats=number)
+    session.add("permission Bash", {}, seconds=20)
+    assert len(found(session)) == 11
+    printed = cli("findings").stdout
+    assert "\n8. waiting x1  20.00 s" in printed
+    assert printed.endswith("--json has: 3 loop.\n")
+
+
+def test_what_was_forgotten_is_in_no_finding_and_no_index(session):
+    session.call(tokens=20_000)
+    session.chat(written=25_000)
+    assert brief(session) == [("large_result", 1)]
+    assert cli("forget", "--session", session.name, "--yes").exit_code == 0
+    assert findings_in(SpanStore()) == []
+    assert session.name.encode() not in SpanStore().path.read_bytes()
+
+
 def test_an_empty_store_says_so_and_is_not_created():
     assert cli("findings").stdout.startswith("No traces in")
     assert cli("findings", "--json").stdout == "[]\n"

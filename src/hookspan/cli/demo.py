@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _PROMPT = "Check the build, tidy up, and leave a note."
 _REVIEW = "Review the note."
 _BUILD = 'echo "no Makefile in $PWD" >&2; exit 7'
+_CACHE_HIT = {"cache_read_input_tokens": 20_000}
+_CACHE_MISS = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 20_500}
 _FORBIDDEN = {"rm -rf": "Deleting trees is not allowed.", "--force": "Force pushes are not allowed."}
 
 
@@ -93,6 +95,9 @@ async def _run() -> dict[str, Any]:
     def bash(command: str) -> ToolCall:
         return ToolCall("Bash", {"command": command})
 
+    def cached(*blocks: ToolCall | str) -> Reply:
+        return Reply(*blocks, delay=0.1, usage=_CACHE_HIT)
+
     with ScriptedModel() as model, Sandbox(model) as box:
         note = str(box.workspace / "NOTES.md")
         review = {
@@ -102,14 +107,14 @@ async def _run() -> dict[str, Any]:
             "run_in_background": False,
         }
         model.script[_PROMPT] = [
-            Reply("First the build.", bash(_BUILD), delay=0.1),
-            Reply("Once more.", bash(_BUILD)),
-            Reply("And again.", bash(_BUILD)),
-            Reply(bash("rm -rf ./build"), bash("git push --force"), delay=0.1),
-            Reply(bash("touch .env"), delay=0.1),
-            Reply(ToolCall("Write", {"file_path": note, "content": "The build has no Makefile.\n"}), delay=0.1),
-            Reply(ToolCall("Agent", review), delay=0.1),
-            Reply("The build is broken; see NOTES.md.", delay=0.1),
+            cached("First the build.", bash(_BUILD)),
+            cached("Once more.", bash(_BUILD)),
+            cached("And again.", bash(_BUILD)),
+            cached(bash("rm -rf ./build"), bash("git push --force")),
+            cached(bash("touch .env")),
+            cached(ToolCall("Write", {"file_path": note, "content": "The build has no Makefile.\n"})),
+            cached(ToolCall("Agent", review)),
+            Reply("The build is broken; see NOTES.md.", delay=0.1, usage=_CACHE_MISS),
         ]
         model.script[_REVIEW] = [
             Reply(ToolCall("Read", {"file_path": note}), delay=0.1),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated
@@ -17,7 +18,7 @@ from .empty import why_empty
 from .output import AsJson, console, explained, fail, print_json
 from .times import Since, moment_of
 
-_MOST_PRINTED = 20
+_MOST_OF_A_KIND = 7  # So that many loops, say, do not bury the rest.
 
 
 def findings(
@@ -38,9 +39,7 @@ def findings(
         if as_json:
             print_json([asdict(finding) for finding in found])
         elif found:
-            print_findings(found[:_MOST_PRINTED])
-            if len(found) > _MOST_PRINTED:
-                print(f"\nThese are the first {_MOST_PRINTED} of {len(found):,} findings; --json has them all.")
+            print_findings(found)
         elif store.trace_id(None) is None:
             print(why_empty(store))
         else:
@@ -50,7 +49,13 @@ def findings(
 def print_findings(found: Sequence[Finding]) -> None:
     """Each has a line of figures, a line that says what happened, and a line of advice."""
     out = console()
-    for number, finding in enumerate(found, start=1):
+    seen: Counter[str] = Counter()
+    number = 0
+    for finding in found:
+        seen[finding.kind] += 1
+        if seen[finding.kind] > _MOST_OF_A_KIND:
+            continue
+        number += 1
         figures = [f"{number}. {finding.kind} x{finding.count:,}"]
         if finding.cost_usd is not None:
             figures.append(_dollars(finding.cost_usd))
@@ -60,6 +65,9 @@ def print_findings(found: Sequence[Finding]) -> None:
         out.print(heading, soft_wrap=True)
         out.print(Text(f"   {plain(finding.summary)}"), soft_wrap=True)
         out.print(Text(f"   {plain(finding.advice)}", style="cyan"), soft_wrap=True)
+    left_out = [f"{count - _MOST_OF_A_KIND:,} {kind}" for kind, count in seen.items() if count > _MOST_OF_A_KIND]
+    if left_out:
+        out.print(f"\nMore findings, which --json has: {', '.join(left_out)}.", soft_wrap=True)
 
 
 def _dollars(cost: float) -> str:

@@ -10,6 +10,7 @@ from ..store.spans import StoredSpan
 from .finding import Finding
 from .measures import total_cost
 
+_OTHER_ADVICE = "Look at what changed before the call, such as the effort, fast mode, or a proxy that alters requests."
 # For each reason, what happened and what to do about it.
 _EXPLANATIONS = {
     "expired": (
@@ -36,8 +37,8 @@ _EXPLANATIONS = {
         "after a compaction",
         "Each compaction starts the cache anew. Keep large results out of the context, so that it needs fewer.",
     ),
+    "unknown": ("for a reason that the trace does not show", _OTHER_ADVICE),
 }
-_OTHER_ADVICE = "Look at what changed before the call, such as the effort, fast mode, or a proxy that alters requests."
 
 
 def is_miss(span: StoredSpan) -> bool:

@@ -57,7 +57,9 @@ def failures(spans: Iterable[StoredSpan], endings: Mapping[tuple[str, str | None
         cause = example.attributes.get(names.ERROR_TYPE, "overruled")
         summary = f"The {event} guard {name} failed ({cause})"
         if open_runs:
-            summary += f", and {len(open_runs):,} of {len(runs):,} failures stopped nothing"
+            summary += " and stopped nothing"
+        if 0 < len(open_runs) < len(runs):
+            summary += f" in {len(open_runs):,} of those runs"
         yield Finding(
             kind="guard",
             count=len(runs),

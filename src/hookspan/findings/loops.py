@@ -47,7 +47,7 @@ def finding_of(loop: Loop) -> Finding:
         advice = "Fix what makes it fail, or tell the agent what to try instead. `max_turns` bounds a loop."
     else:
         what = "gave the same result for the same input"
-        advice = "If the agent is waiting for something, give it one command that waits. Else tell it when to stop."
+        advice = "Tell the agent when to stop. If it is waiting for something, give it one command that waits."
     return Finding(
         kind="loop",
         count=_number(last),

@@ -38,7 +38,7 @@ def waits(spans: Iterable[StoredSpan]) -> Iterator[Finding]:
     yield from _finding(
         [span for span in found if tools.is_question(tool_of(span))],
         what="an answer",
-        advice="Settle in the prompt what the agent keeps asking, or have a Notification hook tell you when it waits.",
+        advice="Have a Notification hook tell you when the agent waits, and settle in the prompt what it keeps asking.",
     )
 
 
