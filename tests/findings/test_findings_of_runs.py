@@ -33,8 +33,9 @@ async def test_a_healthy_run_gives_none(stage):
 @pytest.mark.parametrize("content", [True, False])
 async def test_a_wasteful_run_gives_the_same_findings_live_and_imported(stage, content, monkeypatch):
     await stage.play(
-        reply(bash("seq 5000"), read=0, written=5000),
-        *(reply(bash("ls missing"), read=5000 + 12_000 * min(n, 1), written=100 if n else 12_050) for n in range(4)),
+        reply(bash("seq 50"), read=0, written=5000),
+        reply(bash("ls missing"), read=5000, written=12_050),
+        *(reply(bash("ls missing"), read=17_000, written=100) for _ in range(3)),
         reply(*(bash(f"cat {name}.txt; exit 3") for name in "abc"), read=17_100, written=100),
         reply("Done.", read=0, written=17_400),
         keywords={"policy": hookspan.Policy(content=content)},
