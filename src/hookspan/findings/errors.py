@@ -56,7 +56,7 @@ def _telling_lines(call: StoredSpan) -> list[str]:
     if not message:
         return []
     lines = [message.partition("\n")[0]]
-    if tools.is_shell(tool_of(call)):
+    if "\n" in message and tools.is_shell(tool_of(call)):
         lines.append(message.rpartition("\n")[2])
     return [line[:_LONGEST_LINE] for line in lines]
 

@@ -47,7 +47,7 @@ def large_results(spans: Iterable[StoredSpan], conversations: Conversations) -> 
     """One finding for each tool."""
     by_tool = defaultdict(list)
     for call in filter(is_large, spans):
-        steps = conversations.steps_of(conversations.agent_of(call))
+        steps = conversations.steps_beside(call)
         by_tool[tool_of(call)].append(_carry(call, steps))
 
     for tool, results in by_tool.items():

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..store.indexes import STEP_ATTRIBUTES
 from ..store.spans import StoredSpan
 from .measures import conversation_of
+
+Run = tuple[str, str | None]  # The trace and the span of a turn, or of a stretch of a subagent's work.
+Agent = tuple[str, str | None]  # A session, and a subagent's id or None.
 
 
 class Step(NamedTuple):
@@ -46,31 +50,38 @@ class Conversations:
     """Sorts steps by whose context they belong to. A session's turns share one, and each subagent has its own."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        self._agents: dict[tuple[str, str | None], tuple[str, str | None]] = {}
-        inside_runs = []
+        self._agents: dict[Run, Agent] = {}
+        by_run = defaultdict(list)
         for step in steps:
-            conversation = step.conversation or step.trace_id
             if step.is_turn:
-                self._agents[step.trace_id, step.span_id] = conversation, None
+                self._agents[step.trace_id, step.span_id] = step.conversation or step.trace_id, None
             elif step.name.startswith("invoke_agent"):
-                self._agents[step.trace_id, step.span_id] = conversation, step.agent_id or step.span_id
+                self._agents[step.trace_id, step.span_id] = step.conversation, step.agent_id or step.span_id
             else:
-                inside_runs.append(step)
+                by_run[step.trace_id, step.parent_id].append(step)
 
-        self._steps = defaultdict(list)
-        first_traces: dict[object, str] = {}
-        for step in sorted(inside_runs, key=lambda step: step.end):
-            agent = self.agent_of(step)
-            # A response that came by two ways is in two traces.
-            if step.response_id and first_traces.setdefault((agent, step.response_id), step.trace_id) != step.trace_id:
-                continue
-            self._steps[agent].append(step)
+        by_agent: dict[Agent, list[Step]] = defaultdict(list)
+        for run, inside in by_run.items():
+            by_agent[self._agent_of(run)] += inside
+        self._steps = {agent: _each_once(its_steps) for agent, its_steps in by_agent.items()}
 
-    def agent_of(self, child: Step | StoredSpan) -> tuple[str, str | None]:
+    def steps_beside(self, call: StoredSpan) -> list[Step]:
+        """All steps of the agent that made the call."""
+        return self._steps.get(self._agent_of((call.trace_id, call.parent_id)), [])
+
+    def _agent_of(self, run: Run) -> Agent:
         """A run whose span is not stored is taken for an agent of its own."""
-        run = child.trace_id, child.parent_id
         return self._agents.get(run, run)
 
-    def steps_of(self, agent: tuple[str, str | None]) -> list[Step]:
-        """In order of their ends, which are known even where a start is inferred."""
-        return self._steps[agent]
+
+def _each_once(steps: list[Step]) -> list[Step]:
+    """In order of their ends, which are known even where a start is inferred.
+
+    A response that came by two ways is in two traces, and only the first is kept.
+    """
+    kept = []
+    first_traces: dict[str, str] = {}
+    for step in sorted(steps, key=attrgetter("end")):
+        if step.response_id is None or first_traces.setdefault(step.response_id, step.trace_id) == step.trace_id:
+            kept.append(step)
+    return kept
