@@ -75,6 +75,16 @@ class Failure:
         return self.type in ("denied", "hook_timeout", "unknown_tool", "invalid_input")
 
 
+@dataclass(frozen=True, slots=True)
+class CacheMiss:
+    """A request did not find `tokens` in the prompt cache, and they cost `cost_usd` more than a hit would have."""
+
+    reason: str
+    tokens: int | None = None
+    cost_usd: float | None = None
+    is_inferred: bool = False  # The reason is ours, and not the API's.
+
+
 INTERRUPTED = Failure("interrupted", "The turn was interrupted.")
 CUT_OFF = Failure("incomplete_response", "The response broke off before its end.")
 NO_RESULT = Failure("no_result", "The agent never reported how this call ended.")
@@ -256,7 +266,7 @@ class SubagentEnded:
 class ModelAnswered:
     """`inputs` is what was new since the owner's previous model call.
 
-    `response_id` is the API's id, if that is not `id`.
+    `response_id` is the API's id, if that is not `id`. `result_tokens` is what each of those results added, by call id.
     """
 
     id: str | None
@@ -278,6 +288,8 @@ class ModelAnswered:
     server_calls: Sequence[ServerCall] = ()
     cost_usd: float | None = None
     is_lower_bound: bool = False
+    cache_miss: CacheMiss | None = None
+    result_tokens: Mapping[str | None, int] | None = None
 
 
 @_fact
@@ -377,6 +389,9 @@ class ToolEnded:
     allowed_by: str | None = None  # "hook" and "user" stand for a callback, if one allowed it.
     skill: str | None = None  # The one that it loaded.
     input_was_changed: bool | None = None  # By a hook or an approver. Only some agents say.
+    repeats: int | None = None  # Its number among calls with the same input and result, from 2.
+    result_tokens: int | None = None
+    awaits_result_tokens: bool = False  # Its owner's next `ModelAnswered` may bring them.
 
 
 @_fact

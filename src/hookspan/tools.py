@@ -69,6 +69,11 @@ _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
 _READING_LINE = rf"{_READING_STEP}(?:(?:;|&&|\|){_READING_STEP})*"
 
 
+_WRITING_STEP = r"(?<![=<-])>>?\s*(?!/dev/)[\w./~$\"']|\bsed\s+-\w*i|\btee\s"
+_WAITING_COMMAND = r"\s*(?:sleep|wait|until)\b"
+_TASK_OUTPUT = r"[/\\]tasks[/\\][\w-]+\.output\b"  # Where Claude Code keeps what a background task has printed.
+
+
 class _Kind:
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = frozenset(name.lower() for name in names)
@@ -85,6 +90,7 @@ is_reader = _Kind(_READERS)
 reports_on_tasks = _Kind(_TASK_REPORTS)
 # An agent's own tools answer, and fail, with what they were given: a path, a pattern, a query. A shell does not.
 echoes_input = _Kind(tuple(name for name in (*KNOWN, *_TASK_REPORTS, "web_search") if name not in _SHELLS))
+_checks_on_work = _Kind((*_TASK_REPORTS, "TaskGet", "TaskList", "ListAgents", "Monitor", "write_stdin", "read_bash"))
 _writes_no_files = _Kind(WRITE_NO_FILES)
 
 
@@ -124,6 +130,27 @@ def is_reading_command(tool: str, input_: object) -> bool:
     if not isinstance(command, str) or len(command) > 1000 or "--output" in command:
         return False
     return re.fullmatch(_READING_LINE, command) is not None
+
+
+def is_writing_command(tool: str, input_: object) -> bool:
+    """Whether this is a shell command that plainly writes to a file."""
+    return is_shell(tool) and re.search(_WRITING_STEP, _command_in(input_)) is not None
+
+
+def polls(tool: str, input_: object) -> bool:
+    """Whether this call waits for work in the background, or looks at how far that has come."""
+    if is_shell(tool):
+        command = _command_in(input_)
+        return bool(re.match(_WAITING_COMMAND, command) or re.search(_TASK_OUTPUT, command))
+    if is_reader(tool):
+        return re.search(_TASK_OUTPUT, str(input_)) is not None
+    return _checks_on_work(tool)
+
+
+def _command_in(input_: object) -> str:
+    if not isinstance(input_, dict):
+        return ""
+    return str(input_.get("command") or input_.get("cmd") or "")
 
 
 def may_write(tool: str, input_: object) -> bool:

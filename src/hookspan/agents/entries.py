@@ -14,6 +14,7 @@ from ..events import (
     INTERRUPTED,
     AddedContext,
     Answer,
+    CacheMiss,
     Compacted,
     Failure,
     HookEnded,
@@ -80,6 +81,7 @@ class Block:
     failed_servers: tuple[str, ...] = ()  # MCP servers whose failure was logged just before it.
     server_calls: list[ServerCall] = field(default_factory=list)
     advice: list[tuple[str | None, Usage]] = field(default_factory=list)  # Other models that the API consulted.
+    stated_miss: CacheMiss | None = None  # The API's own word on why it lost the cache.
 
 
 @dataclass(slots=True)
@@ -218,7 +220,9 @@ class CallResult:
             return result._as("interrupted", "interrupted")
         return result
 
-    def as_event(self, id_: str, at: int) -> ToolEnded:
+    def as_event(
+        self, id_: str, at: int, *, repeats: int | None = None, awaits_result_tokens: bool = False
+    ) -> ToolEnded:
         denied_by = self.denied_by or (self.refusal.name or "hook" if self.refusal else None)
         return ToolEnded(
             id=id_,
@@ -230,6 +234,8 @@ class CallResult:
             allowed_by=self.allowed_by,
             skill=self.skill,
             input_was_changed=self.input_was_changed,
+            repeats=repeats,
+            awaits_result_tokens=awaits_result_tokens,
         )
 
     def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:

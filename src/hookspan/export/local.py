@@ -14,20 +14,24 @@ from ..store.spans import StoredSpan
 from .scrubbing import as_dict
 
 
-def show_running(queue: SpanProcessor, provider: object, span: ReadableSpan, more: Mapping[str, Any]) -> None:
+def show_running(
+    queue: SpanProcessor, provider: object, span: ReadableSpan, more: Mapping[str, Any], end: int | None
+) -> None:
     """Queues a copy of an open span, if it is one of `provider`'s. The real one replaces it when it ends."""
     if getattr(span, "resource", None) is getattr(provider, "resource", provider):
-        queue.on_end(_so_far(span, more))
+        queue.on_end(_so_far(span, more, end))
 
 
-def _so_far(span: ReadableSpan, more: Mapping[str, Any]) -> ReadableSpan:
+def _so_far(span: ReadableSpan, more: Mapping[str, Any], end: int | None) -> ReadableSpan:
     return ReadableSpan(
         span.name,
         span.context,
         span.parent,
         span.resource,
         {**(span.attributes or {}), **more},
+        status=span.status,
         start_time=span.start_time,
+        end_time=end,
         instrumentation_scope=span.instrumentation_scope,
     )
 

@@ -58,6 +58,7 @@ class Telemetry:
 
     def flush(self, timeout: float = 10) -> bool:
         """Sends what has ended. Returns whether the backend took every span since the last flush, within `timeout`."""
+        _running.release_all()
         deadline = time.monotonic() + timeout
         meters = self._meters
         measuring = None

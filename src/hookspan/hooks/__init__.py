@@ -11,6 +11,7 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     sealing, sources    take one session's records, and the part of the agent's log that goes with them
     timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
     billing             works out what each response and turn cost
+    comparisons         finds cache misses, the sizes of results, and repeats
     spans, telling      tell it all to the tracker
     recorder            is the tracer that it then uses
     deliver             hands the spans to the endpoint or the local store

@@ -47,13 +47,14 @@ class Progress:
     """How far a session has been exported. All of its log up to the time `since` is done with.
 
     `billed` names the turns since then that have been exported, and the subagents' responses that those have counted.
-    `launches` is `SpanMaker`'s, and `exported` is `Bills`'.
+    `launches` is `SpanMaker`'s, and `exported` is `Bills`'. `carried` has the fields of a `Carried`, as of `since`.
     """
 
     since: int = 0
     billed: list[str] = field(default_factory=list)
     launches: dict[str, str] = field(default_factory=dict)
     exported: dict[str, float] = field(default_factory=dict)
+    carried: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

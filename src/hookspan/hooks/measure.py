@@ -54,6 +54,8 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
     operation = get(names.OPERATION)
     if operation == "chat":
         metrics.chat.record(seconds, labels(*_OF_MODEL, names.ERROR_TYPE))
+        cause = labels(names.AGENT_NAME, names.REQUEST_MODEL, names.CACHE_MISS_REASON)
+        metrics.cache_missed(get(names.CACHE_MISS_COST), cause)
     elif operation == "invoke_agent":
         metrics.agent.record(seconds, labels(names.AGENT_NAME, names.ERROR_TYPE))
     elif operation == "execute_tool":

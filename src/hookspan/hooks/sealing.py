@@ -23,6 +23,7 @@ from ..store.spans import SpanStore
 from . import config, copies, track_files
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
+from .comparisons import Carried
 from .gates import gate_for, held_to_records
 from .record import Record
 from .runs import Run
@@ -71,6 +72,7 @@ def seal_session(
         session.folder,
         service=settings.get("service_name"),
         broken_guards=list(dict.fromkeys(flaw.guard for flaw in flaws)),
+        carried=Carried(**session.progress.carried),
     )
     maker = SpanMaker(facts, timeline, bills, gate, dict(session.progress.launches))
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
@@ -80,12 +82,15 @@ def seal_session(
     track_files.name_calls(home, session, maker.traces)
 
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
-    progress = Progress(session.progress.since, sorted(bills.billed), launches, bills.exported)
+    progress = Progress(
+        session.progress.since, sorted(bills.billed), launches, bills.exported, session.progress.carried
+    )
     is_running = timeline.is_running and not is_over
     is_quiet = is_over or not (is_running or bills.has_unbilled)
     if is_quiet:
         ends = [max(run.latest, run.ended or 0) for run in timeline.runs]
         progress = Progress(max([log_start(session, records) - 1, *ends]), [], launches)
+        progress.carried = vars(maker.comparisons.to_carry)
     elif records:
         track_files.spool_files_of(home, records[-1], changed)
     resource = _resource(settings, records, gate)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opentelemetry.context import Context
@@ -34,6 +34,7 @@ from ..privacy import Gate
 from ..store.spans import StoredSpan
 from ..tracker import Tracker
 from .billing import Bills
+from .comparisons import Carried, Comparisons
 from .recorder import Recorder
 from .runs import Call, Run
 from .telling import inferred_starts, judge_hooks, model_calls, tool_ended, tool_started
@@ -58,6 +59,7 @@ class SessionFacts:
     is_history: bool = False
     service: str | None = None
     broken_guards: Sequence[ev.BrokenGuard] = ()
+    carried: Carried = field(default_factory=Carried)
 
 
 class SpanMaker:
@@ -73,6 +75,8 @@ class SpanMaker:
         self.so_far: list[StoredSpan] = []
         self.traces: dict[Call, str] = {}
         self.launches = launches
+        transcript = Path(facts.log) if facts.log and facts.agent == "claude" else None
+        self.comparisons = Comparisons(timeline, bills, transcript, facts.carried)
         self._facts = facts
         self._bills = bills
         self._gate = gate
@@ -90,7 +94,7 @@ class SpanMaker:
         self._tracker = Tracker(
             self._recorder, NoOpMeter(names.SCOPE), gate, facts.agent, timeline.provider, server=timeline.server
         )
-        self._tracker.watchers = [lambda span, more: self.so_far.append(span.stored(more))]
+        self._tracker.watchers = [lambda span, more, end: self.so_far.append(span.stored(more))]
 
     def add_turn(self, turn: Run) -> None:
         first = turn.prompts[0].text if turn.prompts else ""
@@ -163,7 +167,7 @@ class SpanMaker:
     def _add_contents(self, run: Run, is_for_good: bool) -> None:
         """News of a call can come until its run is over. A model call is whole much sooner, and need not wait."""
         is_placed = _is_placed(run)
-        for response, event in model_calls(run, self._bills):
+        for response, event in model_calls(run, self._bills, self.comparisons):
             has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
             self._tell(event)
@@ -209,7 +213,8 @@ class SpanMaker:
             changes = {name: files[name] for name in ("paths", "added", "removed", "shared", "count")}
             self._tell(ev.FilesChanged(id=id_, **changes))
         if has_ended:
-            self._tell(ended)
+            repeats = self.comparisons.repeats.get(call)
+            self._tell(replace(ended, repeats=repeats, result_tokens=self.comparisons.result_tokens.get(call)))
         self.traces[call] = self._traceparent.split("-")[1]
         if call.launched:
             self.launches[call.launched] = self._traceparent

@@ -13,6 +13,7 @@ from ..turns.calls import CallInput, CallOrder, allowed_by, runs_side_by_side
 from ..turns.chats import advice_of, chat_of
 from ..turns.responses import Response
 from .billing import Bills
+from .comparisons import Comparisons
 from .runs import Call, Run
 
 _UNCLEAR = replace(ev.NO_RESULT, message="The agent gave this call's result, but not whether it had succeeded.")
@@ -86,7 +87,7 @@ def judge_hooks(call: Call, ended: ev.ToolEnded) -> None:
         effects.judge(call.hook_runs, ended, requested=call.input, ran=_input_that_ran(call))
 
 
-def model_calls(run: Run, bills: Bills) -> Iterator[tuple[Response, ev.ModelAnswered]]:
+def model_calls(run: Run, bills: Bills, comparisons: Comparisons) -> Iterator[tuple[Response, ev.ModelAnswered]]:
     """The chat of each response, followed by those of its advisers."""
 
     def price(model: str | None, usage: ev.Usage, at: int) -> float | None:
@@ -101,6 +102,7 @@ def model_calls(run: Run, bills: Bills) -> Iterator[tuple[Response, ev.ModelAnsw
             cost_usd=bills.cost_of(response),
             cut_short_by=ev.INTERRUPTED if bills.broke_off(run, response) else None,
             is_lower_bound=bills.is_lower_bound(run, response),
+            cache_miss=comparisons.misses.get(response),
         )
         yield response, chat
         for advice in advice_of(response, chat, partial(price, at=response.ended)):

@@ -51,7 +51,7 @@ class Billing:
         """The cost of a call that is being exported, if it can be known."""
         if model is None or usage is None or usage.output_tokens is None:
             return None
-        cost = self._cost_of(model, usage)
+        cost = self.cost_of(model, usage)
         self._priced.append((model, Charge(usage=usage, cost_usd=cost)))
         return cost
 
@@ -74,7 +74,7 @@ class Billing:
     def summary_left(self, model: str) -> Charges:
         """What this model was billed beyond the calls that were priced, for a compaction that has no record."""
         # A call may have gone out at another rate than the bill then showed, which is no part of the compaction.
-        calls = [(name, replace(each, cost_usd=self._cost_of(name, each.usage))) for name, each in self._priced]
+        calls = [(name, replace(each, cost_usd=self.cost_of(name, each.usage))) for name, each in self._priced]
         return summary_in(unexplained(by_model(self._billed), calls) or {}, model)
 
     def note_shown(self, charges: Charges) -> None:
@@ -95,7 +95,8 @@ class Billing:
             return reading.rate
         return _rates.of(model)
 
-    def _cost_of(self, model: str, usage: Usage) -> float | None:
+    def cost_of(self, model: str, usage: Usage) -> float | None:
+        """At the rate that is known now. Unlike `price`, it counts nothing toward the bill."""
         rate = self._rate_of(model)
         if rate is None:
             return None

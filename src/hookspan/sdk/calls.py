@@ -15,6 +15,7 @@ from .. import events as ev
 from .._json import MILLISECOND
 from ..agents.entries import Block, CallResult
 from ..turns.calls import CallOrder, runs_side_by_side
+from ..turns.repeats import Repeats
 
 Emit = Callable[[ev.Event], object]
 
@@ -25,6 +26,7 @@ class OpenCall:
     name: str
     input: object
     requested_at: int
+    asked_for: object = None  # The model's own input, which a hook may have changed since.
     untimed_block: Block | None = None  # The one that asked for it, if its frame had no time.
     is_new: bool = False  # It was seen to be asked for. Some gateways number their calls anew in each response.
     is_in_response: bool = False  # The block that asks for it has come.
@@ -38,7 +40,9 @@ class OpenCall:
 
 
 class Calls:
-    def __init__(self, owner: str, emit: Emit) -> None:
+    def __init__(self, owner: str, emit: Emit, repeats: Repeats, *, is_subagent: bool) -> None:
+        self._repeats = repeats
+        self._subagent = owner if is_subagent else None
         self.open: dict[str, OpenCall] = {}
         self.interrupted_at: int | None = None
         self._owner = owner
@@ -65,6 +69,7 @@ class Calls:
         if ended := self._ended_ahead_of_block.pop(request.id, None):
             return ended
         call = self.get(request.id, request.name, request.input, at)
+        call.asked_for = request.input
         call.is_new = True
         call.is_in_response = True
         self._order.forget(call)
@@ -122,7 +127,13 @@ class Calls:
         call.result = result.given(ran=call.ran, refused=call.refused, interrupted=interrupted)
         call.result_number = next(self._result_numbers)
         call.ended = at
-        self._emit(call.result.as_event(call.id, at))
+        ended = call.result.as_event(
+            call.id,
+            at,
+            repeats=self._repeats.number_of(self._subagent, call.name, call.asked_for or call.input, call.result),
+            awaits_result_tokens=True,
+        )
+        self._emit(ended)
 
     def abandon(self) -> None:
         """Gives each call that has no result its span. The tracker ends those with their owner."""

@@ -30,6 +30,8 @@ from ..agents.claude.messages import DETAILS_CALLS
 from ..agents.entries import PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT
+from ..turns.context import ContextMeter
+from ..turns.repeats import Repeats
 from ..turns.responses import RequestedCall
 from .billing import Billing
 from .calls import OpenCall
@@ -60,7 +62,9 @@ class Connection:
         self.transcripts = Transcripts(config, self._free_since)
         self.prompts = PromptQueue()
         self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
-        self.tasks = Tasks(tracker.handle, self._billing, self.transcripts, self.new_id)
+        self._meter = ContextMeter()  # Of the main conversation.
+        self._repeats = Repeats()
+        self.tasks = Tasks(tracker.handle, self._billing, self._repeats, self.transcripts, self.new_id)
         self.turn: Turn | None = None
         self.last_turn_id: str | None = None
         self.closed = False
@@ -137,7 +141,7 @@ class Connection:
                 self.turn.open()
             for conversation in self.conversations():
                 conversation.calls.start_running(now - _LONG)
-            self.tracker.handle(ev.StillRunning(since=now - _LONG))
+        self.tracker.handle(ev.StillRunning(since=now - _LONG))
 
     def close(self, at: int, outcome: ev.Outcome, failure: ev.Failure) -> None:
         """Ends whatever is open at `at`, also the turns of prompts that were never answered."""
@@ -185,9 +189,19 @@ class Connection:
             self.last_turn_id = id_ = self.new_id("turn")
             main = self.transcripts.main
             self.turn = Turn(
-                id_, at, self._free_since, self.tracker, self.prompts, self._read_prompts, self._billing, main
+                id_,
+                at,
+                self._free_since,
+                self.tracker,
+                self.prompts,
+                self._read_prompts,
+                self._billing,
+                main,
+                self._repeats,
             )
             self.turn.conversation.left_over_calls = self._unanswered_calls
+            self.turn.conversation.meter = self._meter
+            self._repeats.turn_began()
             self._may_have_deferred = False
             self.turn.identify(self.transcripts.session_id)
         return self.turn
@@ -199,8 +213,12 @@ class Connection:
 
     def follow(self, session_id: str | None, transcript_path: str | None = None) -> None:
         self._noting.session_seen(session_id)
+        if session_id and self.transcripts.session_id not in (None, session_id):  # After /clear.
+            self._meter = ContextMeter()
+            self._repeats.clear()
         self.transcripts.follow(session_id, transcript_path)
         if self.turn:
+            self.turn.conversation.meter = self._meter
             self.turn.follow(self.transcripts.main)
             self.turn.identify(session_id)
 

@@ -18,9 +18,12 @@ from dataclasses import dataclass, field, replace
 
 from .. import events as ev
 from .._json import SECOND
+from ..agents.claude.lookups import TranscriptHistory
 from ..agents.entries import Block, CallResult, PromptEntry
 from ..charges import updated
 from ..turns.chats import advice_of, chat_of
+from ..turns.context import ContextMeter
+from ..turns.repeats import Repeats
 from ..turns.responses import RequestedCall, Response, ResponseIndex
 from .billing import Billing
 from .calls import Calls, Emit, OpenCall
@@ -58,12 +61,15 @@ class Conversation:
         billing: Billing,
         transcript: FollowedTranscript | None,
         first_prompts: Callable[[], list[str]],
+        repeats: Repeats,
+        is_subagent: bool = False,
     ) -> None:
         self.owner = owner
         self.billing = billing
         self.model: str | None = None  # The one that it is set to use.
         self.emit = emit
-        self.calls = Calls(owner, emit)
+        self.calls = Calls(owner, emit, repeats, is_subagent=is_subagent)
+        self.meter = ContextMeter()  # A turn is given the one that the turns before it had.
         self.transcript = transcript
         self.ready = 0  # When the next request could first have been sent.
         self.latest = 0  # The last time that the CLI itself gave.
@@ -143,6 +149,7 @@ class Conversation:
 
     def compacted(self, compaction: ev.Compacted) -> None:
         """Results that were sent to be summarised are not in the next response's input."""
+        self.meter.compactions.append(compaction.at)
         if compaction.keeps_latest:
             return
         before = [response for response in (self._last_reported, *self.responses) if response]
@@ -253,12 +260,16 @@ class Conversation:
 
     def _report(self, response: OpenResponse) -> None:
         self._complete(response)
+        history = TranscriptHistory(self.transcript.path) if self.transcript else None
+        measures = self.meter.measure(response, price=self.billing.cost_of, history=history)
         chat = chat_of(
             response,
             owner=self.owner,
             ready=max(response.ready if response.ready <= response.ended else 0, self._previous_end),
             cost_usd=self.billing.price(response.priced_model, response.known_usage),
             cut_short_by=response.cut_short_by,
+            cache_miss=measures.miss,
+            result_tokens=measures.result_tokens,
         )
         self.responses.remove(response)
         response.is_reported = True

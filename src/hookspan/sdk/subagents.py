@@ -32,6 +32,7 @@ from .._recent import remember
 from ..agents.claude import frames, wire
 from ..agents.entries import Block, CallResult, Entry, PromptEntry
 from ..turns.answers import answer_of, finish_last_response
+from ..turns.repeats import Repeats
 from .billing import Billing
 from .calls import Emit, OpenCall
 from .conversation import Conversation
@@ -41,7 +42,9 @@ from .transcripts import Transcripts
 class Subagent:
     """One run of a subagent. `turn_context` is that of the turn which it descends from."""
 
-    def __init__(self, started: ev.SubagentStarted, emit: Emit, billing: Billing, turn_context: Context | None) -> None:
+    def __init__(
+        self, started: ev.SubagentStarted, emit: Emit, billing: Billing, repeats: Repeats, turn_context: Context | None
+    ) -> None:
         self.id = started.id
         self.call_id = started.call_id
         self.first_call_id = started.call_id  # Its frames name that one, also in a later run.
@@ -49,7 +52,13 @@ class Subagent:
         self.started = started
         self.turn_context = turn_context
         self.conversation = Conversation(
-            started.id, emit=emit, billing=billing, transcript=None, first_prompts=lambda: [started.prompt or ""]
+            started.id,
+            emit=emit,
+            billing=billing,
+            transcript=None,
+            first_prompts=lambda: [started.prompt or ""],
+            repeats=repeats,
+            is_subagent=True,
         )
         self.conversation.began(started.at)
         self.has_frames = False
@@ -176,10 +185,13 @@ class _Workflow:
 
 
 class Tasks:
-    def __init__(self, emit: Emit, billing: Billing, transcripts: Transcripts, new_id: Callable[[str], str]) -> None:
+    def __init__(
+        self, emit: Emit, billing: Billing, repeats: Repeats, transcripts: Transcripts, new_id: Callable[[str], str]
+    ) -> None:
         self.subagents: list[Subagent] = []
         self._emit = emit
         self._billing = billing
+        self._repeats = repeats
         self._transcripts = transcripts
         self._workflows: dict[str, _Workflow] = {}
         self._new_id = new_id
@@ -217,7 +229,7 @@ class Tasks:
         if earlier is None or frame.call_id not in (earlier.started.call_id, earlier.first_call_id):
             return False
         started = replace(earlier.started, id=self._new_id("agent"), at=at, prompt=None)
-        subagent = Subagent(started, self._emit, self._billing, earlier.turn_context)
+        subagent = Subagent(started, self._emit, self._billing, self._repeats, earlier.turn_context)
         self.subagents.append(subagent)
         self._follow(subagent, frame.task_id)
         self.started(frame, None, earlier.turn_context)
@@ -242,7 +254,7 @@ class Tasks:
                 prompt=launch.prompt or asked.prompt,
                 description=launch.description or asked.description,
             )
-            subagent = Subagent(started, self._emit, self._billing, turn_context)
+            subagent = Subagent(started, self._emit, self._billing, self._repeats, turn_context)
             self.subagents.append(subagent)
         if launch.agent_id:
             self._follow(subagent, launch.agent_id)
@@ -288,7 +300,7 @@ class Tasks:
             prompt=launch.prompt,
             description=launch.description,
         )
-        subagent = Subagent(started, self._emit, self._billing, workflow.turn_context)
+        subagent = Subagent(started, self._emit, self._billing, self._repeats, workflow.turn_context)
         subagent.call_id = f"{workflow.call_id}/{launch.agent_id}"  # The call's own result says nothing of it.
         self.subagents.append(subagent)
 

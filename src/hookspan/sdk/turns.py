@@ -23,6 +23,7 @@ from ..agents.entries import CallResult, PromptEntry
 from ..charges import Charges
 from ..tracker import Tracker
 from ..turns.bills import turn_ended
+from ..turns.repeats import Repeats
 from .billing import Billing
 from .conversation import Conversation
 from .prompts import PromptQueue, QueuedPrompt
@@ -66,10 +67,16 @@ class Turn:
         read_prompts: Callable[[], list[PromptEntry]],
         billing: Billing,
         transcript: FollowedTranscript | None,
+        repeats: Repeats,
     ) -> None:
         self.id = id_
         self.conversation = Conversation(
-            id_, emit=self.emit, billing=billing, transcript=transcript, first_prompts=self._first_prompts
+            id_,
+            emit=self.emit,
+            billing=billing,
+            transcript=transcript,
+            first_prompts=self._first_prompts,
+            repeats=repeats,
         )
         self.resumes_call = False  # It runs a deferred call, and takes no prompt.
         self.has_forked = False  # It is a slash command that runs in a subagent.

@@ -84,10 +84,14 @@ class Chats:
                 names.LOWER_BOUND: event.is_lower_bound or None,
                 **self._server,
                 **money.of_part(self._gate, event.usage, event.cost_usd, names.CHAT_COST),
+                **money.of_miss(self._gate, event.cache_miss),
                 **(_of_chat(self._gate, event, owner.tool if owner else None) or {}),
             }
         seconds = self._tree.end(chat, event.at, attributes, event.failure)
         self._metrics.chat.record(seconds, labels_of(chat, event.failure, about))
+        if miss := event.cache_miss:
+            cause = {names.REQUEST_MODEL: asked, names.CACHE_MISS_REASON: label(miss.reason)}
+            self._metrics.cache_missed(miss.cost_usd, labels_of(chat, None, cause))
         if event.usage:
             self._metrics.count_tokens(event.usage, labels_of(chat, None, about))
             charge = ev.Charge(event.usage, event.cost_usd, is_estimate=True)

@@ -23,6 +23,7 @@ OTHER = "_OTHER"
 
 _OURS = (
     names.AGENT_NAME,
+    names.CACHE_MISS_REASON,
     names.ERROR_TYPE,
     names.HOOK_CALLBACK,
     names.HOOK_EVENT,

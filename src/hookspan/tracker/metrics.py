@@ -37,6 +37,9 @@ class Metrics:
         self.hook = histogram("hookspan.hook.duration", "s", "Duration of a hook callback.", _SHORT_SECONDS)
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens of a model call.", _TOKENS)
         self._cache = meter.create_counter("hookspan.cache.tokens", "{token}", "Tokens read from or put in the cache.")
+        self._miss_cost = meter.create_counter(
+            "hookspan.cache.miss_cost", "{USD}", "What cache misses cost above hits."
+        )
         self.cost = meter.create_counter("hookspan.cost", "{USD}", "Cost of turns, as the agent reports it.")
         self._own_cost = meter.create_counter("hookspan.agent.cost", "{USD}", "Cost, by the agent that spent it.")
         self.unreviewed = meter.create_counter(
@@ -113,6 +116,10 @@ class Metrics:
         for kind, count in ("input", usage.input_tokens), ("output", usage.output_tokens):
             if count is not None:
                 self._tokens.record(count, {**labels, TOKEN_TYPE: kind})
+
+    def cache_missed(self, cost_usd: float | None, labels: Labels) -> None:
+        if cost_usd:
+            self._miss_cost.add(cost_usd, labels)
 
     def count_spending(self, charge: Charge, labels: Labels) -> None:
         """Counts what an agent spent by itself, without its subagents: the cost, and its use of the cache."""

@@ -10,7 +10,7 @@ import json
 
 from .. import _names as names
 from ..charges import Charges, total
-from ..events import Usage
+from ..events import CacheMiss, Usage
 from ..privacy import Gate
 from .nodes import Attributes
 
@@ -18,6 +18,17 @@ from .nodes import Attributes
 def of_part(gate: Gate, usage: Usage | None, cost: float | None, cost_name: str) -> Attributes:
     costs = dict.fromkeys((cost_name, names.LANGFUSE_COST, names.LOGFIRE_COST), cost)
     return {**_tokens(usage), **costs, names.LANGFUSE_USAGE: _whole(gate, _disjoint(usage)) if usage else None}
+
+
+def of_miss(gate: Gate, miss: CacheMiss | None) -> Attributes:
+    if miss is None:
+        return {}
+    return {
+        names.CACHE_MISSED_TOKENS: miss.tokens,
+        names.CACHE_MISS_COST: miss.cost_usd,
+        names.CACHE_MISS_REASON: gate.label(miss.reason),
+        names.CACHE_MISS_INFERRED: miss.is_inferred or None,
+    }
 
 
 def of_turn(gate: Gate, usage: Usage | None, cost: float | None, charges: Charges | None) -> Attributes:

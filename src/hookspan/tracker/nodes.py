@@ -11,7 +11,6 @@ from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, StatusCode
 
 from .._faults import contained
 from ..events import BrokenGuard, Charge, HookEnded
-from ..privacy import Policy, gated
 
 Attributes = Mapping[str, Any]
 
@@ -52,20 +51,19 @@ class Node:
         self.span.set_attributes(given)
 
     @contained
-    def end(self, at: int, attributes: Attributes, failed: bool, description: str | None, policy: Policy) -> None:
+    def finish(self, attributes: Attributes, failed: bool, description: str | None) -> None:
+        """Gives the span the last that it gets from this node."""
         span = self.span
         self.recording = False
         self._context = None
         try:
             self.set(attributes)
-            gated.vouch_for(self.attributes, policy)
             if failed:
                 span.set_status(StatusCode.ERROR, description)
         finally:
             if isinstance(self, (AgentNode, ToolNode)):  # These are remembered, and late children need only the ids.
                 self.span = NonRecordingSpan(span.get_span_context())
                 self.attributes = {}
-            span.end(at)
 
 
 @dataclass(slots=True, eq=False)
@@ -84,6 +82,7 @@ class AgentNode(Node):
 class ToolNode(Node):
     name: str = ""
     call_id: str = ""  # The agent's own.
+    is_measured: bool = False  # The model call that took its result in has been told of.
     masks: int = 0  # How many hooks gave an output in place of its own.
     # Its PostToolUse hooks that have ended. Their spans wait until it is known whether any hook masks its output.
     ended_hooks: list[tuple[HookNode, HookEnded, Attributes]] = field(default_factory=list)

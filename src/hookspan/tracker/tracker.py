@@ -185,6 +185,7 @@ class Tracker:
     def _model_answered(self, event: ev.ModelAnswered) -> None:
         if not self._chats.answered(event):
             return
+        self._results_measured(event)
         for call in event.server_calls:
             at = min(call.at or event.at, event.at)
             if call.name:
@@ -203,6 +204,16 @@ class Tracker:
                         failure=call.failure,
                     )
                 )
+
+    def _results_measured(self, event: ev.ModelAnswered) -> None:
+        """A result is in one request for the first time, so a size that this one did not show will never be known."""
+        sizes = event.result_tokens or {}
+        for result in event.inputs:
+            if not isinstance(result, ev.ToolResult) or self._tree.held.release(result.id, sizes.get(result.id)):
+                continue
+            if call := self._tree.running(result.id, ToolNode):  # Its end has not been told yet.
+                call.is_measured = True
+                call.set({names.TOOL_RESULT_TOKENS: sizes.get(result.id)})
 
     def _tool_started(self, event: ev.ToolStarted) -> None:
         if event.id in self._tree.open or (not event.is_new and self._tree.is_repeat(event.id, event.owner, event.at)):
@@ -247,16 +258,27 @@ class Tracker:
         attributes = None
         if call.recording:
             attributes = {names.TOOL_OUTCOME: outcome, **decided, **(_of_call(self._gate, call, event) or {})}
+            attributes[names.TOOL_REPEATS] = event.repeats
+            attributes[names.TOOL_RESULT_TOKENS] = event.result_tokens
             if self._descriptions and self._gate.allows("tool_input", call.tool):
                 attributes[names.TOOL_DESCRIPTION] = self._gate.text(self._descriptions.get(call.name))
         call.input = None
-        seconds = self._tree.end(call, event.at, attributes, self._health.with_exception(call.id, outcome, failure))
+        has_running_owner = call.parent is not None and call.parent.id in self._tree.open
+        seconds = self._tree.end(
+            call,
+            event.at,
+            attributes,
+            self._health.with_exception(call.id, outcome, failure),
+            hold=event.awaits_result_tokens and has_running_owner and not call.is_measured,
+        )
         # A model can make up any number of tool names.
         name = OTHER if failure and failure.type == "unknown_tool" else self._gate.label(call.name, "tool_name")
         labels = labels_of(call, failure, {names.TOOL_NAME: name})
         self._metrics.tool_ended(seconds, labels, is_error=outcome == "error")
 
     def _still_running(self, event: ev.StillRunning) -> None:
+        self._tree.held.release_overdue(event.since)
+        self._tree.held.show(self.watchers, event.since)
         for node in list(self._tree.open.values()) if self.watchers else ():
             is_turn = isinstance(node, AgentNode) and node.is_turn
             if not node.recording or node.started > event.since or (node.shown is not None and not is_turn):
@@ -272,7 +294,7 @@ class Tracker:
             if attributes != node.shown:
                 node.shown = attributes
                 for watcher in self.watchers:
-                    watcher(node.span, known(attributes))
+                    watcher(node.span, known(attributes), None)
 
     def _unbilled(self, turn: Node, at: int, failure: ev.Failure | None = None) -> ev.TurnEnded:
         """The end of a turn whose bill has not come, with what its model calls have cost."""
@@ -306,6 +328,7 @@ class Tracker:
             left = ev.ToolEnded(id="", at=at, outcome="interrupted", failure=failure)
         for call in [node for node in self._tree.open.values() if node.parent is agent and isinstance(node, ToolNode)]:
             self.handle(replace(left, id=call.id))
+        self._tree.held.release_those_of(agent.id)
         if agent.recording:
             attributes = {**attributes, **(_of_agent(self._gate, agent, answer, failure is not None) or {})}
         attributes = {**attributes, names.TURN_STOPPED_BY: self._gate.label(agent.stopped_by)}

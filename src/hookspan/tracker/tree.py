@@ -12,6 +12,7 @@ from .._faults import contained
 from .._recent import remember
 from ..events import Failure
 from ..privacy import Gate
+from .held import EndedSpan, HeldCalls
 from .nodes import AgentNode, Attributes, Node, ToolNode, known
 
 N = TypeVar("N", bound=Node)
@@ -21,6 +22,7 @@ _REMEMBERED = 256
 class Tree:
     def __init__(self, tracer: Tracer, gate: Gate) -> None:
         self.open: dict[str, Node] = {}
+        self.held = HeldCalls()
         self._tracer = tracer
         self._gate = gate
         # Each one's parent and end. The garbage collector passes over plain tuples, and a server has very many.
@@ -58,14 +60,17 @@ class Tree:
         else:
             self._start_span(node, name, node.scope.attributes | known(attributes), kind)
 
-    def end(self, node: Node, at: int, attributes: Attributes | None, failure: Failure | None) -> float:
-        """Returns the node's duration in seconds."""
+    def end(
+        self, node: Node, at: int, attributes: Attributes | None, failure: Failure | None, *, hold: bool = False
+    ) -> float:
+        """Returns the node's duration in seconds. With `hold`, its span waits among those that are `held`."""
+        owner = node.parent.id if node.parent else None
         del self.open[node.id]
         at = max(at, node.started, node.latest)
         if isinstance(node, AgentNode):
             remember(self._ended_agents, node.id, node, _REMEMBERED)
         else:
-            remember(self._ended, node.id, (node.parent.id if node.parent else None, at), _REMEMBERED)
+            remember(self._ended, node.id, (owner, at), _REMEMBERED)
         if isinstance(node, ToolNode):
             remember(self._ended_calls, node.id, node, _REMEMBERED // 2)
         if node.parent:
@@ -77,7 +82,12 @@ class Tree:
             attributes = {**(attributes or {}), names.ERROR_TYPE: self._gate.label(failure.type)}
             description = self._describe(node, failure, at)
         if node.recording:
-            node.end(at, attributes or {}, failure is not None, description, self._gate.policy)
+            ended = EndedSpan(span=node.span, at=at, attributes=node.attributes, policy=self._gate.policy, owner=owner)
+            node.finish(attributes or {}, failure is not None, description)
+            if hold:
+                self.held.hold(node.id, ended)
+            else:
+                ended.send()
         return (at - node.started) / 1e9
 
     def clear(self) -> None:

@@ -6,5 +6,7 @@ and `hooks` decides what to rebuild.
     models, prices      which model a name stands for, and what one call to it costs
     rates               how a CLI's own figure differs from the list
     effects             whether each hook of a call got what it asked for
+    context             whether a model call lost its cache, and what each result added to its input
+    repeats             which calls do again what has just been done
     bills               how a turn's cost splits, and the event that ends the turn
 """

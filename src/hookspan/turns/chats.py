@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from .. import events as ev
 from ..agents.entries import PromptEntry
@@ -17,6 +17,8 @@ def chat_of(
     cost_usd: float | None,
     cut_short_by: ev.Failure | None = None,
     is_lower_bound: bool = False,
+    cache_miss: ev.CacheMiss | None = None,
+    result_tokens: Mapping[str | None, int] | None = None,
 ) -> ev.ModelAnswered:
     """`ready` is the earliest time at which its request can have gone out, for a log that does not say when it did.
 
@@ -50,6 +52,8 @@ def chat_of(
         server_calls=response.server_calls,
         cost_usd=cost_usd,
         is_lower_bound=is_lower_bound,
+        cache_miss=cache_miss,
+        result_tokens=result_tokens,
     )
 
 

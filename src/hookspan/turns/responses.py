@@ -12,7 +12,7 @@ from typing import Generic, Protocol, TypeVar
 
 from ..agents.entries import Block, CallResult, ContextEntry, PromptEntry
 from ..charges import provisional
-from ..events import CUT_OFF, Answer, Failure, ServerCall, ToolRequest, Usage, text_in
+from ..events import CUT_OFF, Answer, CacheMiss, Failure, ServerCall, ToolRequest, Usage, text_in
 
 
 class RequestedCall(Protocol):
@@ -61,6 +61,7 @@ class Response:
     shape: str | None = None  # The agent's digest of the request's system prompt and tools.
     failed_servers: tuple[str, ...] = ()  # MCP servers whose failure was logged just before it.
     seconds_to_first_chunk: float | None = None
+    stated_miss: CacheMiss | None = None  # The API's own word on why it lost the cache.
     blocks: list[Block] = field(default_factory=list)
     parts: list[Answer | ToolRequest] = field(default_factory=list)
     server_calls: list[ServerCall] = field(default_factory=list)
@@ -81,6 +82,7 @@ class Response:
         self.shape = block.shape or self.shape
         self.failed_servers = block.failed_servers or self.failed_servers
         self.advice = block.advice or self.advice
+        self.stated_miss = block.stated_miss or self.stated_miss
         if not (self.is_final and block.failure is CUT_OFF):
             self.failure = block.failure or self.failure
         if block.is_final:

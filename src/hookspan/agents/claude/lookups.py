@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..._json import SECOND, Json, mapping, mappings, parse, string
 from ...charges import Charges, by_model
 from ...events import Charge, Compacted, Instructions, ToolRequest
-from ..jsonl import lines_since
-from .messages import usage_of
+from ..entries import Block
+from ..jsonl import FIRST_LOOK, lines_since, skip_history, time_of
+from .messages import block_of, usage_of
 
 _RECORD_LAG = 2 * SECOND
 
@@ -30,6 +31,57 @@ def instructions_in(transcript: Path, shape: str) -> Instructions | None:
             system = [text for part in mappings(given.get("system")) if (text := string(part.get("text")))]
             return Instructions(system=system, tools=mappings(given.get("tools")))
     return None
+
+
+class TranscriptHistory:
+    """What a transcript has of a conversation's past. That of a fork begins with copies of its parent's lines."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def instructions(self, shape: str) -> Instructions | None:
+        return instructions_in(self._path, shape)
+
+    def before(self, at: int) -> tuple[Block | None, int | None]:
+        """The last block of a response before this time, and the time of any compaction between the two."""
+        with suppress(OSError), open(self._path, "rb") as file:
+            near = skip_history(file, at)
+            back = FIRST_LOOK
+            while True:  # The history may be huge, and what we want is nearly always at its end.
+                start = max(0, near - back)
+                file.seek(start)
+                block, compacted_at = self._last_block(file, at)
+                if block or start == 0:
+                    return block, compacted_at
+                back *= 4
+        return None, None
+
+    def _last_block(self, file: BinaryIO, before: int) -> tuple[Block | None, int | None]:
+        is_of_subagent = self._path.name.startswith("agent-")
+        last = None
+        compacted_at = None
+        request: Json = {}
+        for text in file:
+            if not (b'"assistant"' in text or b'"api-request"' in text or b'"compact_boundary"' in text):
+                continue
+            line = parse(text)
+            at = time_of(line)
+            if at is None or (line.get("isSidechain") and not is_of_subagent):  # Old CLIs kept all in one file.
+                continue
+            if line.get("type") == "api-request":
+                request = line
+            elif at >= before:
+                break
+            elif line.get("subtype") == "compact_boundary":
+                compacted_at = at
+            elif (block := block_of(line)) and block.usage and block.usage.input_tokens:
+                block.requested_model = string(line.get("requestedModel"))
+                if block.request and block.request == request.get("id"):
+                    block.requested_at = time_of(request)
+                    block.shape = string(request.get("shapeHash"))
+                last = block
+                compacted_at = None
+        return last, compacted_at
 
 
 def deferred_in(transcript: Path, call_id: str) -> ToolRequest | None:

@@ -6,13 +6,14 @@ import re
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, string
 from ..._media import describe
-from ...events import Answer, Compacted, Failure, ModelChanged, ServerCall, ToolRequest, Usage
+from ...events import Answer, CacheMiss, Compacted, Failure, ModelChanged, ServerCall, ToolRequest, Usage
 from ..entries import Block, CallResult
 from ..jsonl import time_of
 from . import outcomes
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
+_NO_DIAGNOSIS = ("previous_message_not_found", "unavailable")  # The API could not compare the two requests.
 _WORKFLOW_LAUNCH = re.compile(
     r"(?s)Workflow launched in background\. Task ID: (?P<taskId>\w+).*?\W(?P<runId>wf_[\w-]+)"
 )
@@ -82,6 +83,7 @@ def block_of(line: Json, with_parts: bool = True) -> Block | None:
         request=string(line.get("requestRef")),
         server_calls=[call for item in content if (call := _server_call(item, at))],
         advice=[(string(each.get("model")), usage_of(each)) for each in consulted],
+        stated_miss=_stated_miss(message),
     )
 
 
@@ -131,6 +133,16 @@ def reported_result(payload: Json, call_id: str, at: int) -> CallResult:
     if is_error or outcomes.was_cut_short(details):
         outcomes.explain(result, text_of(result.content), details, {})
     return result.given(ran=True)
+
+
+def _stated_miss(message: Json) -> CacheMiss | None:
+    if not message.get("diagnostics"):
+        return None
+    stated = mapping(mapping(message["diagnostics"]).get("cache_miss_reason"))
+    reason = string(stated.get("type"))
+    if reason is None or reason in _NO_DIAGNOSIS:
+        return None
+    return CacheMiss(reason=reason, tokens=count(stated.get("cache_missed_input_tokens")))
 
 
 def _refusal(response_id: str, line: Json) -> Block | None:

@@ -1,0 +1,243 @@
+"""What the token counts of two model calls in a row say: whether the cache was lost, and how large the results were.
+
+Each request sends the whole conversation again. So it should read from the cache all that the one before it read and
+wrote, and it is longer than that one by the model's own answer and by whatever has been added since.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from .._json import SECOND
+from ..agents.entries import Block, PromptEntry
+from ..events import CacheMiss, Instructions, Usage
+from .models import key_of
+from .responses import RequestedCall, Response
+
+# A smaller shortfall is ordinary: providers cache in steps, and agents reword the end of a conversation.
+_SMALLEST_MISS = 2000
+_FIVE_MINUTES = 300 * SECOND
+_AN_HOUR = 3600 * SECOND
+_CHARACTERS_IN_A_TOKEN = 4
+
+Price = Callable[[str, Usage], float | None]
+
+
+class Sent(NamedTuple):
+    """What a model call left behind for the next one. Command hooks keep it between flushes, as a JSON list."""
+
+    requested_at: int | None
+    ended: int
+    model: str | None
+    shape: str | None
+    cached_tokens: int
+    lifetime: int  # Of the cache.
+    context_tokens: int | None  # Its input and its output together, if both are known.
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What one response showed. `result_tokens` is by call id, for the results that its request carried."""
+
+    miss: CacheMiss | None = None
+    result_tokens: dict[str | None, int] = field(default_factory=dict)
+
+
+class History(Protocol):
+    """What an agent's log can be asked about a conversation."""
+
+    def before(self, at: int) -> tuple[Block | None, int | None]:
+        """The last block of a response before this time, and the time of any compaction between the two."""
+
+    def instructions(self, shape: str) -> Instructions | None:
+        """The system prompt and the tools that have this digest."""
+
+
+class ContextMeter:
+    """Follows one conversation. Show it each response in order, and each compaction before the response after it."""
+
+    def __init__(self, previous: Sent | None = None) -> None:
+        self.previous = previous
+        self.compactions: list[int] = []  # The times of those that no response has followed yet.
+
+    def measure(self, response: Response, *, price: Price, history: History | None) -> Measures:
+        usage = response.known_usage
+        if usage is None or not usage.input_tokens:
+            return Measures()  # The call was refused, and left the cache as it was.
+        if history and self.previous is None and _unread(usage) >= _SMALLEST_MISS:
+            self._recall(response, history)
+
+        was_compacted = any(at <= response.ended for at in self.compactions)
+        if was_compacted:
+            self.compactions = [at for at in self.compactions if at > response.ended]
+        previous = self.previous
+        self.previous = _sent(response, usage, previous)
+
+        miss = _miss(response, usage, previous, was_compacted=was_compacted, price=price, history=history)
+        if previous is None or was_compacted:
+            return Measures(miss)
+        return Measures(miss, _result_tokens(response, usage, previous))
+
+    def _recall(self, response: Response, history: History) -> None:
+        """A conversation that was resumed or forked has calls that this process never saw."""
+        began = response.requested_at or min((block.at for block in response.blocks if block.at), default=0)
+        block, compacted_at = history.before(began)
+        if block is None or block.usage is None:
+            return
+        earlier = Response(id=block.response_id, ended=block.at or 0)
+        earlier.add(block)
+        # Its results belong to calls that are not ours to measure.
+        self.previous = _sent(earlier, block.usage, None)._replace(context_tokens=None)
+        if compacted_at:
+            self.compactions.append(compacted_at)
+
+
+def _unread(usage: Usage) -> int:
+    return max(0, (usage.input_tokens or 0) - (usage.cache_read_input_tokens or 0))
+
+
+def _is_a_sum(response: Response, usage: Usage) -> bool:
+    """When the API runs a tool itself it calls the model several times, and adds their counts up."""
+    return bool(response.server_calls or usage.web_searches)
+
+
+def _sent(response: Response, usage: Usage, previous: Sent | None) -> Sent:
+    read = usage.cache_read_input_tokens or 0
+    written = usage.cache_write_input_tokens or 0
+    model = response.priced_model
+
+    cached = read + written
+    if read and not written and "claude" not in (model or "claude"):
+        cached = usage.input_tokens or 0  # Other providers cache the whole input, and do not count what they write.
+    context_tokens = None
+    if _is_a_sum(response, usage):
+        cached = min(cached, previous.cached_tokens) if previous else 0
+    elif usage.input_tokens and usage.output_tokens is not None:
+        context_tokens = usage.input_tokens + usage.output_tokens
+
+    lifetime = _FIVE_MINUTES
+    if usage.one_hour_write_tokens:
+        lifetime = _AN_HOUR
+    elif previous and not written:
+        lifetime = previous.lifetime
+    return Sent(
+        requested_at=response.requested_at,
+        ended=response.ended,
+        model=model,
+        shape=response.shape,
+        cached_tokens=cached,
+        lifetime=lifetime,
+        context_tokens=context_tokens,
+    )
+
+
+# The cache.
+
+
+def _miss(
+    response: Response,
+    usage: Usage,
+    previous: Sent | None,
+    *,
+    was_compacted: bool,
+    price: Price,
+    history: History | None,
+) -> CacheMiss | None:
+    stated = response.stated_miss
+    if stated and stated.tokens:
+        return replace(stated, cost_usd=_cost_above_a_hit(response, usage, stated.tokens, price))
+    if previous is None or usage.cache_read_input_tokens is None:
+        return None
+
+    # A conversation that has shrunk cannot have lost more than it now sends.
+    tokens = min(previous.cached_tokens - usage.cache_read_input_tokens, _unread(usage))
+    if tokens < _SMALLEST_MISS:
+        return None
+    cost = _cost_above_a_hit(response, usage, tokens, price)
+    if stated:
+        return replace(stated, tokens=tokens, cost_usd=cost)
+    reason = "compacted" if was_compacted else _likely_reason(response, previous, history)
+    return CacheMiss(reason=reason, tokens=tokens, cost_usd=cost, is_inferred=True)
+
+
+def _likely_reason(response: Response, previous: Sent, history: History | None) -> str:
+    if _has_other_model(response, previous):
+        return "model_changed"
+    # The cache's clock starts again when a request reads it, so a slow answer uses some of its lifetime up.
+    unused_for = (response.requested_at or response.ended) - (previous.requested_at or previous.ended)
+    if unused_for > previous.lifetime:
+        return "expired"
+    if not (history and response.shape and previous.shape) or response.shape == previous.shape:
+        return "unknown"
+
+    old = history.instructions(previous.shape)
+    new = history.instructions(response.shape)
+    if old and new and old.tools != new.tools:  # These come first in a request, and so take all the rest with them.
+        return "tools_changed"
+    if old and new and old.system != new.system:
+        return "system_changed"
+    return "unknown"
+
+
+def _has_other_model(response: Response, previous: Sent) -> bool:
+    model = response.priced_model
+    if model is None or previous.model is None or model == previous.model:
+        return False
+    return key_of(model) != key_of(previous.model)
+
+
+def _cost_above_a_hit(response: Response, usage: Usage, missed: int, price: Price) -> float | None:
+    """The call's price, less its price had it read those tokens."""
+    if response.priced_model is None:
+        return None
+    missed = min(missed, _unread(usage))
+    as_a_hit = replace(
+        usage,
+        cache_read_input_tokens=(usage.cache_read_input_tokens or 0) + missed,
+        cache_write_input_tokens=max(0, (usage.cache_write_input_tokens or 0) - missed),
+        # What was lost is the start of the request, and the API wants the longer-lived part there.
+        one_hour_write_tokens=max(0, (usage.one_hour_write_tokens or 0) - missed),
+    )
+    paid = price(response.priced_model, usage)
+    for_a_hit = price(response.priced_model, as_a_hit)
+    if paid is None or for_a_hit is None:
+        return None
+    return round(max(0.0, paid - for_a_hit), 12)
+
+
+# The results.
+
+
+def _result_tokens(response: Response, usage: Usage, previous: Sent) -> dict[str | None, int]:
+    """Empty where the two counts cannot be compared."""
+    if not response.answers or previous.context_tokens is None or _is_a_sum(response, usage):
+        return {}
+    if _has_other_model(response, previous) or response.shape != previous.shape:
+        return {}
+
+    other_characters = 0
+    for entry in response.told:
+        if not isinstance(entry, PromptEntry):
+            other_characters += len(entry.context.text)
+        elif entry.files:
+            return {}  # Their size is not known.
+        else:
+            other_characters += len(entry.text)
+    added = (usage.input_tokens or 0) - previous.context_tokens - other_characters // _CHARACTERS_IN_A_TOKEN
+    if added <= 0:
+        return {}  # The agent has dropped something, such as old results.
+    return _shared_by_size(added, [call for call in response.answers if call.result])
+
+
+def _shared_by_size(tokens: int, calls: list[RequestedCall]) -> dict[str | None, int]:
+    """The shares add up to `tokens`."""
+    sizes = [max(1, len(str(call.result and call.result.content))) for call in calls]
+    size_left = sum(sizes)
+    shares = {}
+    for call, size in zip(calls, sizes, strict=True):
+        shares[call.id] = round(tokens * size / size_left)
+        tokens -= shares[call.id]
+        size_left -= size
+    return shares
