@@ -88,7 +88,7 @@ def long_trace():
             with subprocess.Popen(words, env=os.environ | {"HOOKSPAN_HOME": home}, stdout=subprocess.PIPE) as process:
                 peak = shown = 0
                 for line in process.stdout:
-                    shown += b"execute_tool Bash" in line
+                    shown += b"execute_tool Bash" in line or (b"<b>Bash</b>" in line and b"<summary>" in line)
                     if shown % 1000 == 1:  # More is still to come, so the process is alive.
                         peak = max(peak, psutil.Process(process.pid).memory_info().rss)
             assert (process.returncode, shown) == (0, 99_999)

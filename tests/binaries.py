@@ -62,6 +62,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("binary")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A module's fixture, such as its browser, is set up before the fixture below, for the first test that needs it."""
+    _starts.is_allowed = item.get_closest_marker("binary") is not None
+
+
 @pytest.fixture(autouse=True)
 def binaries_need_the_mark(request, tmp_path_factory):
     is_marked = request.node.get_closest_marker("binary") is not None
@@ -74,7 +80,7 @@ def binaries_need_the_mark(request, tmp_path_factory):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     result = yield
-    if _starts.is_allowed and not _starts.has_started_any:
+    if _starts.is_allowed and not _starts.has_started_any and "browser" not in item.fixturenames:
         item.user_properties.append((_IN_VAIN, True))
     return result
 

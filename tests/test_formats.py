@@ -49,6 +49,13 @@ def test_a_store_keeps_every_span():
             assert getattr(span, name) == json.loads(row[name])
 
 
+@pytest.mark.parametrize("sample", ["traces-1.sql", "traces-2.sql"])
+def test_each_trace_of_a_store_has_a_page_with_all_of_its_spans(sample):
+    restore(sample, "traces.db")
+    for row in rows_in(sample, "SELECT trace_id, count(*) AS spans FROM spans GROUP BY trace_id"):
+        assert cli("show", "--html", row["trace_id"]).stdout.count("\nspan_id = ") == row["spans"]
+
+
 def test_a_store_keeps_its_turns_and_bills():
     restore("traces-2.sql", "traces.db")
     turns = [(turn["prompt"], turn["user_id"], turn["errors"]) for turn in printed("traces")]

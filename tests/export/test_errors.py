@@ -69,8 +69,8 @@ def test_an_unknown_outcome_is_shown_as_neither_success_nor_failure():
     store("turn", " unknown!no_result")
     assert "outcome unknown" in cli("show").stdout
     page = cli("show", "--html").stdout
-    assert 'class="bar unknown"' in page
-    assert '<details class="error">' not in page
+    assert '<details class="row call unknown">' in page
+    assert 'id="failures"' not in page
 
 
 @pytest.mark.anyio

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -70,22 +69,3 @@ def test_a_closed_pipe_is_no_error(command):
 def test_the_shell_completes_commands():
     env = os.environ | {"_HOOKSPAN_COMPLETE": "complete_bash", "COMP_WORDS": "hookspan us", "COMP_CWORD": "1"}
     assert subprocess.run([sys.executable, "-m", "hookspan"], env=env, capture_output=True).stdout == b"usage\n"
-
-
-@pytest.mark.binary
-@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs chromium, which .ci/run installs")
-def test_the_page_opens_in_a_browser_fetches_nothing_and_keeps_text_as_text(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    (file := tmp_path / "trace.html").write_text(cli("show", "session-1", "--html").stdout)
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(file.as_uri())
-        failed = page.locator("details.error")
-        assert not failed.locator("dl").is_visible()
-        failed.locator("summary").click()
-        assert f"command: {HOSTILE}" in failed.locator("dl").inner_text()
-        colours = page.eval_on_selector_all("details", "rows => rows.map(row => getComputedStyle(row).backgroundColor)")
-        assert (len(colours), len(set(colours))) == (8, 2)
-        assert (page.title(), page.locator("img, script").count(), fetched) == ("hookspan trace", 0, [file.as_uri()])

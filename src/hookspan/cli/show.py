@@ -47,7 +47,7 @@ def show(
         if as_json:
             _print_json(store, ids)
         elif as_html:
-            sys.stdout.writelines(page((id_, Tree(store.outline(id_), store.fetch)) for id_ in ids))
+            sys.stdout.writelines(page(store, ids))
         else:
             for number, id_ in enumerate(ids):
                 print(end="\n" if number else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,17 @@ from .. import tools
 from ..store.spans import Outline, StoredSpan
 
 _COSTS = names.COST, names.CHAT_COST, names.AGENT_COST, names.COMPACT_COST
+# JSON that hookspan wrote. A prompt, an answer or a result may look like JSON too, and must be shown as it was.
+_OUR_JSON = (
+    names.TOOL_ARGUMENTS,
+    names.INPUT_MESSAGES,
+    names.OUTPUT_MESSAGES,
+    names.SYSTEM_INSTRUCTIONS,
+    names.TOOL_DEFINITIONS,
+    names.TURN_CHARGES,
+    names.LANGFUSE_USAGE,
+)
+_READS_AS_JSON = re.compile(r"true|false|null|-?\d+(\.\d+)?|\[\]|\{\}|")
 
 
 @dataclass
@@ -60,7 +72,7 @@ class Tree:
 
 
 def what_it_did(span: StoredSpan) -> str:
-    return tools.gist_of(_decoded(span.attributes.get(names.TOOL_ARGUMENTS)))
+    return tools.gist_of(value_of(span, names.TOOL_ARGUMENTS))
 
 
 def spent(span: StoredSpan) -> str:
@@ -76,14 +88,25 @@ def spent(span: StoredSpan) -> str:
 
 def remarks(span: StoredSpan) -> Iterator[tuple[str, str]]:
     """Each with its kind: "error", "warning" or "note"."""
-    get = span.attributes.get
     if (state := span.state) != "finished":
         yield state, "warning"
     if span.has_unknown_outcome:
         yield f"outcome unknown: {span.description}" if span.description else "outcome unknown", "note"
     elif span.failed:
-        kind = f"denied by {get(names.TOOL_DENIED_BY)}" if get(names.TOOL_DENIED_BY) else get(names.ERROR_TYPE, "error")
-        yield f"{kind}: {span.description}" if span.description else str(kind), "error"
+        kind = kind_of_failure(span)
+        yield f"{kind}: {span.description}" if span.description else kind, "error"
+    yield from asides(span)
+
+
+def kind_of_failure(span: StoredSpan) -> str:
+    if denier := span.attributes.get(names.TOOL_DENIED_BY):
+        return f"denied by {denier}"
+    return str(span.attributes.get(names.ERROR_TYPE, "error"))
+
+
+def asides(span: StoredSpan) -> Iterator[tuple[str, str]]:
+    """The remarks that are not about how it ended."""
+    get = span.attributes.get
     if guards := get(names.TOOL_FAILED_GUARDS):
         yield f"its guard failed: {', '.join(guards)}", "warning"
     if broken := get(names.BROKEN_GUARDS):
@@ -100,26 +123,40 @@ def remarks(span: StoredSpan) -> Iterator[tuple[str, str]]:
 
 
 def details(span: StoredSpan) -> Iterator[tuple[str, str]]:
-    """Each attribute and event. JSON is laid out, so that its text has real lines."""
-    for name, value in sorted(span.attributes.items()):
-        yield name, _laid_out(_decoded(value))
+    """Each attribute and event. Our own JSON is laid out, so that its text has real lines."""
+    for name in sorted(span.attributes):
+        yield name, laid_out(value_of(span, name))
     for event in span.events:
-        yield f"event {event['name']}", _laid_out(event["attributes"])
+        yield f"event {event['name']}", laid_out(event["attributes"])
 
 
-def _decoded(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("{", "[", '"')):
+def value_of(span: StoredSpan, name: str) -> Any:
+    """An attribute, which is decoded only if hookspan encoded it."""
+    value = span.attributes.get(name)
+    is_payload = names.HOOK_EVENT in span.attributes and name in (names.INPUT_VALUE, names.OUTPUT_VALUE)
+    if isinstance(value, str) and (is_payload or name in _OUR_JSON) and value.startswith(("{", "[", '"')):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
 
 
-def _laid_out(value: Any, depth: int = 0) -> str:
+def laid_out(value: Any, depth: int = 0) -> str:
+    """Nested values as indented lines. A string among them has quotes only if it could be taken for something else."""
+    if isinstance(value, str) and not (depth and _READS_AS_JSON.fullmatch(value)):
+        return value
     if not (value and isinstance(value, (dict, list, tuple))) or depth > 32:
-        return value if isinstance(value, str) else json.dumps(value, default=str)
+        return json.dumps(value, default=str)
+
+    if isinstance(value, dict):
+        items = [(f"{name}:", item) for name, item in value.items()]
+    else:
+        items = [("-", item) for item in value]
     lines = []
-    for label, item in value.items() if isinstance(value, dict) else (("-", each) for each in value):
-        text = _laid_out(item, depth + 1).replace("\n", "\n  ")
-        gap = "\n  " if "\n" in text and label != "-" else " "
-        lines.append(f"{label}{':' if isinstance(value, dict) else ''}{gap}{text}")
+    for label, item in items:
+        text = laid_out(item, depth + 1).replace("\n", "\n  ")
+        is_nested = bool(item) and isinstance(item, (dict, list, tuple))
+        if label != "-" and (is_nested or "\n" in text):
+            lines.append(f"{label}\n  {text}")
+        else:
+            lines.append(f"{label} {text}")
     return "\n".join(lines)

@@ -10,7 +10,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from .text import counted, duration, plain
+from .text import counted, duration, harmless, plain
 
 
 def render(template: str, script: str | None = None, **values: object) -> Iterator[str]:
@@ -36,6 +36,11 @@ def _harmless(value: object) -> object:
     return plain(value)
 
 
+def _verbatim(text: str) -> Markup:
+    """The filter for text whose lines and tabs must stay."""
+    return Markup.escape(harmless(text))
+
+
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -44,4 +49,4 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters.update(counted=counted, duration=duration)
+_ENVIRONMENT.filters.update(counted=counted, duration=duration, verbatim=_verbatim)

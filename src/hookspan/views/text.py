@@ -14,6 +14,17 @@ def plain(value: object) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], _BREAK.sub(" ", str(value)))
 
 
+def harmless(text: str) -> str:
+    """`text` with its lines and tabs, and with anything else that a terminal would act on spelled out."""
+    return _UNSAFE.sub(_spelled_unless_layout, text.replace("\r\n", "\n"))
+
+
+def _spelled_unless_layout(match: re.Match[str]) -> str:
+    if match[0] in "\n\t":
+        return match[0]
+    return ascii(match[0])[1:-1]
+
+
 def lines_of(value: object) -> list[str]:
     return [plain(line.expandtabs(4)) for line in str(value).replace("\r\n", "\n").rstrip().split("\n")]
 
