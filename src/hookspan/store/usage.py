@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _names as names
 from . import bill_attributes, bill_parts
@@ -57,6 +57,12 @@ class Selection:
     conditions: Sequence[Condition] = ()
 
 
+class DailyCost(NamedTuple):
+    day: str
+    group: object
+    cost: float | None
+
+
 def usage_by(database: Database, group: str, selection: Selection) -> list[dict[str, Any]]:
     """Days are in order, and other groups by cost. Raises ValueError for a name that no turn has."""
     with database.reading() as db:
@@ -67,6 +73,15 @@ def usage_by(database: Database, group: str, selection: Selection) -> list[dict[
         query = _Query(db, selection)
         rows = query.totals(group)
     return [_row(group, *row) for row in rows]
+
+
+def daily_costs(database: Database, group: str, selection: Selection) -> list[DailyCost]:
+    """What each group cost on each day."""
+    with database.reading() as db:
+        if db is None:
+            return []
+        rows = _Query(db, selection).daily_costs(group)
+    return [DailyCost(day, _value(group, stored), cost) for day, stored, cost in rows]
 
 
 def turns_in(database: Database, selection: Selection) -> set[tuple[str, str]]:
@@ -122,6 +137,9 @@ class _Query:
         if group == "day":
             order = "1"
         return self.select(columns, f"GROUP BY 1 ORDER BY {order}")
+
+    def daily_costs(self, group: str) -> list[Any]:
+        return self.select(f"{_COLUMNS['day']}, {self._expression(group)}, sum(cost)", "GROUP BY 1, 2")
 
     def select(self, columns: str, ending: str = "") -> list[Any]:
         query = f"SELECT {columns} FROM {self._table} WHERE {' AND '.join(self._filters)} {ending}"

@@ -31,9 +31,9 @@ def heading_of(by: str) -> str:
     return by  # An attribute's name is shown as it must be typed.
 
 
-def name_of(row: Row, by: str) -> str:
-    if row["group"] is not None:
-        return text_of(row["group"]) or "(empty)"
+def name_of(group: object, by: str) -> str:
+    if group is not None:
+        return text_of(group) or "(empty)"
     if by == "subagent":
         return "(main agent)"
     return "(none)"
