@@ -3,13 +3,15 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from agents.support import TURN, configure, flushed, home, received
-from history.logs import bill, imported, prompt, reply, write
+from history.logs import bill, call, imported, prompt, reply, write
+from history.test_overlap import nanoseconds
 from hookspan.export.local import stored
 from hookspan.store.spans import SpanStore, StoredSpan
 from hookspan.store.usage import GROUPS
@@ -192,11 +194,24 @@ def test_a_forgotten_user_stays_in_the_total_and_in_no_attribute(where):
     hers = turn(1, **about) if where == "attributes" else turn(1, resource=about)
     SpanStore().add([hers, chat(1, 110, "scout", 1, 0.01), turn(2, conversation="c2")])
     assert cli("forget", "--user", "ann-4242", "--yes").exit_code == 0
+    assert SpanStore().trace(hers.trace_id) == []
     SpanStore().add([hers])  # A late copy.
     SpanStore().database.compact()
     assert b"ann-4242" not in SpanStore().path.read_bytes()
     assert (bill("mail"), bill("subagent")) == ({None: 3}, {"scout": 1, None: 2})
     assert_one_total("mail")
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_turn_that_an_import_completes_keeps_what_the_application_knew(tmp_path, is_pruned):
+    cut_off = {"error.type": "interrupted", "hookspan.cost.estimated": True, "tenant": "a"}
+    live = turn(1, conversation="s1", resource={"service.version": "1.0"}, **cut_off)
+    SpanStore().add([replace(live, start=nanoseconds(1), end=nanoseconds(3))])
+    if is_pruned:
+        prune()
+    configure('[resource_attributes]\n"service.version" = "2.0"')
+    imported(write(tmp_path / "logs" / "s1.jsonl", prompt(1), *call(2, "ls"), reply(9, 40)))
+    assert (bill("tenant"), bill("service.version"), bill("service.name")) == ({"a": 41}, {"1.0": 41}, {"shop": 41})
 
 
 def test_each_way_in_brings_its_resource(tmp_path):
