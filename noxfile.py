@@ -194,6 +194,7 @@ def installed(session, source):
         "denied by guard",
         "its guard failed: no_secrets",
         "invoke_agent general-purpose",
+        "loop x3",
         "Dropped fields: cwd",
     ):
         if expected not in shown:

@@ -1,13 +1,16 @@
 """Findings of the real binary's runs, as the client traces them and as an import reads their logs."""
 
+import json
+
 import anyio
 import pytest
 from claude_agent_sdk import PermissionResultAllow
 
+import hookspan
 from hookspan.export.local import stored
 from hookspan.findings import findings_of
 from hookspan.testing import Reply
-from support import bash, hooks
+from support import bash, cli, hooks
 
 pytestmark = pytest.mark.anyio
 
@@ -16,10 +19,35 @@ def findings(stage):
     return findings_of(map(stored, stage.spans))
 
 
+def reply(*blocks, read, written):
+    usage = {"input_tokens": 5, "output_tokens": 50}
+    return Reply(*blocks, usage=usage | {"cache_read_input_tokens": read, "cache_creation_input_tokens": written})
+
+
 async def test_a_healthy_run_gives_none(stage):
     await stage.play(Reply(bash("ls missing")), Reply(bash("echo a > a")), Reply(bash("cat a")), Reply("Done."))
     assert len(stage.all("execute_tool")) == 3
     assert findings(stage) == []
+
+
+@pytest.mark.parametrize("content", [True, False])
+async def test_a_wasteful_run_gives_the_same_findings_live_and_imported(stage, content, monkeypatch):
+    await stage.play(
+        reply(bash("seq 50"), read=0, written=5000),
+        reply(bash("ls missing"), read=5000, written=12_050),
+        *(reply(bash("ls missing"), read=17_000, written=100) for _ in range(3)),
+        reply(*(bash(f"cat {name}.txt; exit 3") for name in "abc"), read=17_100, written=100),
+        reply("Done.", read=0, written=17_400),
+        keywords={"policy": hookspan.Policy(content=content)},
+    )
+    live = findings(stage)
+    assert {each.kind: each.count for each in live} == {"cache_miss": 1, "large_result": 1, "loop": 4, "tool_error": 3}
+
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(stage.box.home / ".claude"))
+    assert cli("import").exit_code == 0
+    imported = json.loads(cli("findings", "--json").stdout)
+    assert [(each["kind"], each["count"]) for each in imported] == [(each.kind, each.count) for each in live]
+    assert [each["cost_usd"] for each in imported[:2]] == pytest.approx([each.cost_usd for each in live[:2]])
 
 
 async def test_a_slow_hook_and_a_slow_approver(stage):

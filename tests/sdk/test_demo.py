@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -22,7 +23,7 @@ def test_the_demo_prints_its_trace_and_stores_it(tmp_path):
         "█",
     ):
         assert expected in tree
-    assert "1. guard x1" in tree
+    assert re.findall(r"(?m)^\d\. (\w+ x\d)", tree) == ["guard x1", "cache_miss x1", "loop x3"]
     assert json.loads(hook_input)["error"] == "Exit code 7\nno Makefile in ."
     assert dropped.split() == ["cwd,", "transcript_path"]
     assert "hookspan-" not in done.stdout
