@@ -388,11 +388,14 @@ class TraceCheck:
             each.purpose != "side call" and self._is_whole(each) for each in answered
         ):
             yield "other cost has no cause", f"${other:.6f} of ${billed:.6f}, so some chat has a wrong cost"
+        scenario = self._plan.scenario
+        is_switched = any(turn.before == "another model" for turn in scenario.turns)
+        may_use_a_listed_model = is_switched or scenario.gateway == "renames the model"  # The CLI prices that name.
         for turn in self._turns:
             if turn.attributes.get("hookspan.turn.other_cost.usd", 0) < -CENT_FRACTION:
                 yield "a turn's other cost is negative", str(turn.attributes["hookspan.turn.other_cost.usd"])
             is_unknown = self._plan.scenario.model == "local-llama" and turn.attributes.get("hookspan.cost.usd")
-            if self._plan.scenario.gateway == "renames the model":  # The CLI prices the one that the gateway names.
+            if may_use_a_listed_model:
                 is_unknown = is_unknown and "local-llama" in turn.attributes["hookspan.turn.charges"]
             if is_unknown and not turn.attributes.get("hookspan.cost.estimated"):
                 yield "a made-up cost is shown as exact", str(turn.attributes["hookspan.cost.usd"])
