@@ -19,7 +19,7 @@ class Hookspan:
 
     def __init__(self, name):
         import hookspan
-        from hookspan.export import otlp
+        from hookspan.export.otlp.client import Client
         from hookspan.export.reply import Reply
 
         self._bodies = bodies = []
@@ -29,7 +29,7 @@ class Hookspan:
                 bodies.append(body)
             return Reply("taken")
 
-        otlp.Client.send = keep
+        Client.send = keep
         if name == "unsampled":
             os.environ["OTEL_TRACES_SAMPLER"] = "parentbased_always_off"
         self._telemetry = hookspan.configure(endpoint="http://127.0.0.1:4318")

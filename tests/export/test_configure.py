@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 from collector import attributes
 from hookspan.store.spans import SpanStore
 from support import bash, run_python
+from warm import run_warm
 
 ONE_SPAN = """
 import os, hookspan
@@ -24,7 +25,7 @@ metrics.get_meter("app").create_counter("reads").add(1)
 
 
 def run(set_up="hookspan.configure()", **env):
-    done = run_python(ONE_SPAN.format(set_up), **env)
+    done = run_warm(ONE_SPAN.format(set_up), **env)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -91,7 +92,7 @@ def test_the_standard_switches_turn_it_off(env):
 
 def test_flush_delivers_without_an_exit(collector):
     code = ONE_SPAN.format(f"telemetry = hookspan.configure(endpoint='{collector.url}')")
-    assert run_python(code + "os._exit(0 if telemetry.flush() else 1)").returncode == 0
+    assert run_warm(code + "os._exit(0 if telemetry.flush() else 1)").returncode == 0
     assert len(collector.spans) == 1
 
 
@@ -142,7 +143,7 @@ def test_grpc():
     [("endpoint='localhost:4318'", "must be a URL"), ("endpoint='http://localhost', protocol='udp'", "'udp' is not")],
 )
 def test_a_wrong_argument_raises_at_once(arguments, complaint):
-    assert complaint in run_python(f"import hookspan; hookspan.configure({arguments})").stderr.splitlines()[-1]
+    assert complaint in run_warm(f"import hookspan; hookspan.configure({arguments})").stderr.splitlines()[-1]
 
 
 PLAIN_APP = """

@@ -18,7 +18,7 @@ import pytest
 from agents.support import wait_for
 from collector import Collector
 from hookspan.testing._server import Response
-from support import run_python
+from warm import run_warm
 
 START = """
 import os, signal, sys, time, hookspan
@@ -32,7 +32,7 @@ START_METHODS = ["fork", "spawn", "forkserver"]
 
 
 def run(collector, code, start=CONFIGURED, **env):
-    return run_python(start + code, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, **env)
+    return run_warm(start + code, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, **env)
 
 
 def names(collector):

@@ -3,7 +3,7 @@
 import pytest
 
 from collector import attributes
-from support import run_python
+from warm import run_warm
 
 FAIL = """
 from opentelemetry import metrics
@@ -44,7 +44,7 @@ TWICE = "fail(tracker, 'a'); fail(tracker, 'b')\n"
     ],
 )
 def test_a_zero_goes_first_where_it_can_and_no_failure_is_lost(collector, code, temporality, expected):
-    done = run_python(
+    done = run_warm(
         FAIL + code,
         OTEL_EXPORTER_OTLP_ENDPOINT=collector.url,
         OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=temporality,
@@ -61,7 +61,7 @@ def test_a_zero_goes_first_where_it_can_and_no_failure_is_lost(collector, code, 
 
 
 def test_each_reason_for_a_drop_starts_at_zero(collector):
-    run_python("import hookspan; hookspan.configure()", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
+    run_warm("import hookspan; hookspan.configure()", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
     (dropped,) = collector.metrics
     counts = {attributes(point)["reason"]: point.as_int for point in dropped.sum.data_points}
     assert counts == {"queue_full": 0, "refused": 0, "gave_up": 0, "exit": 0}

@@ -10,8 +10,11 @@ import pytest
 
 from agents.support import configure, flush, flush_in_a_process, home, received, wait_for
 from agents.test_hook import TURN
+from hookspan.export.delivery import Retries
+from hookspan.hooks import deliver
 from hookspan.store.spans import SpanStore
-from support import cli, run_python
+from support import cli
+from warm import run_warm
 
 APP = """
 import hookspan
@@ -23,7 +26,7 @@ print(telemetry.shutdown(2))
 
 
 def run(collector, more="local=True", **env):
-    return run_python(APP.format(url=collector.url, more=more), **env)
+    return run_warm(APP.format(url=collector.url, more=more), **env)
 
 
 def stored():
@@ -79,7 +82,8 @@ def test_the_command_hooks_obey_the_variable_too(collector, monkeypatch, variabl
 
 
 @pytest.fixture
-def a_turn_for_both(collector):
+def a_turn_for_both(collector, monkeypatch):
+    monkeypatch.setattr(deliver, "_FLUSH_RETRIES", Retries(seconds=0))
     configure(f'endpoint = "{collector.url}"\nlocal = true')
     received(*TURN)
 

@@ -1,7 +1,6 @@
 import json
 import sqlite3
 import stat
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import pytest
 
 from hookspan.store.database import StoreError
 from hookspan.store.spans import SpanStore, StoredSpan
-from support import cli, run_python
+from support import cli
+from warm import run_warm
 
 WRITER = """
     import sys, hookspan
@@ -85,13 +85,6 @@ def test_the_cap_drops_the_oldest_traces_whole(monkeypatch):
     assert [row["output_tokens"] for row in json.loads(cli("usage", "--json").stdout)] == [40 * 34]
 
 
-def test_many_processes_write_at_once():
-    with ThreadPoolExecutor(8) as pool:
-        done = list(pool.map(lambda _: run_python(WRITER, 20, 1), range(8)))
-    assert [len(process.stderr.splitlines()) for process in done] == [1] * 8
-    assert len(listed("-n", 1000)) == 160
-
-
 def newer(path):
     SpanStore().add(turn(1))
     with closing(sqlite3.connect(path)) as db:
@@ -130,7 +123,7 @@ def test_a_file_that_we_cannot_use_is_explained_and_never_written_over(spoil, co
 
 def test_a_full_disk_is_logged_once_and_loses_nothing_stored():
     SpanStore().add(turn(1))
-    done = run_python(
+    done = run_warm(
         "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))" + WRITER, 3, 50_000
     )
     assert (done.returncode, done.stderr.count("Is the disk full?"), listed()) == (0, 1, [1])

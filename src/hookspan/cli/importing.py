@@ -61,7 +61,7 @@ def import_logs(
         due = importing.due(job, found)
         if job.sends and due:
             print(plain(_policy_notice(policy)), flush=True)
-        sessions = turns = 0
+        sessions = turns = unsent = 0
         columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
         is_hidden = not sys.stderr.isatty()
         # The bar gets no thread of its own: a worker that is forked while that thread draws would inherit its lock.
@@ -72,6 +72,7 @@ def import_logs(
             for size, outcome in importing.run(job, due):
                 sessions += outcome.sessions
                 turns += outcome.turns
+                unsent += outcome.unsent
                 bar.update(task, advance=size, refresh=True)
                 for problem in outcome.problems:
                     report(problem)
@@ -81,6 +82,8 @@ def import_logs(
         else f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}."
     )
     print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
+    if unsent:
+        fail(f"The backend rejected spans of {counted(unsent, 'session')}. The next import sends those turns again.")
 
 
 def _policy_notice(policy: Policy) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ from .._faults import warn_once
 
 _PROTOCOLS = {"http/protobuf": "http", "http": "http", "grpc": "grpc"}
 _TRACES_PATH = "/v1/traces"
+_DEFAULT_TIMEOUT = 10.0
+_CREDENTIAL_PROVIDERS = "opentelemetry_otlp_credential_provider"  # A group of entry points.
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,63 @@ class Destination:
         own = {name.lower(): value for name, value in (self.headers or {}).items()}
         if origin_of(self.url(signal) or "") != origin_of(self.url("traces") or self.url(signal) or ""):
             own = {}
-        theirs = self.setting("ENDPOINT", signal)
-        if self.endpoint and (origin_of(theirs) != origin_of(self.endpoint) if theirs else own or self.has_neighbour):
+        if not self._takes_keys_of_variables(signal, has_own=bool(own)):
             return own
         return {**parse_env_headers(self.setting("HEADERS", signal) or "", liberal=True), **own}
+
+    def credential_provider(self, signal: str) -> Callable[[], object] | None:
+        """The function that OpenTelemetry's variable for Python names. It makes a session, or gRPC's credentials."""
+        prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{self.transport(signal).upper()}"
+        for variable in f"{prefix}_{signal.upper()}_CREDENTIAL_PROVIDER", f"{prefix}_CREDENTIAL_PROVIDER":
+            name = self.env.get(variable, "").strip()
+            if name and self._takes_keys_of_variables(signal, has_own=bool(self.headers)):
+                return _installed_provider(name, variable)
+        return None
+
+    def _takes_keys_of_variables(self, signal: str, has_own: bool) -> bool:
+        """Whether the keys in the variables are meant for this endpoint, which may have been given in code."""
+        if not self.endpoint:
+            return True
+        if theirs := self.setting("ENDPOINT", signal):
+            return origin_of(theirs) == origin_of(self.endpoint)
+        return not (has_own or self.has_neighbour)
+
+    def timeout(self, signal: str) -> float | None:
+        """The seconds that one request may take, or None for no limit."""
+        text = self.setting("TIMEOUT", signal)
+        if text is None:
+            return _DEFAULT_TIMEOUT
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not 0 <= number < 2**31:
+            warn_once(f"OTEL_EXPORTER_OTLP_TIMEOUT must be a plain number, not {text!r}, so it is ignored.")
+            return _DEFAULT_TIMEOUT
+        if number == 0:
+            return None
+        # The specification counts in milliseconds, and OpenTelemetry for Python in seconds. Users follow either.
+        if number >= 1000:
+            return number / 1000
+        return number
+
+    def compression(self, signal: str) -> str | None:
+        """One of "gzip", "deflate" and None."""
+        name = (self.setting("COMPRESSION", signal) or "none").lower()
+        if name in ("gzip", "deflate"):
+            return name
+        if name != "none":
+            warn_once(f"OTEL_EXPORTER_OTLP_COMPRESSION must be gzip, deflate or none, not {name!r}, so it is ignored.")
+        return None
+
+    def uses_tls(self, url: str, signal: str) -> bool:
+        """The scheme decides. A gRPC endpoint may have none."""
+        if url.lower().startswith(("http://", "https://")):
+            return url.lower().startswith("https://")
+        insecure = (self.setting("INSECURE", signal) or "false").lower()
+        if insecure not in ("true", "false"):
+            warn_once(f"OTEL_EXPORTER_OTLP_INSECURE must be true or false, not {insecure!r}, so it is ignored.")
+        return insecure != "true"
 
     def setting(self, name: str, signal: str) -> str | None:
         """`OTEL_EXPORTER_OTLP_<name>`, unless the signal has its own."""
@@ -77,6 +133,15 @@ class Destination:
 
     def _variable(self, name: str) -> str | None:
         return self.env.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip() or None
+
+
+def _installed_provider(name: str, variable: str) -> Callable[[], object]:
+    from importlib.metadata import entry_points
+
+    for entry_point in entry_points(group=_CREDENTIAL_PROVIDERS, name=name):
+        provider: Callable[[], object] = entry_point.load()
+        return provider
+    raise ValueError(f"{variable} names {name!r}, but no installed package has such a credential provider.")
 
 
 def origin_of(url: str) -> str:

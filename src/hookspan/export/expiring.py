@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LOOKS = 3600
 _working = threading.Lock()
 
 if hasattr(os, "register_at_fork"):
-    # A child that was forked meanwhile would take the store for locked for ever.
+    # A child that was forked meanwhile would keep the command hooks' lock for as long as it lives.
     os.register_at_fork(before=_working.acquire, after_in_parent=_working.release, after_in_child=_working.release)
 
 

@@ -32,6 +32,7 @@ from .queue import SpanQueue
 from .scrubbing import SpanScrubber
 
 EXIT_SECONDS = 3.0
+_STORE_EXIT_SECONDS = 30.0  # A backend may be down for hours, but a store that is busy will soon be free.
 _SECONDS_FOR_ZEROS = 1.0  # With less time left, one more export could cost us the last one, which has the counts.
 
 _lock = threading.Lock()
@@ -69,19 +70,28 @@ class Telemetry:
             measuring.join(deadline - time.monotonic())
         return was_taken
 
-    def shutdown(self, timeout: float = EXIT_SECONDS) -> bool:
-        """Ends open spans as interrupted, flushes, and returns what `flush` would. It runs by itself at exit."""
+    def shutdown(self, timeout: float | None = None) -> bool:
+        """Ends open spans as interrupted, flushes, and returns what `flush` would. It runs by itself at exit.
+
+        With no `timeout`, a backend gets 3 seconds. The local store is waited for, unless it takes nothing for 30.
+        """
         _running.end_all()
         has_more = self._was_taken and any(queue.unsent for queue in self._queues)
         if self._shut_down_in == os.getpid() and not has_more:
             return self._was_taken
         self._shut_down_in = os.getpid()
+        if timeout is None:
+            timeout = EXIT_SECONDS
+            self._wait_for_store()
         deadline = time.monotonic() + timeout
         self._was_taken = self._flush_queues(timeout)
         for queue in self._queues:
             if queue.unsent:
                 cause = queue.problem or "it has not answered"
-                queue.drop(queue.unsent, "exit", f"it waited {timeout:g} s for the backend and gave up: {cause}")
+                waited = f"{timeout:g} s for the backend"
+                if queue.is_local:
+                    waited = "for the local store"
+                queue.drop(queue.unsent, "exit", f"it waited {waited} and gave up: {cause}")
         if self._meters and not self._stop_meters.is_set():
             if not self._stopper.is_alive():  # In a forked child.
                 with suppress(RuntimeError):
@@ -90,6 +100,13 @@ class Telemetry:
             self._stop_meters.set()
             self._stopper.join(max(0.2, deadline - time.monotonic()))
         return self._was_taken
+
+    def _wait_for_store(self) -> None:
+        for queue in self._queues:
+            queue.hurry()
+        for queue in self._queues:
+            if queue.is_local:
+                queue.wait_while_moving(_STORE_EXIT_SECONDS)
 
     def _flush_queues(self, timeout: float) -> bool:
         """Each has a thread of its own, so all get the whole of `timeout`."""
@@ -218,7 +235,7 @@ def _trace(
 def _queue(destination: Destination, kind: str, policy: Policy, is_copy: bool) -> SpanQueue:
     send = senders.span_sender(destination, kind, is_copy)
     scrubber = SpanScrubber(policy)
-    return SpanQueue(lambda spans: send(scrubber.scrubbed(spans)), is_copy)
+    return SpanQueue(lambda spans: send(scrubber.scrubbed(spans)), is_local=kind == "store", is_copy=is_copy)
 
 
 def _is_same(neighbour: str | None, destination: Destination) -> bool:

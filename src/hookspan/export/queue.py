@@ -1,9 +1,8 @@
 """The queue between the spans that end and the backend.
 
 One thread sends batches in order. A turn's span sets it off at once, since a server may be stopped just after it has
-answered; other spans wait half a second for company. What the backend cannot take now is tried again, after the
-time that it asks for or else a growing pause, for five minutes. Meanwhile the queue fills up to a cap in bytes, and
-then drops what is new.
+answered; other spans wait half a second for company. What the backend cannot take now is tried again for five
+minutes, by the rules in `delivery`. Meanwhile the queue fills up to a cap in bytes, and then drops what is new.
 
 A signal's handler flushes while the main thread is stopped anywhere, perhaps inside `on_end`. So the sender takes no
 lock that `on_end` does: they meet at a deque and a `SimpleQueue`, and each has counters of its own.
@@ -12,13 +11,13 @@ lock that `on_end` does: they meet at a deque and a `SimpleQueue`, and each has 
 from __future__ import annotations
 
 import os
-import random
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from opentelemetry import metrics
@@ -27,6 +26,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from .. import _names as names
 from .._faults import contained, warn_once
 from ..tracker.failures import FailureCounter, follow
+from . import delivery
 from .reply import Reply
 from .scrubbing import as_dict
 
@@ -37,9 +37,8 @@ _BATCH_SPANS = 128
 _BATCH_BYTES = 2_000_000  # Half of what a gRPC server takes by default.
 _MEGABYTES = 64
 _SPAN_BYTES = 3000  # What a span's own objects take, besides its values.
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 4.0
 _GIVE_UP_AFTER = 300.0
+_POLL_SECONDS = 0.005
 _COPY_REASON = "local_copy"
 _REASONS = ("queue_full", "refused", "gave_up", "exit")
 
@@ -47,11 +46,12 @@ _REASONS = ("queue_full", "refused", "gave_up", "exit")
 class SpanQueue(SpanProcessor):
     """`on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down.
 
-    A queue that `is_copy` feeds the local store beside a backend. What it drops may well have reached the backend, so
-    that is counted under a reason of its own.
+    A queue that `is_local` feeds the local store, and one that `is_copy` does so beside a backend. What that one drops
+    may well have reached the backend, so it is counted under a reason of its own.
     """
 
-    def __init__(self, send: Send, is_copy: bool = False) -> None:
+    def __init__(self, send: Send, is_local: bool = False, is_copy: bool = False) -> None:
+        self.is_local = is_local
         self._is_copy = is_copy
         self.on_shutdown: Callable[[], object] = self.force_flush
         self.on_new_process: Callable[[], object] = lambda: None
@@ -59,7 +59,8 @@ class SpanQueue(SpanProcessor):
         self._most_bytes = _setting("HOOKSPAN_QUEUE_MAX_MB", _MEGABYTES) * 1_000_000
         self._most_spans = _setting("OTEL_BSP_MAX_QUEUE_SIZE", sys.maxsize)
         self._batch_spans = _setting("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _BATCH_SPANS)
-        self._linger = _setting("OTEL_BSP_SCHEDULE_DELAY", _LINGER_MILLISECONDS) / 1000
+        self._linger = _setting("OTEL_BSP_SCHEDULE_DELAY", _LINGER_MILLISECONDS, least=0) / 1000
+        self._retries = delivery.Retries(seconds=_GIVE_UP_AFTER, seconds_if_asked=2 * _GIVE_UP_AFTER, wait=self._pause)
         self._dropped = _counter_of_drops()
         self._reset()
         self._start()  # Now, because Python 3.12 starts no thread while it exits.
@@ -125,10 +126,22 @@ class SpanQueue(SpanProcessor):
         while self._spans_out < wanted:
             if max(time.monotonic(), self._asked_to_wait_until) > deadline:
                 return False
-            time.sleep(0.005)
+            time.sleep(_POLL_SECONDS)
         has_lost = self._has_lost
         self._has_lost = False
         return not has_lost
+
+    def wait_while_moving(self, patience: float) -> None:
+        """Waits for the spans that have ended so far, unless `patience` seconds pass in which none is sent."""
+        wanted = self._spans_in
+        self.hurry()
+        while self._spans_out < wanted:
+            sent = self._spans_out
+            deadline = time.monotonic() + patience
+            while self._spans_out == sent:
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(_POLL_SECONDS)
 
     def shutdown(self) -> None:
         self.on_shutdown()
@@ -168,29 +181,27 @@ class SpanQueue(SpanProcessor):
         return batch, total
 
     def _deliver(self, batch: list[ReadableSpan]) -> None:
-        reply = self._try_until_answered(batch)
-        if reply.verdict == "too large" and len(batch) > 1:
-            self._deliver(batch[: len(batch) // 2])
-            self._deliver(batch[len(batch) // 2 :])
-        elif reply.verdict != "taken":
-            self.drop(len(batch), "gave_up" if reply.verdict == "later" else "refused", reply.cause)
-        elif reply.rejected:
-            self.drop(reply.rejected, "refused", reply.cause)
+        for part, reply in delivery.deliver(batch, self._attempt, self._retries):
+            if reply.verdict == "later":
+                self.drop(len(part), "gave_up", reply.cause)
+            elif lost := reply.lost_of(len(part)):
+                self.drop(lost, "refused", reply.cause)
 
-    def _try_until_answered(self, batch: list[ReadableSpan]) -> Reply:
-        give_up_at = time.monotonic() + _GIVE_UP_AFTER
-        pause = _FIRST_PAUSE
-        while True:
-            reply = self._send(batch) or Reply("refused", "they could not be encoded")
-            self.problem = "" if reply.verdict == "taken" else reply.cause
-            if reply.verdict != "later" or time.monotonic() > give_up_at:
-                return reply
-            asked = min(reply.retry_after or 0, _GIVE_UP_AFTER)
-            self._asked_to_wait_until = time.monotonic() + asked
-            time.sleep(max(asked, _FIRST_PAUSE))
-            if not asked:  # A flush cuts this short.
-                self._wait_for_bell(pause * _jitter.uniform(0.5, 1))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+    def _attempt(self, batch: Sequence[ReadableSpan]) -> Reply:
+        reply = self._send(batch) or Reply("refused", "they could not be encoded")
+        self.problem = reply.cause
+        if reply.retry_after:  # Whatever it asks for, we look in on the backend now and then.
+            return replace(reply, retry_after=min(reply.retry_after, _GIVE_UP_AFTER))
+        return reply
+
+    def _pause(self, seconds: float, reply: Reply) -> None:
+        """Waits between two attempts. A flush cuts that short, unless the backend has asked for it."""
+        if reply.retry_after:
+            self._asked_to_wait_until = time.monotonic() + seconds
+            time.sleep(seconds)
+        else:
+            time.sleep(delivery.FIRST_PAUSE)  # Or frequent turns would have us hammer a backend that is down.
+            self._wait_for_bell(seconds - delivery.FIRST_PAUSE)
 
     def _wait_for_bell(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -199,18 +210,15 @@ class SpanQueue(SpanProcessor):
                 pass
 
 
-_jitter = random.SystemRandom()  # Not the shared generator, whose sequence an application may have seeded.
-
-
 def _counter_of_drops() -> FailureCounter:
     meter = metrics.get_meter(names.SCOPE)
     follow(meter, metrics.get_meter_provider())
     return FailureCounter(meter, "hookspan.spans.dropped", "{span}", "Spans that no backend got.")
 
 
-def _setting(variable: str, default: int) -> int:
+def _setting(variable: str, default: int, least: int = 1) -> int:
     text = os.environ.get(variable, "").strip()
-    if text and not (text.isdecimal() and int(text) > 0):
-        warn_once(f"{variable} must be a whole number above 0, not {text!r}, so it is ignored.")
+    if text and not (text.isdecimal() and int(text) >= least):
+        warn_once(f"{variable} must be a whole number of at least {least}, not {text!r}, so it is ignored.")
         return default
     return int(text or default)

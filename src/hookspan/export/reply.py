@@ -1,16 +1,22 @@
-"""What became of one attempt to hand spans over."""
+"""What became of one attempt to hand spans or metrics over."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal
 
+Verdict = Literal["taken", "later", "too large", "refused"]
+
 
 @dataclass(frozen=True)
 class Reply:
-    """`retry_after` is in seconds. `rejected` counts the spans that a backend left out of a request that it took."""
+    verdict: Verdict
+    cause: str = ""  # Why not all was taken, in words for the user.
+    retry_after: float | None = None  # The seconds that the backend has asked us to wait.
+    rejected: int = 0  # How many the backend left out of a request that it took. It does not say which.
 
-    verdict: Literal["taken", "later", "too large", "refused"]
-    cause: str = ""
-    retry_after: float | None = None
-    rejected: int = 0
+    def lost_of(self, count: int) -> int:
+        """How many of the `count` spans in the request did not arrive."""
+        if self.verdict == "taken":
+            return min(self.rejected, count)
+        return count

@@ -79,8 +79,7 @@ class Eraser:
             if self._ledger.path.exists():
                 with self._ledger.writing() as db:
                     ledger.erase(db, ledger.find(db, scope))
-            with self._store.database.writing() as db:
-                traces.erase(db, traces.find(db, request))
+            traces.erase(self._store.database, request)
 
     def compact(self) -> None:
         for database in self._store.database, self._backlog, self._ledger:

@@ -7,12 +7,13 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .. import _names as names
 from .._process import is_alive
 from ..store import bills
+from ..store.database import Database
 from ..store.tombstones import Tombstone, Tombstones, digest
 from .scope import Request, Scope, mentions
 
@@ -104,14 +105,45 @@ def find(db: sqlite3.Connection | None, request: Request) -> Found:
     return found
 
 
-def erase(db: sqlite3.Connection, found: Found) -> None:
-    tombstones = Tombstones(db)
-    tombstones.move_horizon(found.scope.request.before)
-    tombstones.add(_tombstones_for(found))
-    tombstones.add_marks(_marks_of(found.spans))
-    for turn in found.turns:
-        bills.make_anonymous(db, (turn.trace_id, turn.span_id))
-    db.executemany("DELETE FROM spans WHERE rowid = ?", [[span.row] for span in found.spans])
+def erase(database: Database, request: Request) -> None:
+    """Works in short steps, so that others can write meanwhile. If it is stopped, a second run finds the rest."""
+    # Tombstones come first, so that nothing of these turns is stored behind our back.
+    with database.reading() as db:
+        first_look = find(db, request)
+    with database.writing() as db:
+        tombstones = Tombstones(db)
+        tombstones.move_horizon(request.before)
+        tombstones.add(_tombstones_for(first_look))
+
+    with database.reading() as db:
+        found = find(db, request)
+    if latecomers := list(_tombstones_for(_without(found, first_look))):
+        with database.writing() as db:
+            Tombstones(db).add(latecomers)
+
+    by_trace = defaultdict(list)
+    for span in found.spans:
+        by_trace[span.trace_id].append(span)
+    database.write_in_steps(by_trace.values(), _erase_spans)
+    # Bills come last, since they say whose a session is.
+    database.write_in_steps([(turn.trace_id, turn.span_id) for turn in found.turns], bills.make_anonymous)
+
+
+def _erase_spans(db: sqlite3.Connection, spans: list[Span]) -> None:
+    Tombstones(db).add_marks(_marks_of(spans))
+    ids = [(span.trace_id, span.span_id) for span in spans]
+    db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", ids)
+
+
+def _without(found: Found, earlier: Found) -> Found:
+    """What was stored after the `earlier` look."""
+    known_turns = set(earlier.turns)
+    known_spans = set(earlier.spans)
+    return Found(
+        scope=replace(found.scope, conversations=found.scope.conversations - earlier.scope.conversations),
+        turns=[turn for turn in found.turns if turn not in known_turns],
+        spans=[span for span in found.spans if span not in known_spans],
+    )
 
 
 def _whole_conversations(turns: list[Turn], request: Request) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from .. import __version__
 from .. import _names as names
+from ..export import delivery
 from ..export.destination import Destination
 from ..export.reply import Reply
 from ..store.spans import SpanStore
@@ -24,67 +26,145 @@ from .backlog import UNUSABLE, Backlog, Outgoing
 
 _BATCH = 64
 _PAUSE_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 3600
+_FLUSH_RETRIES = delivery.Retries()  # The spool keeps what fails, but the session's last flush has none after it.
+_IMPORT_RETRIES = delivery.Retries(seconds_if_asked=300)  # A large import is likely to be throttled.
 
 
 class Sender:
-    """A wrong endpoint or protocol raises ValueError here."""
+    """Sends stored spans where `settings` say. A wrong endpoint or protocol raises ValueError here.
 
-    def __init__(self, home: str, settings: dict[str, Any]) -> None:
+    An import is run by the user, so it heeds the `OTEL_*` variables. A flush inherits them from an agent, whose own
+    telemetry they are for.
+    """
+
+    def __init__(self, home: str, settings: dict[str, Any], is_import: bool = False) -> None:
         self._store = SpanStore(Path(home))
         self._client = None
         self._destination: Destination | None = None
         self.name = str(self._store.path)
-        if endpoint := settings.get("endpoint"):
+        if settings.get("endpoint"):
             from ..export.otlp import client_for
 
-            # A flush inherits an agent's other `OTEL_*` variables too, which are for the agent's own telemetry.
-            env = {name: value for name, value in os.environ.items() if name.endswith(("CERTIFICATE", "CLIENT_KEY"))}
-            env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "5"
-            destination = Destination(endpoint, settings.get("headers"), settings.get("protocol"), env)
-            self._client = client_for(destination, "traces")
-            self._destination = destination
+            self._destination = _destination(settings, is_import)
+            self._client = client_for(self._destination, "traces")
             self.name = self._client.name.removesuffix("/v1/traces")
 
-    def send(self, spans: list[Outgoing]) -> Reply:
-        if self._client is None:
-            self._store.add([each.span for each in spans])
-            return Reply("taken")
-        return self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
+    def send(self, spans: Sequence[Outgoing]) -> Reply:
+        """Makes one attempt."""
+        try:
+            if self._client is None:
+                self._store.add([each.span for each in spans])
+                return Reply("taken")
+            return self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
+        except UNUSABLE as error:
+            return Reply("too large", type(error).__name__)  # Halving finds a damaged span as it does a large one.
 
-    def send_all(self, spans: list[Outgoing]) -> None:
-        """For a sender with no backlog behind it. Raises OSError if the backend does not take them."""
-        batches = [spans[start : start + _BATCH] for start in range(0, len(spans), _BATCH)]
-        pauses = [4.0, 2.0, 1.0]
-        while batches:
-            batch = batches.pop()
-            reply = self.send(batch)
-            if reply.verdict == "too large" and len(batch) > 1:
-                batches += batch[: len(batch) // 2], batch[len(batch) // 2 :]
-            elif reply.verdict == "later" and pauses:
-                time.sleep(min(reply.retry_after or pauses[-1], 60))
-                pauses.pop()
-                batches.append(batch)
-            elif reply.verdict != "taken":
-                raise OSError(f"{reply.cause}. Run it again to go on from here.")
+    def send_all(self, spans: list[Outgoing]) -> str | None:
+        """For a sender with no backlog behind it. If the backend rejects some spans, it returns how many and why.
 
-    def measure(self, spans: list[Outgoing]) -> None:
-        """Sends the metrics of spans that were delivered. They are not worth a retry."""
-        if self._destination and self._destination.kind("metrics") == "otlp":
-            from ..export.otlp import client_for
-            from .measure import metrics_of
+        Raises OSError if the backend is down or refuses a whole request, since it would do the same to the next.
+        """
+        lost = 0
+        cause = ""
+        for start in range(0, len(spans), _BATCH):
+            for part, reply in delivery.deliver(spans[start : start + _BATCH], self.send, _IMPORT_RETRIES):
+                if reply.verdict in ("later", "refused"):
+                    raise OSError(f"{reply.cause}. Run it again to go on from here.")
+                lost += reply.lost_of(len(part))
+                cause = reply.cause or cause
+        if lost:
+            return f"{lost} of its {len(spans)} spans did not arrive: {cause}"
+        return None
 
-            for body in metrics_of(spans):
-                client_for(self._destination, "metrics").send(body)
+    def measure(self, spans: list[Outgoing]) -> Reply | None:
+        """Sends the metrics of spans that were delivered. Returns the reply to a request that failed, if one did."""
+        if not self._destination or self._destination.kind("metrics") != "otlp":
+            return None
+        from ..export.metrics import send_metrics
+        from ..export.otlp import client_for
+        from .measure import metrics_of
+
+        client = client_for(self._destination, "metrics")
+        failure = None
+        for data in metrics_of(spans):
+            failure = send_metrics(client, data, _FLUSH_RETRIES) or failure
+        return failure
+
+
+def _destination(settings: dict[str, Any], is_import: bool) -> Destination:
+    endpoint = settings["endpoint"]
+    if is_import:
+        # The command has already put the headers and the protocol that apply into the settings.
+        env = {name: value for name, value in os.environ.items() if not name.endswith(("_HEADERS", "_PROTOCOL"))}
+        if endpoint == env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip():
+            endpoint = None  # That variable's URL is whole, where an argument would gain `/v1/traces`.
+    else:
+        env = {name: value for name, value in os.environ.items() if name.endswith(("CERTIFICATE", "CLIENT_KEY"))}
+    return Destination(endpoint, settings.get("headers"), settings.get("protocol"), env)
 
 
 def deliver(home: str) -> int:
-    """Sends all that waits, and returns how many spans were taken. Raises OSError if some must wait on."""
-    backlog = Backlog(home)
-    sender = Sender(home, config.load(home))
-    sent = 0
-    while batch := backlog.next_batch(_BATCH):
-        sent += _deliver(home, backlog, sender, batch)
-    return sent
+    """Sends all that waits, and returns how many spans were taken.
+
+    Raises OSError if some must wait on, or if the backend has rejected some for good.
+    """
+    return _Flush(home).send_backlog()
+
+
+class _Flush:
+    """Empties the backlog, and keeps count of what became of its spans."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        self._backlog = Backlog(home)
+        self._sender = Sender(home, config.load(home))
+        self._taken = 0
+        self._rejected = 0
+        self._why_rejected = ""
+        self._are_metrics_down = False
+
+    def send_backlog(self) -> int:
+        while batch := self._backlog.next_batch(_BATCH):
+            for part, reply in delivery.deliver(list(batch.items()), self._send, _FLUSH_RETRIES):
+                self._settle(dict(part), reply)
+        if self._rejected:
+            raise OSError(f"{self._rejections()}{self._taken} were delivered.")
+        return self._taken
+
+    def _send(self, numbered: Sequence[tuple[int, Outgoing]]) -> Reply:
+        return self._sender.send([outgoing for _, outgoing in numbered])
+
+    def _settle(self, part: dict[int, Outgoing], reply: Reply) -> None:
+        """Notes in the backlog what became of the spans of one request."""
+        if reply.verdict == "too large":  # It is a single span, since any more would have been halved.
+            self._backlog.set_span_aside(next(iter(part)), reply.cause)
+            return
+        self._backlog.mark(list(part), delivered=reply.verdict == "taken")
+        if reply.verdict != "taken":
+            _pause(self._home, reply.retry_after or _PAUSE_SECONDS)
+            waiting = self._backlog.undelivered()
+            raise OSError(f"{self._rejections()}{reply.cause}. {waiting} spans stay in the spool for the next flush.")
+        lost = reply.lost_of(len(part))
+        self._taken += len(part) - lost
+        self._rejected += lost
+        self._why_rejected = reply.cause or self._why_rejected
+        self._measure(list(part.values()))
+
+    def _measure(self, spans: list[Outgoing]) -> None:
+        if self._are_metrics_down:  # Each further batch of spans would wait for the retries too.
+            return
+        with suppress(*UNUSABLE):
+            failure = self._sender.measure(spans)
+            # A refusal is no news, since many backends take only traces.
+            if failure and failure.verdict != "refused":
+                spool.log(self._home, f"Some metrics were not exported: {failure.cause}.")
+                self._are_metrics_down = failure.verdict == "later"
+
+    def _rejections(self) -> str:
+        if not self._rejected:
+            return ""
+        return f"{self._rejected} spans were dropped: {self._why_rejected}. "
 
 
 def is_pausing(home: str) -> bool:
@@ -93,29 +173,12 @@ def is_pausing(home: str) -> bool:
     return path.exists() and time.time() < path.stat().st_mtime
 
 
-def _deliver(home: str, backlog: Backlog, sender: Sender, batch: dict[int, Outgoing]) -> int:
-    try:
-        reply = sender.send(list(batch.values()))
-    except UNUSABLE as error:
-        reply = Reply("too large", type(error).__name__)  # Halving finds the span that is to blame, all the same.
-    if reply.verdict == "too large" and len(batch) > 1:
-        items = list(batch.items())
-        halves = items[: len(items) // 2], items[len(items) // 2 :]
-        return sum(_deliver(home, backlog, sender, dict(half)) for half in halves)
-    if reply.verdict == "too large":
-        backlog.set_span_aside(next(iter(batch)), reply.cause)
-        return 0
-    backlog.mark(list(batch), reply.verdict == "taken")
-    if reply.verdict != "taken":
-        until = time.time() + min(reply.retry_after or _PAUSE_SECONDS, 3600)
-        spool.write_whole(os.path.join(home, "pause"), b"")
-        os.utime(os.path.join(home, "pause"), (until, until))
-        raise OSError(f"{reply.cause}. {backlog.undelivered()} spans stay in the spool for the next flush.")
-    with suppress(*UNUSABLE):
-        sender.measure(list(batch.values()))
-    if reply.rejected:
-        spool.log(home, f"{reply.rejected} spans were dropped: {reply.cause}.")
-    return len(batch) - reply.rejected
+def _pause(home: str, seconds: float) -> None:
+    """The file's date says when the pause ends."""
+    until = time.time() + min(seconds, _LONGEST_PAUSE_SECONDS)
+    path = os.path.join(home, "pause")
+    spool.write_whole(path, b"")
+    os.utime(path, (until, until))
 
 
 def _readable(outgoing: Outgoing) -> ReadableSpan:

@@ -13,9 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
 from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider
-from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
+from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader, MetricsData
 from opentelemetry.sdk.resources import Resource
 
 from .. import __version__
@@ -29,8 +28,8 @@ from .backlog import Outgoing
 _OF_MODEL = names.AGENT_NAME, names.OPERATION, names.PROVIDER, names.REQUEST_MODEL, names.RESPONSE_MODEL
 
 
-def metrics_of(delivered: list[Outgoing]) -> Iterator[bytes]:
-    """An OTLP request for each resource."""
+def metrics_of(delivered: list[Outgoing]) -> Iterator[MetricsData]:
+    """The metrics of each resource among the spans."""
     for variable in "OTEL_SDK_DISABLED", "OTEL_METRICS_EXEMPLAR_FILTER":  # These are the agent's, for its own metrics.
         os.environ.pop(variable, None)
     by_resource = defaultdict(list)
@@ -42,7 +41,7 @@ def metrics_of(delivered: list[Outgoing]) -> Iterator[bytes]:
         for span in spans:
             _record(metrics, span)
         if data := reader.get_metrics_data():
-            yield encode_metrics(data).SerializeToString()
+            yield data
 
 
 def _record(metrics: Metrics, span: StoredSpan) -> None:

@@ -52,6 +52,7 @@ class Outcome:
     sessions: int = 0
     turns: int = 0
     problems: list[str] = field(default_factory=list)
+    unsent: int = 0  # Sessions of which the backend rejected some spans.
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,10 @@ class Job:
         """Raises OSError if the backend does not take the spans."""
         outcome = Outcome()
         imports = Imports(SpanStore(Path(self.home)))
-        sender = Sender(self.home, self.settings) if self.sends else None
+        sender = Sender(self.home, self.settings, is_import=True) if self.sends else None
         for session in sessions:
             try:
-                turns = self._import(session, imports, sender, outcome.problems)
+                turns = self._import(session, imports, sender, outcome)
             except (*UNUSABLE, FileNotFoundError, PermissionError) as error:
                 outcome.problems.append(f"{session.main} was skipped: it could not be read ({type(error).__name__}).")
                 continue
@@ -84,7 +85,8 @@ class Job:
             outcome.sessions += bool(turns)
         return outcome
 
-    def _import(self, session: PastSession, imports: Imports, sender: Sender | None, problems: list[str]) -> int:
+    def _import(self, session: PastSession, imports: Imports, sender: Sender | None, outcome: Outcome) -> int:
+        problems = outcome.problems
         before = imports.of(self.name_of(session))
         since = min(self.since, before.since) if before.stamp else self.since
         folders: set[str] = set()
@@ -123,8 +125,10 @@ class Job:
         for span in (*changes.spans, *changes.bill_only):
             if span.is_turn:
                 span.resource.update(resource)
-        if sender:
-            self._send(sender, changes.spans, resource)
+        if sender and (rejection := self._send(sender, changes.spans, resource)):
+            problems.append(f"{session.main} is not marked as sent. {rejection}.")
+            outcome.unsent += 1
+            now = Imported(UNSETTLED, since, before.turns)  # So the next import makes and sends these turns again.
         imports.save(self.name_of(session), now, changes)
         return changes.turns
 
@@ -157,9 +161,9 @@ class Job:
         given = self.settings.get("resource_attributes", {})
         return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
 
-    def _send(self, sender: Sender, spans: list[StoredSpan], resource: dict[str, Any]) -> None:
+    def _send(self, sender: Sender, spans: list[StoredSpan], resource: dict[str, Any]) -> str | None:
         sent = Backlog(self.home).sealed_among([span.span_id for span in spans])  # By the hooks.
-        sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
+        return sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
 
 
 class _Update:

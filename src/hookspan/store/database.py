@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import random
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from .._home import home as home
+from .forks import connections
+
+T = TypeVar("T")
 
 _APPLICATION_ID = 0x686B7370  # "hksp"
+STEP_SECONDS = 0.25  # How long a writer with much to do keeps the lock at a time.
+_LONGEST_NAP = 0.03  # Seconds between two tries for the lock.
+_jitter = random.SystemRandom()  # Forked workers would all draw the same numbers from a seeded generator.
 
 Step = str | Callable[[sqlite3.Connection], None]  # Of a migration: a statement, or a function where SQL will not do.
 
@@ -19,9 +29,17 @@ class StoreError(Exception):
     """Its message names the file, the cause and what to do."""
 
 
+class StoreBusyError(StoreError):
+    """Another process has kept the file locked for longer than we were to wait. A later try may well succeed."""
+
+
 def used_bytes(db: sqlite3.Connection) -> int:
     pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
     return int(db.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
+
+
+def _is_busy(error: Exception) -> bool:
+    return "database is locked" in str(error)  # Python has the error's code only from 3.11 on.
 
 
 @dataclass(frozen=True)
@@ -39,11 +57,25 @@ class Database:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():  # Closing a file that this process has open in SQLite would drop its locks.
                 self.path.touch(mode=0o600)
-            with self._connect() as connection:
-                connection.execute("BEGIN IMMEDIATE")
+            with self._locked() as connection:
                 self._migrate(connection)
                 yield connection
                 connection.execute("COMMIT")
+
+    def write_in_steps(self, items: Iterable[T], write: Callable[[sqlite3.Connection, T], object]) -> None:
+        """Calls `write` for each item, in as many short transactions as that takes, and lets other writers in between.
+
+        An item is written whole or not at all.
+        """
+        left = deque(items)
+        while left:
+            with self.writing() as db:
+                step_ends = time.monotonic() + STEP_SECONDS
+                write(db, left.popleft())
+                while left and time.monotonic() < step_ends:
+                    write(db, left.popleft())
+            if left:
+                time.sleep(_LONGEST_NAP)  # SQLite keeps no queue, so we would have the lock again before anyone woke.
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection | None]:
@@ -92,10 +124,39 @@ class Database:
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {len(self.migrations)}")
 
-    def _connect(self) -> closing[sqlite3.Connection]:
+    @contextmanager
+    def _locked(self) -> Iterator[sqlite3.Connection]:
+        """A connection that has the write lock.
+
+        SQLite could do the waiting, but a fork would then have to wait with it. It also tries less and less often, and
+        so serves last whoever came first.
+        """
+        give_up_at = time.monotonic() + self.patience
+        while True:
+            with self._connect() as connection:
+                connection.execute("PRAGMA busy_timeout = 0")
+                try:
+                    connection.execute("BEGIN IMMEDIATE")
+                except sqlite3.OperationalError as error:
+                    if not _is_busy(error) or time.monotonic() >= give_up_at:
+                        raise
+                else:
+                    connection.execute(
+                        f"PRAGMA busy_timeout = {self.patience * 1000:.0f}"
+                    )  # A commit waits for readers.
+                    yield connection
+                    return
+            time.sleep(_jitter.uniform(_LONGEST_NAP / 2, _LONGEST_NAP))
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
         if sqlite3.sqlite_version_info < (3, 35):
             raise StoreError(f"{self.path} needs SQLite 3.35 or newer, and this Python has {sqlite3.sqlite_version}.")
-        return closing(sqlite3.connect(self.path, timeout=self.patience, isolation_level=None))
+        with (
+            connections.one_open(),
+            closing(sqlite3.connect(self.path, timeout=self.patience, isolation_level=None)) as connection,
+        ):
+            yield connection
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version, application, tables = connection.execute(
@@ -117,6 +178,8 @@ class Database:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
+            if _is_busy(error):
+                raise StoreBusyError(f"{self.path} cannot be used: {error}. What it holds is unchanged.") from error
             advice = " Is the disk full?" if "disk" in str(error) else ""
             raise StoreError(f"{self.path} cannot be used: {error}.{advice} What it holds is unchanged.") from error
         except sqlite3.DatabaseError as error:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from . import bill_parts, bills
 from .spans import SpanStore, StoredSpan, parts_of, row_of
@@ -34,6 +36,14 @@ class Changes:
     rebilled: list[StoredSpan] = field(default_factory=list)  # Live turns whose bill is replaced.
     needless: list[tuple[str, str]] = field(default_factory=list)  # Ids of imported spans that now have a live twin.
     turns: int = 0  # How many are new, changed or completed.
+
+    def by_trace(self) -> list[Changes]:
+        """The same changes, but for those that remove something, divided by trace."""
+        traces: dict[str, Changes] = defaultdict(Changes)
+        for name in "spans", "bill_only", "parts", "completing", "rebilled":
+            for item in getattr(self, name):
+                getattr(traces[item.trace_id], name).append(item)
+        return list(traces.values())
 
 
 class Imports:
@@ -79,21 +89,35 @@ class Imports:
             return Tombstones(db).marked_elsewhere(ids, conversation)
 
     def save(self, session: str, imported: Imported, changes: Changes) -> None:
-        """All in one step, so that an import can be stopped anywhere."""
-        rows = list(map(row_of, changes.spans))
-        completing_rows = list(map(row_of, changes.completing))
-        with self.store.database.writing() as db:
-            for _, trace_id, span_id in changes.gone:
-                bills.forget_import(db, (trace_id, span_id))
-            db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", changes.needless)
-            db.executemany("DELETE FROM bill_parts WHERE trace_id = ? AND span_id = ?", changes.needless)
-            turns = [span for span in changes.spans if span.is_turn] + changes.bill_only
-            begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
-            self.store.insert(db, completing_rows, [*changes.rebilled, *begun.values()], bills.Source.COMPLETED)
-            self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
-            bill_parts.enter(db, [*changes.parts, *parts_of(changes.completing)])
-            progress = [import_key(session), imported.stamp, imported.since, json.dumps(imported.turns)]
-            db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
+        """A trace is stored whole, and the progress comes last. So an import can be stopped anywhere, and run again."""
+        steps: list[Callable[[sqlite3.Connection], object]] = []
+        for _, trace_id, span_id in changes.gone:
+            steps.append(partial(bills.forget_import, ids=(trace_id, span_id)))
+        steps.append(partial(_remove_spans, ids=changes.needless))
+        for trace in changes.by_trace():
+            rows = list(map(row_of, trace.spans))  # Now, while others may still write.
+            steps.append(partial(self._save_trace, trace=trace, rows=rows))
+        steps.append(partial(_note_progress, session=session, imported=imported))
+        self.store.database.write_in_steps(steps, lambda db, step: step(db))
+
+    def _save_trace(self, db: sqlite3.Connection, trace: Changes, rows: list[tuple[object, ...]]) -> None:
+        turns = [span for span in trace.spans if span.is_turn] + trace.bill_only
+        begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
+        completed = [*trace.rebilled, *begun.values()]
+        if completed or trace.completing:
+            self.store.insert(db, list(map(row_of, trace.completing)), completed, bills.Source.COMPLETED)
+        self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
+        bill_parts.enter(db, [*trace.parts, *parts_of(trace.completing)])
+
+
+def _remove_spans(db: sqlite3.Connection, ids: list[tuple[str, str]]) -> None:
+    db.executemany("DELETE FROM spans WHERE trace_id = ? AND span_id = ?", ids)
+    db.executemany("DELETE FROM bill_parts WHERE trace_id = ? AND span_id = ?", ids)
+
+
+def _note_progress(db: sqlite3.Connection, session: str, imported: Imported) -> None:
+    progress = [import_key(session), imported.stamp, imported.since, json.dumps(imported.turns)]
+    db.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)", progress)
 
 
 def _is_begun_by_hooks(db: sqlite3.Connection, turn: StoredSpan) -> bool:
