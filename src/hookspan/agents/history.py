@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from .._json import Json, mapping, parse, string
 from ..events import Compacted
@@ -21,6 +22,7 @@ from .codex.log import Rollout
 from .entries import Entry, SubagentNote
 from .jsonl import time_of
 
+T = TypeVar("T")
 Report = Callable[[str], object]
 _DAMAGED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -72,20 +74,25 @@ def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tu
     """Each entry with the id of its subagent. `folders` gains those that the agent worked in, or was given."""
     for agent_id, path in session.logs:
         reader = _ClaudeLog(session, agent_id, path).entries if session.agent == "claude" else _codex_reader(agent_id)
-        bad = []
-        for number, line in _lines(path):
-            try:
-                if not line:
-                    raise ValueError("It is no JSON object.")
-                folders.update(_folders_in(line))
-                yield from reader(line)
-            except _DAMAGED:
-                bad.append(number)
-        if bad:
-            more = f" and {len(bad) - 1} more" if bad[1:] else ""
-            report(f"{path}: skipped line {bad[0]}{more}, which could not be read.")
+        yield from read_log(path, reader, folders, report)
         if agent_id and session.agent == "claude":
             yield agent_id, note_in(path.with_suffix(".meta.json"))
+
+
+def read_log(path: Path, reader: Callable[[Json], Iterable[T]], folders: set[str], report: Report) -> Iterator[T]:
+    """What `reader` makes of each line of one log. A damaged line is skipped, and reported."""
+    bad = []
+    for number, line in _lines(path):
+        try:
+            if not line:
+                raise ValueError("It is no JSON object.")
+            folders.update(_folders_in(line))
+            yield from reader(line)
+        except _DAMAGED:
+            bad.append(number)
+    if bad:
+        more = f" and {len(bad) - 1} more" if bad[1:] else ""
+        report(f"{path}: skipped line {bad[0]}{more}, which could not be read.")
 
 
 def _folders_in(line: Json) -> Iterator[str]:
@@ -95,16 +102,19 @@ def _folders_in(line: Json) -> Iterator[str]:
         yield from filter(None, map(string, environment.get("additionalWorkingDirectories") or ()))
 
 
-class _ClaudeLog:
-    def __init__(self, session: PastSession, agent_id: str | None, path: Path) -> None:
-        self._session = session
+class Speakers:
+    """Tells whose each line of one of Claude Code's logs is, since older CLIs put subagents' lines in the session's."""
+
+    def __init__(self, session: PastSession, agent_id: str | None) -> None:
         self._agent_id = agent_id
-        self._path = path
         self._with_logs = dict(session.logs)
-        self._readers: dict[str | None, Transcript] = {}
         self._sidechains: dict[object, str] = {}  # By each line's id.
 
-    def entries(self, line: Json) -> Iterator[tuple[str | None, Entry]]:
+    def of(self, line: Json) -> tuple[str | None, Json, str | None] | None:
+        """The subagent's id, the line out of any wrapper, and the launching call if the wrapper names it.
+
+        None for a copy of a line that a subagent has in a log of its own.
+        """
         agent_id = self._agent_id
         call_id = None
         progress = mapping(line.get("data"))
@@ -118,7 +128,22 @@ class _ClaudeLog:
             )
             self._sidechains[line.get("uuid")] = agent_id
         if agent_id != self._agent_id and agent_id in self._with_logs:
+            return None
+        return agent_id, line, call_id
+
+
+class _ClaudeLog:
+    def __init__(self, session: PastSession, agent_id: str | None, path: Path) -> None:
+        self._session = session
+        self._path = path
+        self._speakers = Speakers(session, agent_id)
+        self._readers: dict[str | None, Transcript] = {}
+
+    def entries(self, line: Json) -> Iterator[tuple[str | None, Entry]]:
+        spoken = self._speakers.of(line)
+        if spoken is None:
             return
+        agent_id, line, call_id = spoken
         if agent_id not in self._readers:
             self._readers[agent_id] = Transcript(self._path, 0)
         for entry in self._readers[agent_id].entries_of(line):

@@ -23,6 +23,7 @@ _COMMANDS = {
     "show": "show.show",
     "forget": "forget.forget",
     "guards": "guards.guards",
+    "backtest": "backtest.backtest",
     "make-test": "make_test.make_test",
     "allowlist": "allowlist.allowlist",
     "setup-hooks": "setup.setup_hooks",

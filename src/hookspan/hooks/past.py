@@ -18,6 +18,7 @@ import os
 import time
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -136,25 +137,12 @@ class Job:
         """It has the import's policy, less what a traced client withheld from this session or its parent."""
         own = policy_from_environment(**self.settings.get("policy", {}))
         response_ids = [response.id for run in timeline.runs for response in run.responses.values()]
-        gate = self._gate(own, session, folders)
-        notes = _notes_in(self.home, self.made_at)
-        policy, is_exact = notes.tightened(own, session.id, response_ids, gate.secrets.known_texts)
+        gate, is_exact = strictest_gate(own, _notes_in(self.home, self.made_at), session, response_ids, folders)
         if not is_exact:
             problems.append(
                 f"{session.main} is imported without content: a traced client hid parts of it in a way that this "
                 "import cannot repeat, with a mask, or with a redact pattern or a secret that is not set here."
             )
-        if policy == own:
-            return gate
-        return self._gate(policy, session, folders)
-
-    def _gate(self, policy: Policy, session: PastSession, folders: set[str]) -> Gate:
-        gate = gate_for(policy, [], session.folder)
-        gate.paths.learn({"transcript_path": str(session.main)})
-        for folder in sorted(folders):
-            gate.paths.add(folder)
-        if session.agent == "claude":
-            gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
         return gate
 
     def _resource(self, gate: Gate) -> dict[str, Any]:
@@ -225,6 +213,27 @@ class _Update:
         self._maker.spans = []
         self._maker.add_turn(turn)
         return self._maker.spans
+
+
+def strictest_gate(
+    own: Policy, notes: Notes, session: PastSession, response_ids: Iterable[str | None], folders: set[str]
+) -> tuple[Gate, bool]:
+    """A past session's gate, which also withholds what a traced client did, and whether it can do that exactly."""
+    gate = _gate_of(own, session, folders)
+    policy, is_exact = notes.tightened(own, session.id, response_ids, gate.secrets.known_texts)
+    if policy != own:
+        gate = _gate_of(policy, session, folders)
+    return gate, is_exact
+
+
+def _gate_of(policy: Policy, session: PastSession, folders: set[str]) -> Gate:
+    gate = gate_for(policy, [], session.folder)
+    gate.paths.learn({"transcript_path": str(session.main)})
+    for folder in sorted(folders):
+        gate.paths.add(folder)
+    if session.agent == "claude":
+        gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
+    return gate
 
 
 @functools.lru_cache(maxsize=1)

@@ -85,7 +85,7 @@ def broken_guards(folder: Path) -> list[str]:
         if hook.words is not None:
             why = _why_it_cannot_start(hook, hook.words[0], folder)
         elif hook.type == "command":
-            why = _why_it_cannot_run(hook, folder)
+            why = why_it_cannot_run(hook, folder)
         else:
             continue
         if why:
@@ -101,10 +101,11 @@ def _why_it_cannot_start(hook: ConfiguredHook, program: str, folder: Path) -> st
         return None
     if not (folder / program).exists() and re.search(r"[\s$]|^~", program):
         return 'with "args" there is no shell, so "command" must be the plain path or name of one program'
-    return _why_it_cannot_run(hook, folder)
+    return why_it_cannot_run(hook, folder)
 
 
-def _why_it_cannot_run(hook: ConfiguredHook, folder: Path) -> str | None:
+def why_it_cannot_run(hook: ConfiguredHook, folder: Path) -> str | None:
+    """Why a command hook cannot start in `folder`, as far as that shows without running it."""
     script, is_direct = hook.script_in(project=".")
     if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", hook.command):  # Only a shell could tell.
         return None

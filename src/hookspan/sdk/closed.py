@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar, cast, overload
 import anyio
 
 from .._faults import warn_once
-from .._json import Json
+from .._json import Json, number
 from ..agents.claude.answers import verdict_of
 from ..agents.claude.outputs import why_it_may_be_discarded
 from ..agents.claude.refusals import refusal_of
@@ -61,10 +61,15 @@ def fail_closed(*callbacks: Any, timeout: float | None = None) -> Any:
     return _wrap(callbacks[0], timeout=timeout)
 
 
+def timeout_of(callback: object) -> float | None:
+    """The time limit that `fail_closed` was given for this callback, if any."""
+    return number(getattr(callback, _TIMEOUT_ATTRIBUTE, None))
+
+
 def warn_if_too_patient(callback: object, matcher_timeout: float | None) -> None:
     """A refusal that comes after the `HookMatcher`'s own timeout is never heard."""
-    timeout = getattr(callback, _TIMEOUT_ATTRIBUTE, None)
-    if isinstance(timeout, (int, float)) and isinstance(matcher_timeout, (int, float)) and timeout >= matcher_timeout:
+    timeout = timeout_of(callback)
+    if timeout is not None and isinstance(matcher_timeout, (int, float)) and timeout >= matcher_timeout:
         warn_once(
             f"The hook {name_of(callback)} cannot fail closed in time: its HookMatcher gives up after "
             f"{matcher_timeout:g} s. Give fail_closed a shorter timeout than that, not {timeout:g} s."

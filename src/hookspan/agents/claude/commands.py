@@ -103,6 +103,23 @@ def run_of(attachment: Json, at: int, prompts: Collection[object] = ()) -> HookR
     return run
 
 
+def run_of_exit(event: str, tool: str, command: str, *, code: int, stdout: str, stderr: str) -> HookRun:
+    """What the CLI would make of a command hook that we ran ourselves. It reads JSON whatever the exit code is."""
+    run = HookRun(0, event, "command", command=command)
+    if code == 0 or parse(stdout):
+        _read_answer(run, {"stdout": stdout, "stderr": stderr, "hookName": f"{event}:{tool}"})
+    if code == 2 and run.decision not in ("deny", "block"):
+        run = HookRun(0, event, "command", command=command)
+        _note_block(run, stderr.strip())
+    elif code not in (0, 2) and not _is_json_object(stdout):
+        _note_error(run, code, stderr.strip())
+    return run
+
+
+def _is_json_object(text: str) -> bool:
+    return bool(parse(text)) or text.strip() == "{}"
+
+
 def prompts_at_stop(summary: Json) -> list[object]:
     """`/goal` makes such a hook of what the user typed."""
     return [about.get("command") for about in mappings(summary.get("hookInfos")) if "promptText" in about]

@@ -1,0 +1,61 @@
+"""How far a past call got: to its PreToolUse hooks, past them, and to its tool."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+
+from ... import tools
+from ..._json import Json, mapping
+from ..entries import CallResult
+from .messages import text_of, version_in
+
+# The oldest version that was seen to say who refused a call. Before it, a denial in JSON is logged as its bare reason.
+_NAMES_REFUSERS = (2, 1, 299)
+_OLDER_DENIAL = re.compile(r"Hook PreToolUse:\S+ denied this tool|\S+ operation blocked by hook:")
+_CHECKED_BEFORE_HOOKS = "<tool_use_error>"  # As for an Edit whose text is not in the file.
+_REJECTED = "The user doesn't want to "
+
+
+class Fate(Enum):
+    NEVER_HOOKED = auto()  # Its tool was unknown, its input invalid, or it was cancelled before its turn.
+    DENIED_BY_HOOK = auto()  # By one of PreToolUse.
+    REFUSED_OTHERWISE = auto()  # By a rule, the mode, a person, `can_use_tool`, or a hook that was broken.
+    REFUSED_BY_SOMEONE = auto()  # An older CLI does not say by whom.
+    FAILED_OR_REFUSED = auto()  # An older CLI logs a refusal and a tool's own error alike.
+    RAN = auto()
+
+
+def fate_of(tool: str, result: CallResult, line: Json) -> Fate:
+    """`line` is the one of the transcript that has the result."""
+    decision = mapping(line.get("permissionDecision"))
+    if result.failure is None or decision.get("decision") == "accept":
+        return Fate.RAN
+    text = text_of(result.content)
+    if result.refusal:
+        is_denial = result.refusal.event == "PreToolUse" and result.refusal.decision == "block"
+        return Fate.DENIED_BY_HOOK if is_denial else Fate.REFUSED_OTHERWISE
+    if decision.get("reasonCode") == "hook:PreToolUse" or _OLDER_DENIAL.match(text):
+        return Fate.DENIED_BY_HOOK
+    if result.failure.type in ("unknown_tool", "invalid_input"):
+        return Fate.NEVER_HOOKED
+    if result.outcome == "denied":
+        return Fate.REFUSED_OTHERWISE
+    if text.startswith(_CHECKED_BEFORE_HOOKS):
+        return Fate.NEVER_HOOKED
+    if text.startswith(_REJECTED):
+        return Fate.REFUSED_OTHERWISE
+    if result.failure.type == "tool_error" and _is_silent_on_refusers(line):
+        return _fate_of_bare_error(tool, line)
+    return Fate.RAN
+
+
+def _is_silent_on_refusers(line: Json) -> bool:
+    return () < version_in(line.get("version")) < _NAMES_REFUSERS
+
+
+def _fate_of_bare_error(tool: str, line: Json) -> Fate:
+    """From 2.1 on, a command that ran and failed begins its error with its exit code, and this one does not."""
+    if tools.is_shell(tool) and version_in(line.get("version")) >= (2, 1):
+        return Fate.REFUSED_BY_SOMEONE
+    return Fate.FAILED_OR_REFUSED
