@@ -38,6 +38,7 @@ ON_OLDEST_SDK = [
     *PER_SDK,
     *in_folder("sdk", "endings", "harmless", "parents", "time", "traced_agent", "wrappers"),
     *in_folder("agents", "terminal"),
+    *in_folder("backtest", "payloads"),
 ]
 ON_OLDEST_PYTHON = [
     *("tests/files", "tests/history", "tests/privacy", "tests/test_tracker.py"),
@@ -50,6 +51,7 @@ ON_OLDEST_PYTHON = [
 ]
 ON_MIDDLE_SDK = [
     *PER_SDK,
+    *in_folder("backtest", "payloads"),
     "tests/agents/test_real.py::test_other_command_hooks_get_spans_and_doctor_finds_the_broken_ones[claude]",
 ]
 TESTS_OF = dict.fromkeys(SDKS, ON_MIDDLE_SDK) | {OLDEST_SDK: ON_OLDEST_SDK, NEWEST_SDK: []}

@@ -10,6 +10,7 @@ import pytest
 
 from agents.support import configure, home
 from files.repo import Repo
+from history.logs import call, prompt, write
 from hookspan import _names as names
 from hookspan.export.destination import Destination
 from hookspan.hooks import config
@@ -28,6 +29,14 @@ def examples(language, starting=""):
     ]
 
 
+def add_the_manuals_guard_and_a_history(stage):
+    page = (ROOT / "docs" / "guards.md").read_text()
+    (stage.workspace / "guard.py").write_text(re.search(r"(?s)This is `guard.py`:\s+```python\n(.*?)```", page)[1])
+    (stage.workspace / "guard.sh").write_text("#!/bin/sh\nexit 0\n")
+    (stage.workspace / "guard.sh").chmod(0o755)
+    write(stage.box.home / ".claude" / "projects" / "shop" / "s1.jsonl", prompt(0), *call(1, "git rm -r --cached logs"))
+
+
 @pytest.mark.parametrize(
     ("program", "code"),
     [pytest.param(sys.executable, *each.values, id=each.id) for each in examples("python")]
@@ -35,6 +44,8 @@ def examples(language, starting=""):
 )
 def test_an_example_runs(stage, program, code):
     Repo(stage.workspace, **{"app.py": "print()\n"})
+    if re.search(r"from guard import|hookspan backtest", code):
+        add_the_manuals_guard_and_a_history(stage)
     env = os.environ | stage.box.env | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
     env = {name: value for name, value in env.items() if not name.startswith(("CODEX", "COPILOT", "OPENCODE"))}
     command = [program, "-c", code]

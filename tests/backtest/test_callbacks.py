@@ -94,12 +94,13 @@ def test_bad_input_is_refused_with_its_cause(project, code, arguments, cause):
     ],
 )
 def test_a_failure_is_no_denial_and_stops_no_other_call(project, body, reason, is_open):
+    timeout = 0.3 if "timed out" in reason else 30
     project.guards(f"""
         async def guard(payload, call_id, context):
             if call_id == "last":
                 return answer("deny")
             {body}
-        OPTIONS = options(matcher("Bash", guard, timeout=0.3))
+        OPTIONS = options(matcher("Bash", guard, timeout={timeout}))
     """)
     project.log(past("was_denied", error=HOOK_DENIAL), past("last"))
     report = project.report("guards:OPTIONS")

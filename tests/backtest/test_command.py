@@ -17,7 +17,7 @@ DENY = f"echo '{json.dumps(verdict('deny', 'In JSON.'))}'"
         (DENY, "newly_denied", "In JSON."),
         (f"{DENY}; exit 1", "newly_denied", "In JSON."),
         (f"{DENY}; exit 2", "newly_denied", "In JSON."),
-        (f"{DENY}; sleep 3 &", "newly_denied", "In JSON."),
+        (f"{DENY}; (while echo >&2; do sleep 0.2; done) &", "newly_denied", "In JSON."),
         (f"echo '{json.dumps(verdict('allow'))}'; echo Never. >&2; exit 2", "newly_denied", "Never."),
         (f"echo '{json.dumps(verdict('ask', 'Sure?'))}'", "newly_asked", "Sure?"),
         ("printf 'Never \\377' >&2; exit 1", "failed", "Only exit code 2 blocks. Never"),
@@ -32,7 +32,7 @@ DENY = f"echo '{json.dumps(verdict('deny', 'In JSON.'))}'"
 def test_a_commands_answer_is_judged_as_the_cli_does(project, script, kind, reason):
     project.script(script)
     project.log(past("a", "x" * 200_000))
-    report = project.report("--command", "./guard.sh", "--timeout", "1")
+    report = project.report("--command", "./guard.sh", "--timeout", 1 if "timed out" in reason else 30)
     assert changes(report) == {kind: ["a"]}
     assert reason in report[kind][0]["reason"]
 

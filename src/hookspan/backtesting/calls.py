@@ -207,6 +207,8 @@ class SessionCalls:
         if conversation.agent_id:
             about["agent_id"] = conversation.agent_id
             about["agent_type"] = conversation.agent_type or string(line.get("attributionAgent")) or _DEFAULT_SUBAGENT
+        if conversation.agent_type == "fork":
+            about["permission_mode"] = "bubble"  # The CLI's word for asking through the parent.
         if effort := string(line.get("effort")):
             about["effort"] = {"level": effort}
         if model := string(line.get("requestedModel")):

@@ -133,7 +133,7 @@ async def _made_by(factory: Any, target: str) -> object:
     return made
 
 
-def _hooks_of(found: object, target: str) -> list[tuple[str | None, float | None, Any]]:
+def _hooks_of(found: Any, target: str) -> list[tuple[str | None, float | None, Any]]:
     """Each callback, after the matcher and the timeout of its `HookMatcher`."""
     if callable(found):
         if not _is_callback(found):

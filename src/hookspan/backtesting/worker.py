@@ -6,7 +6,6 @@ questions, each a guard's number and a payload, and sends a `HookRun` for each q
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import json
 import os
@@ -17,6 +16,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 import anyio
+import anyio.lowlevel
 
 from .._json import SECOND, Json, string
 from ..agents.claude.answers import verdict_of
@@ -44,7 +44,7 @@ def main(name: str, timeout: float) -> None:
 
     try:
         found = target.object_named(name)  # Before the loop runs, since a module may run one of its own.
-        asyncio.run(load_and_serve(found))
+        anyio.run(load_and_serve, found)
     except target.BadTarget as error:
         send(str(error))
 
@@ -69,6 +69,7 @@ async def _serve(callbacks: dict[Guard, Any], questions: IO[bytes], send: Callab
         for number, payload in batch:
             guard, callback = numbered[number]
             send(await _run(guard, callback, json.loads(payload)))
+            await anyio.lowlevel.checkpoint()  # A guard may have started tasks of its own.
 
 
 async def _run(guard: Guard, callback: Any, payload: Json) -> HookRun:

@@ -39,6 +39,8 @@ def as_hooks_see_it(tool: str, logged: Json, cwd: str) -> Json:
         for name in "offset", "limit":
             if (quoted := string(seen.get(name))) and quoted.isdecimal():
                 seen[name] = int(quoted)
+    if tool == "Agent" and seen.get("subagent_type") == "fork":  # A CLI that can fork does not have that field.
+        seen.pop("run_in_background", None)
     return seen
 
 
