@@ -4,11 +4,15 @@ Versions are filed under the folder that they were written in. `landmarks` ties 
 see `repository`. A file in no checkout is filed under `LOOSE`, by its whole path. A checkout also has the versions
 that were filed for its files under a folder above it, so nothing needs moving when someone runs `git init`.
 
+A call that was forgotten keeps only its agent, model and time, so that its lines stay an agent's. A version that only
+such calls wrote is filed under a `hidden` path, since a file's name may say whose data it held.
+
 It also holds the snapshots of calls that are running, since each command hook is a process of its own.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import sqlite3
@@ -25,6 +29,8 @@ from .lines import Lines, packed, packed_words, unpacked, unpacked_text
 
 HUMAN = 0
 LOOSE = os.sep
+FORGOTTEN = ""  # In place of a call's session and trace. A trace that is NULL is still to be named.
+_HIDDEN = b".forgotten-"
 UNSURE = 1 << 62  # The line changed during the call, and a person may have been the one.
 _MOST_LANDMARKS = 40  # Of one checkout: half from its beginning, which is least likely to be rewritten.
 _MOST_VERSIONS = 100  # Of one file.
@@ -79,6 +85,13 @@ def call_of(author: int) -> int:
     return (author & ~UNSURE) >> 1
 
 
+def hidden(path: bytes) -> bytes:
+    """A name that only someone who knows the path can find."""
+    if path.startswith(_HIDDEN):
+        return path
+    return _HIDDEN + hashlib.sha256(path).hexdigest()[:32].encode()
+
+
 class CallIds(NamedTuple):
     call: str | None
     trace: str | None
@@ -86,7 +99,7 @@ class CallIds(NamedTuple):
 
 
 class Writer(NamedTuple):
-    """The agent that wrote a line. A git note names no call or trace."""
+    """The agent that wrote a line. A git note names no call or trace, and a forgotten call no session either."""
 
     agent: str
     session_id: str
@@ -143,8 +156,9 @@ class OpenLedger:
         """The latest first."""
         ids: list[int] = []
         for prefix, folders in _filings(checkouts).items():
-            query = f"SELECT id FROM versions WHERE path = ? AND {_among(folders)}"
-            ids += [id_ for (id_,) in self._run(query, prefix + os.fsencode(path), *folders)]
+            query = f"SELECT id FROM versions WHERE path IN (?, ?) AND {_among(folders)}"
+            filed = prefix + os.fsencode(path)
+            ids += [id_ for (id_,) in self._run(query, filed, hidden(filed), *folders)]
         query = "SELECT id, head, lines, words, authors FROM versions WHERE id IN (SELECT value FROM json_each(?))"
         rows = self._run(f"{query} ORDER BY id DESC LIMIT ?", json.dumps(ids), limit)
         return [Version(id_, head, unpacked_text(lines, words), unpacked(by)) for id_, head, lines, words, by in rows]
@@ -174,8 +188,8 @@ class OpenLedger:
         self._run("DELETE FROM versions WHERE id = ?", version.id)
         values = *file, version.head, packed(version.lines), packed(version.authors)
         self._run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values, packed_words(version.lines))
-        oldest = "SELECT id FROM versions WHERE checkout = ? AND path = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-        self._run(f"DELETE FROM versions WHERE id IN ({oldest})", *file, _MOST_VERSIONS)
+        oldest = "SELECT id FROM versions WHERE checkout = ? AND path IN (?, ?) ORDER BY id DESC LIMIT -1 OFFSET ?"
+        self._run(f"DELETE FROM versions WHERE id IN ({oldest})", *file, hidden(os.fsencode(path)), _MOST_VERSIONS)
 
     def add_call(self, agent: str, session: str, ids: CallIds) -> int:
         self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?)", agent, session, *ids, time.time_ns())
@@ -183,7 +197,8 @@ class OpenLedger:
 
     def name_call(self, entry: int, ids: CallIds) -> None:
         """A command hook does not know its trace, and with some agents not its call or model."""
-        self._run("UPDATE calls SET tool_call_id = ?, trace_id = ?, model = ? WHERE id = ?", *ids, entry)
+        update = "UPDATE calls SET tool_call_id = ?, trace_id = ?, model = ? WHERE id = ? AND session_id != ?"
+        self._run(update, *ids, entry, FORGOTTEN)
 
     def writer(self, author: int) -> Writer | None:
         query = "SELECT agent, session_id, model, tool_call_id, trace_id FROM calls WHERE id = ?"

@@ -214,7 +214,7 @@ class Reports:
 def _about(writer: Writer | None) -> dict[str, Any]:
     """A line that the agent may not have written counts as a person's, and has the call under `maybe`."""
     names = "agent", "session_id", "model", "tool_call_id", "trace_id"
-    ids = {name: getattr(writer, name, None) for name in names}
+    ids = {name: getattr(writer, name, None) or None for name in names}
     if writer and writer.unsure:
         return {"author": "human", **dict.fromkeys(names), "shared": False, "unsure": True, "maybe": ids}
     return {"author": "ai" if writer else "human", **ids, "shared": bool(writer and writer.shared), "unsure": False}
