@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from agents.support import PROMPT, STOP, TURN, configure, flush, flushed, home, received
-from files.repo import Agent, Repo, by
+from files.repo import Agent, Repo, blame, by
 from history.logs import at, bill, call, imported, prompt, reply, write
 from history.test_overlap import DEAD, nanoseconds
 from hookspan._process import this_process
@@ -192,6 +192,50 @@ def test_the_hooks_files_forget_a_session(stage_reached):
     assert (None in bill()) == (stage_reached != "spool")
 
 
+@pytest.mark.parametrize("stage_reached", ["spool", "backlog", "store"])
+@pytest.mark.parametrize("key", ["", "a long key"])
+def test_the_hooks_files_forget_a_user_who_is_a_resource_attribute(stage_reached, key, monkeypatch):
+    monkeypatch.setenv("HOOKSPAN_PSEUDONYM_KEY", key)
+    for user, session, text in (ANN, TALK, SECRET), ("bob", "other", "Hello."):
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"team=a%2Cb, user.id={user}")
+        received(*(payload | {"session_id": session, "prompt": text} for payload in TURN))
+    assert bool(holding(ANN)) == (not key)
+    if stage_reached != "spool":
+        flushing.seal(str(home()))
+    if stage_reached == "store":
+        flush()
+        assert prompts("--user", ANN) == [SECRET]
+    forget("--user", ANN)
+    flushed()
+    assert (holding(ANN, user_pseudonym(ANN, key), TALK, SECRET), prompts()) == ([], ["Hello."])
+
+
+@pytest.mark.parametrize("way_in", ["hooks", "import"])
+def test_a_user_who_is_named_in_the_config_is_forgotten(way_in, log):
+    configure(f'[resource_attributes]\n"user.id" = "{ANN}"')
+    if way_in == "hooks":
+        received(*(payload | {"prompt": SECRET} for payload in TURN))
+        flushing.seal(str(home()))
+    else:
+        imported(write(log, *LOGGED))
+    assert holding(SECRET)
+    forget("--user", ANN)
+    assert holding(ANN, SECRET) == ["config.toml"]
+
+
+def test_a_clients_turn_is_the_resources_users_unless_it_names_its_own():
+    code = """
+import hookspan
+tracer = hookspan.configure().tracer_provider.get_tracer("app")
+for name, more in ("anns", {}), ("bobs", {"user.id": "bob"}):
+    tracer.start_span(name, attributes={"hookspan.turn.origin": "user", "input.value": name, **more}).end()
+"""
+    run_python(code, OTEL_RESOURCE_ATTRIBUTES=f"user.id={ANN}")
+    assert prompts("--user", ANN) == ["anns"]
+    forget("--user", ANN)
+    assert (holding(ANN), prompts()) == ([], ["bobs"])
+
+
 def test_the_hooks_drop_the_rest_of_a_running_turn_and_trace_the_next():
     received(PROMPT | {"prompt": SECRET})
     forget("--session", PROMPT["session_id"])
@@ -201,7 +245,7 @@ def test_the_hooks_drop_the_rest_of_a_running_turn_and_trace_the_next():
 
 
 @pytest.mark.parametrize("way", [("--session", TALK), ("--before", "between")])
-def test_blame_loses_only_the_forgotten_calls(way, tmp_path):
+def test_forgotten_lines_stay_an_agents_without_their_ids(way, tmp_path):
     repo = Repo(tmp_path / "shop", shared="one\n")
     anns, bobs = Agent(repo), Agent(repo)
     anns.watch = Watch(str(home()), "claude", TALK)
@@ -212,6 +256,31 @@ def test_blame_loses_only_the_forgotten_calls(way, tmp_path):
     assert holding(TALK, SECRET, "call-of-ann") == []
     bobs.run("echo four >> shared", "later")
     assert by(repo.path / "shared") == [None, None, "bobs", "later"]
+    assert [line["author"] for line in blame(repo.path / "shared")] == ["human", "ai", "ai", "ai"]
+    (line,) = blame(repo.path / SECRET)
+    assert [line[name] for name in ("agent", "model", "session_id", "trace_id")] == ["claude", "opus", None, None]
+    assert "There is nothing" in forget("--session", TALK)
+
+
+def test_a_forgotten_file_keeps_its_authors_through_a_rename_and_a_later_edit(tmp_path):
+    repo = Repo(tmp_path / "shop", old="one\n")
+    agent = Agent(repo)
+    agent.run("seq -f 'line number %g' 5 > first", "early")
+    forget("--session", "session")
+    (repo.path / "first").rename(repo.path / "second")
+    assert [line["author"] for line in blame(repo.path / "second")] == ["ai"] * 5
+    agent.run("echo more >> second", "later")
+    assert [line["author"] for line in blame(repo.path / "second")] == ["ai"] * 6
+    assert by(repo.path / "second") == [None] * 5 + ["later"]
+
+
+def test_a_checkout_that_is_named_after_the_session_goes(tmp_path):
+    Agent(Repo(tmp_path / "shop", old="one\n")).run("echo two >> old", "bobs")
+    anns = Agent(Repo(tmp_path / TALK, other="uno\n"))
+    anns.watch = Watch(str(home()), "claude", TALK)
+    anns.run("echo dos >> other", "anns")
+    forget("--session", TALK)
+    assert (holding(TALK), by(tmp_path / "shop" / "old")) == ([], [None, "bobs"])
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -33,9 +33,9 @@ def setup_hooks(
     remove: Annotated[bool, typer.Option("--remove", help="Take hookspan's hooks out again.")] = False,
 ) -> None:
     """Install user-level hooks that trace agent CLIs."""
+    from .._resource import resource_attributes
     from ..export.destination import Destination
     from ..hooks import install
-    from ..hooks.sealing import resource_attributes
 
     if sys.platform == "win32":
         fail("Command hooks need Linux or macOS. On Windows, use WSL.")

@@ -59,4 +59,4 @@ def stored(span: ReadableSpan) -> StoredSpan:
             {"trace_id": f"{link.context.trace_id:032x}", "span_id": f"{link.context.span_id:016x}"}
             for link in span.links
         ],
-    )
+    ).with_user_of(span.resource.attributes)

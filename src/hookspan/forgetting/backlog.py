@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .. import _names as names
@@ -57,6 +58,19 @@ def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
             if goes and span.is_turn:
                 found.turns[queue].append(span)
     return found
+
+
+def sessions_of(db: sqlite3.Connection | None, users: tuple[str, ...]) -> Iterator[str]:
+    """Those with an undelivered span whose resource names one of `users`."""
+    if db is None:
+        return
+    for queue in _QUEUES:
+        query = f"""
+            SELECT DISTINCT json_extract(span, '$.attributes."{names.CONVERSATION_ID}"'),
+                CAST(json_extract(span, '$.resource."{names.USER_ID}"') AS TEXT)
+            FROM {queue} WHERE json_valid(span)
+        """
+        yield from (session for session, user in db.execute(query) if session and user in users)
 
 
 def erase(db: sqlite3.Connection, found: Found) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import _settings
@@ -41,6 +41,7 @@ class Eraser:
 
     def count(self, request: Request) -> Counts:
         """What `erase` would remove."""
+        request = self._with_hooks_sessions(request)
         with self._store.database.reading() as db:
             stored = traces.find(db, request)
         with self._backlog.reading() as db:
@@ -60,8 +61,9 @@ class Eraser:
     def erase(self, request: Request) -> None:
         """Removes the data, which stays in the databases' bytes until `compact`.
 
-        The store comes last, since only it knows a user's sessions. So what fails on the way can be run again.
+        The store comes last, since it knows the most of a user's sessions. So what fails on the way can be run again.
         """
+        request = self._with_hooks_sessions(request)
         with self._store.database.reading() as db:
             scope = traces.find(db, request).scope
         with ExitStack() as held:
@@ -84,6 +86,14 @@ class Eraser:
     def compact(self) -> None:
         for database in self._store.database, self._backlog, self._ledger:
             database.compact()
+
+    def _with_hooks_sessions(self, request: Request) -> Request:
+        """The command hooks learn of a user only from resource attributes, and may send their turns elsewhere."""
+        if not request.users:
+            return request
+        with self._backlog.reading() as db:
+            sessions = {*backlog.sessions_of(db, request.users), *loose.sessions_of(self._home, request.users)}
+        return replace(request, users_conversations=frozenset(sessions))
 
     def _bill(self, waiting: backlog.Found) -> None:
         """Turns that were on their way to the store still count in its bill. They are then forgotten there."""

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import _names as names
-from .._json import SECOND
+from .. import _seen
+from .._json import SECOND, parse, string
+from .._resource import resource_attributes
 from .scope import Scope, mentions
 
 _SESSION_FIELDS = ("session", "session_id", names.CONVERSATION_ID)
@@ -32,6 +34,15 @@ def find(home: Path, scope: Scope) -> Found:
     found.files += _session_files(home, scope)
     found.log_lines = [line for line in _log_of(home) if _is_line_in(scope, line)]
     return found
+
+
+def sessions_of(home: Path, users: tuple[str, ...]) -> Iterator[str]:
+    """Those whose agent was given one of `users` as a resource attribute."""
+    for path in (home / _seen.FOLDER).glob("*"):
+        with suppress(FileNotFoundError, ValueError):  # It is gone, or it is a lock.
+            resource = resource_attributes(string(parse(path.read_bytes()).get("resource")))
+            if resource.get(names.USER_ID) in users:
+                yield _seen.session_of(path.name)
 
 
 def erase(home: Path, found: Found) -> None:
@@ -63,8 +74,8 @@ def _is_record_in(scope: Scope, path: Path) -> bool:
 
 def _session_files(home: Path, scope: Scope) -> Iterator[Path]:
     """What a session's first hook found out, and its follower's locks. Their names have the session's id in hex."""
-    in_hex = {_in_hex(id_) for id_ in scope.conversations}
-    for path in home.glob("seen/*"):
+    in_hex = {_seen.in_hex(id_) for id_ in scope.conversations}
+    for path in (home / _seen.FOLDER).glob("*"):
         with suppress(FileNotFoundError):
             if in_hex.intersection(re.split("[-.]", path.name)) or path.stat().st_mtime_ns < scope.request.before:
                 yield path
@@ -82,9 +93,4 @@ def _is_line_in(scope: Scope, line: str) -> bool:
         written = time.mktime(time.strptime(line[:19], "%Y-%m-%d %H:%M:%S"))
         if written * SECOND < scope.request.before:
             return True
-    return mentions(line, scope.ids) or any(f"-{_in_hex(id_)}" in line for id_ in scope.conversations)
-
-
-def _in_hex(session: str) -> str:
-    """As `hooks.spool.session_file` has it."""
-    return session.encode(errors="replace").hex()[-128:]
+    return mentions(line, scope.ids) or any(f"-{_seen.in_hex(id_)}" in line for id_ in scope.conversations)

@@ -10,11 +10,15 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Request:
-    """One of a user (by each form that the id may be stored in), a session, or the time before which all goes."""
+    """One of a user (by each form that the id may be stored in), a session, or the time before which all goes.
+
+    `users_conversations` are those that the hooks' files know to be the user's. The store may have none of their turns.
+    """
 
     users: tuple[str, ...] = ()
     session: str | None = None
     before: int = 0
+    users_conversations: frozenset[str] = frozenset()
 
     @property
     def ids(self) -> tuple[str, ...]:

@@ -82,6 +82,7 @@ def find(db: sqlite3.Connection | None, request: Request) -> Found:
     if request.session:
         scope.conversations.add(request.session)
     if db is None:
+        scope.conversations |= request.users_conversations
         return found
 
     turns = [Turn(*row) for row in db.execute(_TURNS)]
@@ -148,7 +149,9 @@ def _without(found: Found, earlier: Found) -> Found:
 
 def _whole_conversations(turns: list[Turn], request: Request) -> set[str]:
     """Those in which only the user or session of the request is named. A turn that names none is then theirs too."""
-    named = defaultdict(set)
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    for conversation in request.users_conversations:
+        named[conversation].update(request.users)
     for turn in turns:
         owner = turn.user if request.users else turn.session
         # Where the application names no session, the conversation's id stands in for one.

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import _seen
 from .._json import MILLISECOND, SECOND
 from .._process import is_alive
 from ..agents import NAMES
@@ -61,6 +62,10 @@ class Progress:
 class Outgoing:
     span: StoredSpan
     resource: dict[str, str]
+
+    @property
+    def for_store(self) -> StoredSpan:
+        return self.span.with_user_of(self.resource)
 
 
 @dataclass(frozen=True)
@@ -165,7 +170,7 @@ class Backlog:
             db.execute("DELETE FROM forgotten WHERE at < ?", [now - _FORGOTTEN_AFTER])
             db.execute(f"DELETE FROM sessions AS s WHERE seen < ? AND NOT {_IS_UNSEALED}", [now - _FORGOTTEN_AFTER])
             self._keep_to_cap(db)
-        for marker in Path(self._home, "seen").glob("*"):
+        for marker in Path(self._home, _seen.FOLDER).glob("*"):
             with suppress(OSError):
                 if marker.stat().st_mtime_ns < now - _FORGOTTEN_AFTER:
                     marker.unlink()

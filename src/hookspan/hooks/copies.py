@@ -48,7 +48,7 @@ def _store_all(home: str, backlog: Backlog, patience: float) -> None:
 def _store(home: str, store: SpanStore, texts: list[str]) -> None:
     """A damaged span is set aside, and costs only itself."""
     try:
-        store.add([outgoing_of(json.loads(text)).span for text in texts])
+        store.add([outgoing_of(json.loads(text)).for_store for text in texts])
     except UNUSABLE as error:
         if len(texts) == 1:
             spool.set_aside(home, f"span-{time.time_ns()}.json", error, text=texts[0])

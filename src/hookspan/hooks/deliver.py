@@ -54,7 +54,7 @@ class Sender:
         """Makes one attempt."""
         try:
             if self._client is None:
-                self._store.add([each.span for each in spans])
+                self._store.add([each.for_store for each in spans])
                 return Reply("taken")
             return self._client.send(encode_spans([_readable(each) for each in spans]).SerializeToString())
         except UNUSABLE as error:

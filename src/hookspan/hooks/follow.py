@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from .._json import SECOND
 from .._locks import next_in_line
+from .._seen import session_file
 from ..agents.claude.settings import config_folder, idle_since
 from ..agents.hook_event import HookEvent
 from . import flush, spool
@@ -29,7 +30,7 @@ def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> No
             _send(home)
             if not has_more:
                 return
-        with next_in_line(spool.session_file(home, agent, session)) as is_next:
+        with next_in_line(session_file(home, agent, session)) as is_next:
             if is_next:
                 _follow(home, agent, session)
     except Exception as error:

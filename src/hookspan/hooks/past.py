@@ -130,6 +130,7 @@ class Job:
             problems.append(f"{session.main} is not marked as sent. {rejection}.")
             outcome.unsent += 1
             now = Imported(UNSETTLED, since, before.turns)  # So the next import makes and sends these turns again.
+        changes.spans = [span.with_user_of(resource) for span in changes.spans]
         imports.save(self.name_of(session), now, changes)
         return changes.turns
 
@@ -140,8 +141,8 @@ class Job:
         gate, is_exact = strictest_gate(own, _notes_in(self.home, self.made_at), session, response_ids, folders)
         if not is_exact:
             problems.append(
-                f"{session.main} is imported without content: a traced client hid parts of it in a way that this "
-                "import cannot repeat, with a mask, or with a redact pattern or a secret that is not set here."
+                f"{session.main} is imported without content: a traced client or the hooks hid parts of it in a way "
+                "that this import cannot repeat, with a mask, or with a redact pattern or a secret that is not set here."
             )
         return gate
 

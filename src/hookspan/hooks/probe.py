@@ -10,6 +10,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+from .._seen import session_file
 from ..agents import hook_format
 from ..agents.claude.configured import ConfiguredHook, configured
 from ..agents.claude.flaws import flaws_in, sources_at, sources_of_plugins
@@ -30,7 +31,7 @@ from .backlog import Backlog
 def write_and_read_back(home: str) -> None:
     """Sends an event through the real hook command into the backlog, or raises OSError or StoreError."""
     session_id = f"doctor-{uuid.uuid4()}"
-    marker = spool.session_file(home, "codex", session_id)
+    marker = session_file(home, "codex", session_id)
     for folder in os.path.join(home, "spool"), os.path.dirname(marker):  # A hook could not tell us why it failed.
         spool.make_folder(folder)
         spool.write_whole(os.path.join(folder, session_id), bytes(8192))

@@ -17,11 +17,12 @@ from .._compiled import Libraries
 from .._faults import Log
 from .._json import Json, mappings, parse, string
 from .._names import USER_ID
+from .._seen import session_file
 from ..agents import hook_format
 from ..agents.hook_event import CONTENT, HookEvent
 from ..privacy import Gate, Policy
+from ..privacy.personal import Personal
 from ..privacy.policy import policy_from_environment
-from ..privacy.pseudonyms import user_pseudonym
 from . import config, spool
 from .gates import gate_for, policy_as_json
 from .record import Record
@@ -83,11 +84,10 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
         spool.log(home, f"No content is recorded until this is put right. {error}")
     event.traceparent = os.environ.get("TRACEPARENT")
     record = Record(agent=agent, event=event)
-    record.update(**_about_session(home, agent, event))
+    record.update(**_about_session(home, agent, event, policy))
     gate = gate_for(policy, [record])
     record.event = _gated(gate, event)
-    if policy.pseudonym_key and record.resource:
-        record.resource = _with_pseudonym(record.resource, policy.pseudonym_key)
+    record.resource = _masked_resource(record.resource, policy)  # The policy may be stricter than at the start.
     if _may_be_masked(event, record.post_matchers):
         record.event.tool_response = None  # The flush takes from the log what the model got.
     record.policy = policy_as_json(policy) | {"content": gate.content}
@@ -114,16 +114,17 @@ def _gated(gate: Gate, event: HookEvent) -> HookEvent:
     return gated
 
 
-def _with_pseudonym(resource: str, key: str) -> str:
+def _masked_resource(resource: str | None, policy: Policy) -> str | None:
     """Done here, since the flush may be another session's, which lacks a key that only this agent's environment has."""
-    from urllib.parse import unquote
+    if not resource or not (policy.pseudonym_key or policy.personal):
+        return resource
+    from .._resource import resource_attributes, resource_text
 
-    pairs = resource.split(",")
-    for index, pair in enumerate(pairs):
-        name, _, value = pair.partition("=")
-        if name.strip() == USER_ID:
-            pairs[index] = f"{USER_ID}={user_pseudonym(unquote(value.strip()), key)}"
-    return ",".join(pairs)
+    personal = Personal(policy)
+    attributes = resource_attributes(resource)
+    if USER_ID in attributes:
+        attributes[USER_ID] = str(personal.user_id(attributes[USER_ID]))
+    return resource_text({name: personal.scrub(value, name) for name, value in attributes.items()})
 
 
 def _may_be_masked(event: HookEvent, post_matchers: list[str]) -> bool:
@@ -136,9 +137,9 @@ def _may_be_masked(event: HookEvent, post_matchers: list[str]) -> bool:
     return not named.isdisjoint(tools.aliases(event.tool_name or ""))
 
 
-def _about_session(home: str, agent: str, event: HookEvent) -> Json:
+def _about_session(home: str, agent: str, event: HookEvent, policy: Policy) -> Json:
     """Looking for the agent's process takes as long as the rest of a hook, so it is done only as a session starts."""
-    path = spool.session_file(home, agent, event.session)
+    path = session_file(home, agent, event.session)
     known: Json = {}
     if os.path.exists(path):
         with open(path, "rb") as file:
@@ -149,7 +150,8 @@ def _about_session(home: str, agent: str, event: HookEvent) -> Json:
 
     project = string(known.get("project")) or event.cwd
     added = _added_in_settings(agent, project)
-    about: dict[str, object] = {"project": project, "resource": _resource(agent, project), "added": added}
+    resource = _masked_resource(_resource(agent, project), policy)
+    about: dict[str, object] = {"project": project, "resource": resource, "added": added}
     about["post_matchers"] = _post_matchers(agent, project)
     if process := find_agent(agent):
         pid, started = process
@@ -169,19 +171,22 @@ def _post_matchers(agent: str, project: str | None) -> list[str]:
     if agent != "claude":
         return []
     from ..agents.claude.configured import configured
-    from ..agents.claude.settings import config_folder, settings_of
+    from ..agents.claude.plugins import enabled_plugins
+    from ..agents.claude.settings import config_folder, plugin_hooks, settings_of
 
-    hooks = configured(settings_of(config_folder(os.environ), project))
+    claude_home = config_folder(os.environ)
+    plugins = enabled_plugins(claude_home, project)
+    hooks = configured([*settings_of(claude_home, project), *plugin_hooks(plugins)])
     return [hook.matcher or "*" for hook in hooks if hook.event == "PostToolUse"]
 
 
-def _resource(agent: str, project: str | None) -> object:
+def _resource(agent: str, project: str | None) -> str | None:
     env: Json = os.environ
     if agent == "claude":  # It keeps the `OTEL_*` variables from its hooks.
         from ..agents.claude.settings import config_folder, settings_env
 
         env = {**env, **settings_env(config_folder(os.environ), project)}
-    return env.get("OTEL_RESOURCE_ATTRIBUTES")
+    return string(env.get("OTEL_RESOURCE_ATTRIBUTES"))
 
 
 def _detach_flush(home: str, agent: str, session: str, has_ended: bool) -> None:

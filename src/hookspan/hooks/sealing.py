@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from .._process import this_process
+from .._resource import resource_attributes
 from ..agents.claude.configured import configured
 from ..agents.claude.flaws import flaws_in, sources_at, sources_of_plugins
 from ..agents.claude.plugins import enabled_plugins
 from ..agents.claude.settings import config_folder, given_to_cli, plugin_hooks, settings_of, settings_paths
-from ..privacy import Gate, Policy
+from ..privacy import Gate, Policy, withheld
 from ..store.database import Database, StoreError
 from ..store.spans import SpanStore
 from . import config, copies, track_files
@@ -29,6 +29,7 @@ from .record import Record
 from .runs import Run
 from .sources import log_start, timeline_of
 from .spans import SETTLING, SessionFacts, SpanMaker
+from .timeline import Timeline
 
 _MOST_LAUNCHES = 256
 
@@ -80,6 +81,7 @@ def seal_session(
     for turn in timeline.turns:
         maker.add_turn(turn)
     track_files.name_calls(home, session, maker.traces)
+    _note_what_is_withheld(home, session, timeline, gate)
 
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
     progress = Progress(
@@ -97,7 +99,7 @@ def seal_session(
     spans = [Outgoing(span, resource) for span in maker.spans]
     keeps_copies = config.keeps_copies(settings)
     if (keeps_copies or not settings.get("endpoint")) and (is_follower or not is_running):
-        _show_running(home, session, maker, keeps_copies)
+        _show_running(home, session, maker, resource, keeps_copies)
     backlog.seal(session, spans, list(named) if is_quiet else [], progress, with_copies=keeps_copies)
     return is_running
 
@@ -125,10 +127,19 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
     return 0 < count <= len(records)
 
 
-def _show_running(home: str, session: Session, maker: SpanMaker, is_copy: bool) -> None:
+def _note_what_is_withheld(home: str, session: Session, timeline: Timeline, gate: Gate) -> None:
+    """An import reads the same log, but from a shell that may lack the agent's variables and secrets."""
+    responses = [response.id for turn in timeline.turns for response in turn.responses.values()]
+    first_response = None
+    if responses and not session.progress.since:  # One is enough to know a fork by.
+        first_response = responses[0]
+    withheld.note(Path(home), gate.policy, session.id, first_response, gate.secrets.met)
+
+
+def _show_running(home: str, session: Session, maker: SpanMaker, resource: dict[str, Any], is_copy: bool) -> None:
     maker.show_running(time.time_ns())
     process = this_process()  # The follower's, which outlives the agent for long enough to finish the turn.
-    spans = [replace(span, process=[*process, span.process is None]) for span in maker.so_far]
+    spans = [replace(span.with_user_of(resource), process=[*process, span.process is None]) for span in maker.so_far]
     patience = copies.BRIEF_PATIENCE if is_copy else Database.patience  # The endpoint must not wait for the store.
     with suppress(StoreError):  # Delivery will say what is wrong with the store.
         SpanStore(Path(home), patience).show_running(session.id, spans, {span.span_id for span in maker.spans})
@@ -147,9 +158,3 @@ def _resource(settings: dict[str, Any], records: Sequence[Record], gate: Gate) -
     given = dict(settings.get("resource_attributes", {}))
     given |= resource_attributes(records[-1].resource if records else None)
     return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
-
-
-def resource_attributes(text: str | None) -> dict[str, str]:
-    """From the form of `OTEL_RESOURCE_ATTRIBUTES`."""
-    pairs = [pair.partition("=") for pair in (text or "").split(",")]
-    return {name.strip(): unquote(value.strip()) for name, equals, value in pairs if equals and name.strip()}

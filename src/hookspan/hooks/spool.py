@@ -73,11 +73,6 @@ def set_aside(home: str, name: str, cause: object, path: str | None = None, text
     log(home, f"An event or span could not be used ({why}), and was set aside as {target}.")
 
 
-def session_file(home: str, agent: str, session: str) -> str:
-    """Where a session's first hook leaves what it found out for the later ones."""
-    return os.path.join(home, "seen", f"{agent}-{session.encode(errors='replace').hex()[-128:]}")
-
-
 def make_folder(path: str) -> None:
     if not os.path.isdir(path):
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)  # The mode applies to the last part only.

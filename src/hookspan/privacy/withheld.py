@@ -1,6 +1,6 @@
-"""Notes of what a traced client withheld from a session, so that an import of its log withholds the same.
+"""Notes of what a traced client or the command hooks withheld from a session, so that an import withholds the same.
 
-Each note is a small file, `withheld/SESSION.RANDOM.json`, which is written once. So writers need no lock, and a session
+Each note is a small file, `withheld/SESSION.HASH.json`, named by what it says. So writers need no lock, and a session
 that was resumed under several policies has several. A note may name one of the session's responses. A fork has another
 id, but its log has a copy of that response.
 
@@ -67,13 +67,16 @@ def note(
         }
     )
     folder = home / FOLDER
-    partial = folder / f"{_hashed(session_id)}.{os.urandom(6).hex()}.tmp"
+    path = folder / f"{_hashed(session_id)}.{_hashed(text)[:12]}.json"
+    partial = path.with_suffix(f".{os.urandom(6).hex()}.tmp")
     try:
+        if path.exists():
+            return
         home.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
         partial.touch(0o600)
         partial.write_text(text)
-        partial.replace(partial.with_suffix(".json"))
+        partial.replace(path)
     except OSError as error:
         warn_once(
             f"hookspan could not note its policy in {folder} ({error.strerror}), so `hookspan import` on this machine "

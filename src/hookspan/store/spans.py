@@ -6,8 +6,8 @@ import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,6 +99,13 @@ class StoredSpan:
 
             return "running" if is_alive(*self.process[:2]) else "unfinished"
         return "unfinished" if self.attributes.get(names.ERROR_TYPE) == "unknown" else "finished"
+
+    def with_user_of(self, resource: Mapping[str, Any]) -> StoredSpan:
+        """The store keeps no resource. So a turn that names no user takes the resource's, to be found and billed by."""
+        user = resource.get(names.USER_ID)
+        if user is None or not self.is_turn:
+            return self
+        return replace(self, attributes={names.USER_ID: user, **self.attributes})
 
 
 class SpanStore:
