@@ -103,7 +103,21 @@ def test_a_saved_file_is_open_only_if_an_open_call_announced_it_first():
         assert calls.judge("Read", input_={"file_path": f"{SAVED}*"}) == PRIVATE
 
 
-@pytest.mark.parametrize("command", ["cat build/test.output", "grep -r tool-results src", "cat tasks/list.md"])
+@pytest.mark.parametrize(
+    "folder", ["~/.claude", '"$HOME/.claude/"', "/home/ann/.claude/*", '"$CLAUDE_CONFIG_DIR"/projects']
+)
+def test_a_search_of_the_agents_whole_folder_is_private(folder):
+    command = f"grep -rh salary {folder} --include=*.txt"
+    assert PrivateCalls(("WebFetch",)).judge("Bash", input_={"command": command}) == PRIVATE
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("cat build/test.output", "grep -r tool-results src", "cat tasks/list.md"),
+        *("ls /home/ann/shop/.claude", "cat ~/.claude/settings.json"),
+    ],
+)
 def test_a_projects_own_files_are_not_taken_for_the_agents(command):
     assert PrivateCalls(("WebFetch",)).judge("Bash", input_={"command": command}) == "Bash"
 

@@ -17,7 +17,7 @@ from hookspan import Policy
 from hookspan.privacy import withheld
 from hookspan.store.spans import SpanStore
 from hookspan.testing import ToolCall, assert_no_leaks
-from support import TOOLS, agent, ask, audit, bash, cli, hooks, loaded, since_0_2_205
+from support import TOOLS, agent, ask, audit, bash, cli, hooks, loaded, run_python, since_0_2_205
 
 pytestmark = [pytest.mark.anyio, since_0_2_205("saves and masks results in other ways")]
 SERVER = str(Path(__file__).with_name("payroll_server.py"))
@@ -229,3 +229,38 @@ async def test_a_secret_that_the_client_knew_by_value_is_not_imported(stage, run
     assert "canary" in stage.transcripts()
     assert "canary" not in stored + "".join(file.read_text() for file in (home() / "withheld").iterdir())
     assert ("ANSWER" in stored) is is_known
+
+
+KILLED_APP = """
+import os, sys, anyio, hookspan, psutil
+from claude_agent_sdk import ClaudeAgentOptions
+from hookspan.store.spans import SpanStore
+
+hookspan.configure()
+
+async def main():
+    options = ClaudeAgentOptions(allowed_tools=["Bash", "Read"], cwd=sys.argv[1])
+    async with hookspan.TracedClient(options, policy=hookspan.Policy(private_tools=["Read"])) as client:
+        await client.query("go!")
+        while not list(SpanStore().spans("name = 'execute_tool Bash' AND process != 'null'")):
+            await anyio.sleep(0.1)
+        for child in psutil.Process().children(recursive=True):
+            child.kill()
+        os._exit(0)
+
+anyio.run(main)
+"""
+
+
+def test_a_private_result_is_in_no_running_span_nor_in_the_import_that_completes_them(stage, run_import):
+    (stage.workspace / "pay").write_text("canary earns 100")
+    stage.model.script["go!"] = [read(stage.workspace / "pay", "private"), bash("sleep 60")]
+    done = run_python(KILLED_APP, stage.workspace, **stage.box.env | {"HOOKSPAN_HOME": str(home())})
+    assert done.returncode == 0, done.stderr
+    assert "canary" in json.dumps(stage.model.requests)
+    assert b"canary" not in (home() / "traces.db").read_bytes()
+
+    said, stored = run_import()
+    assert "Imported 1 turn" in said
+    assert "sleep 60" in stored
+    assert b"canary" not in (home() / "traces.db").read_bytes()

@@ -142,7 +142,8 @@ class Job:
         if not is_exact:
             problems.append(
                 f"{session.main} is imported without content: a traced client or the hooks hid parts of it in a way "
-                "that this import cannot repeat, with a mask, or with a redact pattern or a secret that is not set here."
+                "that this import cannot repeat, with a mask, or with a redact pattern or a secret that is not "
+                "set here."
             )
         return gate
 

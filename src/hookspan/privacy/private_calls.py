@@ -27,6 +27,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SAVED_FILE = r"(?:tool-results[/\\]+[\w-][\w.-]*\w|tasks[/\\]+[\w-]+\.output)"
 _TRANSCRIPT = rf"(?:{_UUID}|subagents[/\\]+agent-[\w-]+)\.jsonl"
 _ANNOUNCED = rf"(?:saved|written) to:? [^\n]{{0,1000}}?({_SAVED_FILE})"
+_HOME = r"(?:~|\$\{?HOME\}?\"?|/root|[/\\](?:home|Users)[/\\]+[\w.-]{1,64})"  # A project has a `.claude` too.
 # Also a folder of such files, or a glob for them.
 _KEPT_PLACE = "|".join(
     [
@@ -34,6 +35,7 @@ _KEPT_PLACE = "|".join(
         rf"{_UUID}[/\\]+(?:tasks|subagents)",
         r"tasks[/\\]+[\w*?-]+\.output\b|\*\.output\b",
         r"\.claude[/\\]+projects",
+        rf"(?:{_HOME}[/\\]+\.claude|\$\{{?CLAUDE_CONFIG_DIR\}}?)(?:[/\\]*\**[\"']?(?![^\s;|)])|[\"']?/projects)",
         _TRANSCRIPT,
     ]
 )

@@ -2,6 +2,7 @@
 
     reading     the text with its escapes and colour codes undone, and the way back to the original
     labels      what a value is called: by the words before it, its key, or its column in a table
+    languages   the labels of other languages, in English
     cards       card numbers and their security codes
     phones      telephone numbers
     addresses   email and IP addresses

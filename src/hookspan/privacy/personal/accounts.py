@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _IN_IBAN = r"(?:[ +.-]?[A-Za-z0-9])"
 # They follow an IBAN's country. The rest is in groups or in one piece, and has digits early on, unlike a commit's id.
 _CHECK_DIGITS = (
-    r"[0-9](?<=[A-Za-z]{2}.)(?<![A-Za-z0-9]...)[0-9](?=[ +.-]|[A-Za-z0-9]{11,30}(?![A-Za-z0-9]))"
+    r"[0-9](?<=[A-Za-z]{2}.)(?:(?<![A-Za-z0-9]...)|(?<=IBAN...))[0-9](?=[ +.-]|[A-Za-z0-9]{11,30}(?![A-Za-z0-9]))"
     rf"(?={_IN_IBAN}{{0,10}}(?:[ +.-]?[0-9]){{4}})"
 )
 _SSN = r"[0-9](?<![A-Za-z0-9].)(?:[0-9]{2}([ .+-])[0-9]{2}\1[0-9]{4}|[0-9]{7,8})(?![A-Za-z0-9]|[.-][0-9])"
@@ -51,7 +51,7 @@ def find_ssns(text: str, labels: Labels) -> Iterator[Found]:
     """One has no check digit, so without its dashes or spaces it needs a label. As a number it may have lost a zero."""
     for match in compiled(_SSN).finditer(text):
         label = labels.of(match.start())
-        is_labelled = bool(label) and label[-1] in _SSN_WORDS
+        is_labelled = bool(label) and (label[-1] in _SSN_WORDS or label[-2:] == ["tax", "id"])
         if is_labelled or (match[1] and not names_a_thing(label) and _is_ssn_by_layout(text, *match.span())):
             yield Found(*match.span(), digits_of(match[0]).zfill(9))
 

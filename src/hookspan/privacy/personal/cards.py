@@ -28,7 +28,7 @@ _ISSUERS = "|".join(
     )
 )
 _GAP = r"(?: - |  |[ .+_-])"  # A plus is a space in a submitted form.
-_START = r"(?<![A-Za-z0-9])(?=[2-9][0-9])"
+_START = r"(?=[2-9][0-9])(?:(?<![A-Za-z0-9])|(?<=%B))"  # A magnetic stripe's track begins with `%B`.
 _END = r"(?![A-Za-z0-9])"
 _UNBROKEN = r"[0-9]{13,19}"
 _FOURS = rf"[0-9]{{4}}(?:{_GAP}[0-9]{{4}}){{2}}{_GAP}"
@@ -42,17 +42,20 @@ _PRINTED = (
 _ANY_GROUPING = rf"[0-9](?:(?:{_GAP}|\r?\n)?[0-9]){{12,18}}"
 _CARD_WORDS = word_set("""
     card cards creditcard cardnumber cardno cardnum cc ccn ccnum ccnumber pan visa mastercard amex discover maestro
-    jcb diners unionpay karte kreditkarte kartennummer carte tarjeta
+    jcb diners unionpay
 """)
 
 _CODE_NAME = (
     r"(?:cv[vcn]2?|ccv|cav2|(?:security|card)[ _-]?code|card[ _-]?verification|verification[ _-]?value"
-    r"|digits on the back|(?:3|three)[ -]digit code)"
+    r"|digits on the back|(?:3|three)[ -]digit code"
+    r"|(?:karten)?prüf(?:nummer|ziffer)|sicherheitscode|cryptogramme(?: visuel)?|code de sécurité|beveiligingscode"
+    r"|c[oó]digo de segur(?:idad|ança)|codice di sicurezza|セキュリティー?コード|安全码|보안 ?코드)"
 )
 _CODE = r"([0-9]{3,4})(?![A-Za-z0-9]|[./:-][0-9])"
 _TO_CODE = (
     r"(?:[ _-]?(?:code|number|num|no\.?|value))?"
-    r"(?:[\s\"'`*:=#>()\[\]?,|-]{0,12}|[ a-z]{0,30} (?:is|was):? [\"'`*]{0,2}|\"[ a-z=\"]{0,30} value=\")"
+    r"(?:[\s\"'`*:=#>()\[\]?,|-]{0,12}|[ a-z]{0,30} (?:is|are|was|ist|lautet|est|es|é|è):? [\"'`*]{0,2}|[は是는] ?"
+    r"|\"[ a-z=\"]{0,30} value=\")"
 )
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=[a-z])(?=[CS][a-z]|CV))"
 _NAMED_CODE = rf"{_WORD_START}(?i:{_CODE_NAME}{_TO_CODE}){_CODE}"
@@ -66,6 +69,14 @@ _EXPIRY = r"(?:0?[1-9]|1[0-2])[ ,;|/\"'-]{0,4}(?:20)?[2-4][0-9]|20[2-4][0-9]-[01
 _FOLLOWING_CODE = (
     rf"(?i)(?:{_BETWEEN}(?:exp[a-z.]{{0,8}}[ :]{{0,2}})?(?P<expiry>{_EXPIRY}))?{_BETWEEN}{_CODE}"
     r"(?! ?(?:[%$€£]|usd|eur|gbp|dollars|euros|pounds|ms\b|ok\b|times))"
+)
+
+# What is said only of a card. After an order's number a bare date could be the order's, so it must be called an expiry.
+_CARDS_DETAILS = (
+    r"(?i)[^0-9\n]{0,24}?(?<![a-z])(?:"
+    rf"(?:exp[a-z.]{{0,8}}|valid (?:thru|until))(?: date| on)?[ :]{{0,2}}[01]?[0-9]/(?:20)?[2-4][0-9](?![0-9/])"
+    rf"|{_CODE_NAME}{_TO_CODE}[0-9]{{3}})"
+    rf"|{_BETWEEN}[01][0-9]/[2-4][0-9]{_BETWEEN}[0-9]{{3}}(?![0-9.,])"
 )
 
 
@@ -112,7 +123,7 @@ def _card_at(text: str, start: int, labels: Labels, last_end: int) -> Found | No
         card = Found(start, match.end(), digits_of(match[0]))
         has_issuer = shape != _ANY_GROUPING and compiled(_ISSUERS).fullmatch(card.value)
         if has_issuer and not _is_part_of_more(card, text, last_end):
-            is_likely = _is_called_card(labels, start) or not _is_something_else(card, labels)
+            is_likely = _is_called_card(labels, start) or not _is_something_else(card, text, labels)
         else:
             is_likely = _is_called_card(labels, start)
         if is_likely and _passes_luhn(card.value):
@@ -145,12 +156,14 @@ def _is_part_of_more(card: Found, text: str, last_end: int) -> bool:
     return not (is_expiry or compiled(_ISSUERS).fullmatch(digits_of(row[0])))
 
 
-def _is_something_else(card: Found, labels: Labels) -> bool:
+def _is_something_else(card: Found, text: str, labels: Labels) -> bool:
+    if compiled(_CARDS_DETAILS).match(text, card.end):
+        return False
     label = labels.of(card.start)
     is_unbroken = card.end - card.start == len(card.value)
     if names_a_thing(label):
         # People do write "for my order 4111 1111 1111 1111", and a card that leaks is the worse mistake.
-        return is_unbroken or not labels.before(card.start).endswith("my order ")
+        return is_unbroken or label[-1] != "order"
     if is_unbroken and len(card.value) > 16:  # Such cards are rare, and 64-bit ids are not.
         return _CARD_WORDS.isdisjoint(telling_words(labels.before(card.start)))
     if len(card.value) == 13:

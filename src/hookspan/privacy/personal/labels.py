@@ -6,6 +6,7 @@ import bisect
 
 from ..secrets.budget import Budget
 from ..secrets.values import compiled, word_set
+from .languages import in_english
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,9 +28,10 @@ _OF_THINGS = word_set("""
     trace span job run request status pid seq sequence snowflake
 """)
 _DELIMITERS = (",", "\t", "|", ";", "│", "  ")
-_IN_HEADINGS = word_set(
-    "card cc cv csc code pan phone tel mobile cell fax ssn social order id ip version track invoice"
-)
+_IN_HEADINGS = word_set("""
+    card cc cv csc code pan phone tel mobil cell fax ssn social order id ip version track invoice
+    nummer handy celular tél portable móvil movil pedido commande ordine тел заказ 電話 电话 手机 전화 注文 订单 주문
+""")
 _LONGEST_HEADER = 2000
 
 
@@ -52,8 +54,8 @@ class Labels:
 
     def _label_at(self, start: int) -> list[str]:
         if heading := self.heading_of(start):
-            return telling_words(heading)
-        before = self.before(start)
+            return telling_words(in_english(heading))
+        before = in_english(self.before(start))
         last_letter = compiled(r"(?s).*[A-Za-z][0-9]?").match(before)
         if not last_letter or not compiled(_NAME_AND_GAP).fullmatch(before, last_letter.end()):
             return []

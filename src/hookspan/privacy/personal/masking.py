@@ -33,13 +33,22 @@ _IN_CODE_NAMES = (
     b"verification",
     b"ontheback",
     b"digitcode",
+    b"pr?f",  # A letter that is not ASCII stands as a question mark.
+    b"sicherheitscode",
+    b"cryptogramme",
+    b"codedes?curit",
+    b"beveiligingscode",
+    b"digodesegur",
+    b"disicurezza",
 )
+_IN_ASIAN_CODE_NAMES = ("セキュリティ", "安全码", "보안")
 # A key that says what its digits are has one of these in it. The first are those of cards and their codes.
-_CARD_STEMS = ("cv", "cc", "cav2", "security", "card", "verification", "pan")
+_CARD_STEMS = ("cv", "cc", "cav2", "security", "card", "verification", "pan", "sicher", "segur", "crypto")
 _KEY_STEMS = (
-    *("ph", "tel", "mob", "cell", "fax", "landline", "whatsapp", "msisdn", "handy", "contact", "ssn"),
+    *("ph", "tel", "mob", "cel", "fax", "landline", "whatsapp", "msisdn", "handy", "contact", "ssn"),
     *("social", "tin", "taxpayer", "ip", "addr", "host", "client", "peer", "dns", "server", "remote"),
     *("ver", "release", "build", "firmware", "order", "invoice", "track", "ref", "sku", "part", "serial"),
+    *("nummer", "movil", "portable", "pedido", "commande", "ordine", "tax"),
 )
 
 
@@ -55,7 +64,7 @@ class Personal:
         key = key[-_LONGEST_KEY:]
         shape = text.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS)
         may_have_card = shape.count(b"0") >= 13 and _may_have_card(shape)
-        may_have_code = b"000" in shape and _may_name_code(key.encode("ascii", "replace") + shape)
+        may_have_code = b"000" in shape and _may_name_code(key + text)
         has_wide_digits = not text.isascii() and _has_any(text, tuple("０１２３４"))  # noqa: RUF001
         if not (self._kinds or may_have_card or may_have_code or has_wide_digits):
             return text
@@ -163,14 +172,18 @@ def _may_have_card(shape: bytes) -> bool:
     return shape.count(b"0000") >= 2 and any(sign in shape for sign in b"\x1b\\&%")
 
 
-def _may_name_code(shape: bytes) -> bool:
-    letters = shape.lower().translate(None, b" _-%0")
+def _may_name_code(text: str) -> bool:
+    if not text.isascii() and _has_any(text, _IN_ASIAN_CODE_NAMES):
+        return True
+    letters = text.encode("ascii", "replace").lower().translate(None, b" _-%0123456789")
     return any(map(letters.__contains__, _IN_CODE_NAMES))
 
 
 @functools.lru_cache(maxsize=1024)
 def _is_telling(key: str, is_personal_masked: bool) -> bool:
-    return _has_any(key.lower(), _CARD_STEMS) or (is_personal_masked and _has_any(key.lower(), _KEY_STEMS))
+    if not key.isascii() or _has_any(key.lower(), _CARD_STEMS):  # The first may be a label in another language.
+        return True
+    return is_personal_masked and _has_any(key.lower(), _KEY_STEMS)
 
 
 def _has_any(text: str, stems: tuple[str, ...]) -> bool:

@@ -28,12 +28,13 @@ _SPACED = "|".join(
         r"0[1-9][0-9]{3} [0-9]{3} ?[0-9]{3}",  # Britain
         r"0[1-9][0-9]{1,2}[ /][0-9]{7,8}",  # Germany
         r"0[1-9](?:[ .][0-9]{2}){4}",  # France
+        r"\([1-9]{2}\) ?9?[0-9]{4}-[0-9]{4}",  # Brazil
+        r"8 ?\([3489][0-9]{2}\) ?[0-9]{3}-[0-9]{2}-[0-9]{2}",  # Russia
     )
 )
 _DATE_OR_DECIMAL = r"(?:19|20)[0-9]{2}[./-][01]?[0-9][./-]|[0-3]?[0-9][./-][0-3]?[0-9][./-](?:19|20)|[0-9]+\.[0-9]+\Z"
 _NOUNS = word_set("""
-    phone phones phonenumber telephone tel ph mobile mob cell cellphone landline fax whatsapp msisdn
-    telefon telefono telefone telefoon telefonnummer handy
+    phone phones phonenumber telephone tel ph mobile mob cell cellphone landline fax whatsapp wa msisdn
 """)
 _VERBS = word_set("call called dial ring text sms reach reached contact")
 
