@@ -33,6 +33,7 @@ _IN_HEADINGS = word_set("""
     nummer handy celular tél portable móvil movil pedido commande ordine тел заказ 電話 电话 手机 전화 注文 订单 주문
 """)
 _LONGEST_HEADER = 2000
+_MOST_WORDS_IN_HEADING = 4
 
 
 class Labels:
@@ -115,14 +116,23 @@ def _cells_of_tables(text: str) -> Iterator[tuple[int, int, str]]:
         if not compiled(r"[0-9]{3}|[0-9]\.[0-9]").search(line[0]):
             if len(line[0]) < _LONGEST_HEADER and any(map(line[0].lower().__contains__, _IN_HEADINGS)):
                 delimiter = max(_DELIMITERS, key=line[0].count)
-                headings = [cell[0] for cell in compiled(_cell(delimiter)).finditer(line[0])]
-                if len(headings) < 2 or any(len(heading.split()) > 4 for heading in headings):
-                    headings = []  # It is a sentence.
+                headings = _headings_in(line[0], delimiter)
         elif headings:
             cells = list(compiled(_cell(delimiter)).finditer(text, line.start(), line.end()))
             if len(cells) == len(headings):
                 for cell, heading in zip(cells, headings, strict=True):
                     yield cell.start(), cell.end(), heading
+
+
+def _headings_in(line: str, delimiter: str) -> list[str]:
+    """A sentence has none."""
+    most_cells = line.count(delimiter) + 1
+    if len(line.split()) > (_MOST_WORDS_IN_HEADING + 1) * most_cells:  # A delimiter may count as a word.
+        return []
+    headings = [cell[0] for cell in compiled(_cell(delimiter)).finditer(line)]
+    if len(headings) < 2 or any(len(heading.split()) > _MOST_WORDS_IN_HEADING for heading in headings):
+        return []
+    return headings
 
 
 def _cell(delimiter: str) -> str:
