@@ -101,7 +101,7 @@ class StoredSpan:
         return "unfinished" if self.attributes.get(names.ERROR_TYPE) == "unknown" else "finished"
 
     def with_user_of(self, resource: Mapping[str, Any]) -> StoredSpan:
-        """The store keeps no resource. So a turn that names no user takes the resource's, to be found and billed by."""
+        """A turn that names no user takes the resource's, so that `traces --user` and `forget --user` find it."""
         user = resource.get(names.USER_ID)
         if user is None or not self.is_turn:
             return self
