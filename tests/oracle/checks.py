@@ -186,8 +186,13 @@ class TraceCheck:
             for each in self._witnesses.exchanges[: exchange.number]
             if each.purpose == "compaction" or self._chats_of.get(each.number)
         ]
-        known = {key for each in earlier if each.agent_id == exchange.agent_id for key in _keys(each.heard)}
-        known |= {key for each in earlier for key in _keys(each.heard) if self._is_inherited(key, each, exchange)}
+        known = set()
+        for each in earlier:
+            for key in _keys(each.heard):
+                if each.purpose == "compaction" and key[0] == "result":
+                    continue  # A result that a compaction both reads and keeps is still new to the next chat.
+                if each.agent_id == exchange.agent_id or self._is_inherited(key, each, exchange):
+                    known.add(key)
         return [key for key in _keys(exchange.heard) if key not in known]
 
     def _is_inherited(self, key, earlier, exchange):
