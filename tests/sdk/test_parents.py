@@ -287,3 +287,15 @@ async def test_a_slash_command_that_forks_has_its_subagent_under_its_turn(stage,
     assert stage.parent(stage.parent(stage.call("call"))) is stage.turns[0]
     assert stage.call("call").attributes["hookspan.tool.outcome"] == "ok"
     stage.assert_chats_match_what_was_served()
+
+
+@since_0_2("sends no sign of a forked command")
+async def test_a_command_that_forks_is_not_taken_for_the_news_of_an_earlier_task(stage):
+    (skill := stage.workspace / ".claude" / "skills" / "fk").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: fk\ndescription: x\ncontext: fork\n---\nforked!\n")
+    # The news of a subagent's own background command wakes no turn.
+    stage.model.script["forked!"] = [bash("sleep 30", run_in_background=True)]
+    async with stage.client(setting_sources=["project"]) as client:
+        await ask(client, "/fk")
+        await ask(client, "/fk")
+    assert [turn.attributes.get("input.value") for turn in stage.turns] == ["/fk", "/fk"]

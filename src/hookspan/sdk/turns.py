@@ -162,6 +162,8 @@ class Turn:
             return self._started
         logged = self._logged_until(max(self._first_sign, self.conversation.latest))
         text = self._submitted or (logged[0].text if logged else None)
+        if self.has_forked:  # Only a command forks, whatever news is waiting.
+            origin = "user"
         woken = None if origin is None else origin != "user"
         taken = [] if self.resumes_call else self._queue.start_turn(self._free_since, text, woken)
         self._joined = taken[1:]
