@@ -36,8 +36,7 @@ def _parent():
     env = {name: value for name, value in os.environ.items() if not name.startswith(("HOOKSPAN_", "OTEL_"))}
     parent = subprocess.Popen(
         [sys.executable, "-c", "import warm; warm._serve()"],
-        cwd=Path(__file__).parent,
-        env=env,
+        env=env | {"PYTHONPATH": str(Path(__file__).parent)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -10,7 +10,7 @@ from export.test_store import listed, turn
 from history.logs import bill, imported, prompt, reply, write
 from hookspan.forgetting.erasing import Eraser
 from hookspan.forgetting.scope import Request
-from hookspan.store import database
+from hookspan.store import database, spans
 from hookspan.store.database import Database, StoreBusyError
 from hookspan.store.spans import SpanStore
 from support import cli
@@ -174,3 +174,15 @@ def test_an_import_can_be_stopped_between_any_two_steps(stop_at, tmp_path, numbe
     assert cli("import", log).exit_code == 1
     imported(log)
     assert (bill(), len(list(SpanStore().spans("1")))) == ({"s1": 12}, 4)
+
+
+def test_a_lowered_cap_is_reached_in_steps(stop_at, monkeypatch):
+    monkeypatch.setattr(spans, "STEP_SECONDS", 0)
+    SpanStore().add([span for number in range(1, 7) for span in turn(number, text="x" * 130_000)])
+    monkeypatch.setenv("HOOKSPAN_STORE_MAX_MB", "1")
+    stop_at(1)
+    with pytest.raises(StoreBusyError):
+        SpanStore().add(turn(7))
+    assert listed() == [7, 6, 5, 4, 3, 2]
+    SpanStore().add(turn(8))
+    assert listed() == [8, 7, 6, 5, 4]  # Three large turns fit in a megabyte.

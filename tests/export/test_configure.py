@@ -116,11 +116,13 @@ def test_a_backend_that_never_answers_holds_up_neither_spans_nor_exit(collector)
     collector.answer = lambda request: released.wait(100) and 200
     busy = "for _ in range(2000): trace.get_tracer('app').start_span('x').end()"
     done = run(
-        f"hookspan.configure()\n{busy}", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_EXPORTER_OTLP_TIMEOUT="500"
+        f"hookspan.configure(); hookspan.export.providers.EXIT_SECONDS /= 10\n{busy}",
+        OTEL_EXPORTER_OTLP_ENDPOINT=collector.url,
+        OTEL_EXPORTER_OTLP_TIMEOUT="500",
     )
     assert collector.requests == []
     released.set()
-    assert "waited 3 s for the backend and gave up" in done.stderr
+    assert "waited 0.3 s for the backend and gave up" in done.stderr
 
 
 def test_grpc():

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -26,6 +27,11 @@ from opentelemetry import trace
 
 def span(name="work", **attributes):
     trace.get_tracer("app").start_span(name, attributes=attributes).end()
+
+def until_an_attempt_fails():
+    telemetry._queues[0].hurry()
+    while not telemetry._queues[0].problem:
+        time.sleep(0.01)
 """
 CONFIGURED = START + "telemetry = hookspan.configure()\n"
 START_METHODS = ["fork", "spawn", "forkserver"]
@@ -65,8 +71,9 @@ def test_the_applications_choice_about_sigterm_stands(collector, code):
 def run_file(collector, folder, code):
     """A worker that is not forked imports the main module, which so has to be a file."""
     (script := folder / "app.py").write_text(CONFIGURED + code)
-    env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
-    return subprocess.run([sys.executable, script], env=env, check=True, stdout=subprocess.PIPE, text=True, timeout=120)
+    done = run(collector, script.read_text(), start=f"__file__ = {str(script)!r}\n")
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 @pytest.mark.parametrize("method", START_METHODS)
@@ -92,6 +99,9 @@ if __name__ == "__main__":
 def test_a_blocked_worker_ends_whether_or_not_sigterm_wakes_it(collector, tmp_path, method, thread, status):
     code = f"""
 import multiprocessing, threading
+from hookspan.export import endings
+if {status} == 143:
+    endings._GRACE_SECONDS = 0.05
 
 def terminate():
     time.sleep(0.5)
@@ -115,6 +125,9 @@ if __name__ == "__main__":
 
 def test_sigterm_during_a_fork_ends_the_child_and_only_the_child(collector):
     code = """
+from hookspan.export import endings
+endings._GRACE_SECONDS = 0.1
+
 def fork(work):
     if not (child := os.fork()):
         work()
@@ -131,7 +144,7 @@ def start_and_stop():
 
 def parent():
     print(all(start_and_stop() in (-15, 143) for _ in range(5)), flush=True)
-    time.sleep(1.5)
+    time.sleep(0.5)
 
 print(status(fork(parent)), signal.pthread_sigmask(signal.SIG_BLOCK, []))
 """
@@ -180,29 +193,35 @@ def test_spans_outlive_refusals_once_each_and_retry_after_is_honoured(collector,
 
     def answer(request):
         attempts.append(time.monotonic())
-        return 200 if len(attempts) > 2 else Response(status=status, headers={"Retry-After": "1"})
+        return 200 if len(attempts) > 2 else Response(status=status, headers={"Retry-After": "0.3"})
 
     collector.answer = answer
-    done = run(collector, "span('a'); span('b'); print(telemetry.flush(60))", OTEL_METRICS_EXPORTER="none")
+    code = "hookspan.export.delivery.FIRST_PAUSE = 0.01; span('a'); span('b'); print(telemetry.flush(60))"
+    done = run(collector, code, OTEL_METRICS_EXPORTER="none")
     assert (done.stdout, done.stderr, names(collector)) == ("True\n", "", ["a", "b"])
-    assert all(later - earlier >= 1 for earlier, later in itertools.pairwise(attempts))
+    assert all(later - earlier >= 0.3 for earlier, later in itertools.pairwise(attempts))
 
 
 def test_spans_outlive_refused_connections():
     port = free_port()
-    code = CONFIGURED + "span(); print(telemetry.flush(1), flush=True); input(); print(telemetry.flush(60))"
-    env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", code], env=env, **pipes) as process:
-        assert process.stdout.readline() == "False\n"
-        with closing(Collector(port)) as collector:
-            assert (process.communicate("\n")[0], names(collector)) == ("True\n", ["work"])
+    code = f"""
+from collector import Collector
+span()
+until_an_attempt_fails()
+print(telemetry.flush(0.1))
+collector = Collector({port})
+print(telemetry.flush(60), [span.name for span in collector.spans])
+"""
+    url = f"http://127.0.0.1:{port}"
+    done = run_warm(CONFIGURED + code, OTEL_EXPORTER_OTLP_ENDPOINT=url)
+    assert done.stdout == "False\nTrue ['work']\n", done.stderr
 
 
 @pytest.mark.parametrize("status", [401, 404, 429, 500])
 def test_flush_is_false_unless_the_backend_took_the_spans(collector, status):
     collector.answer = lambda request: status
-    done = run(collector, "span(); print(telemetry.flush(1), telemetry.shutdown(0.1))", OTEL_METRICS_EXPORTER="none")
+    code = "span(); until_an_attempt_fails(); print(telemetry.flush(0.1), telemetry.shutdown(0.1))"
+    done = run(collector, code, OTEL_METRICS_EXPORTER="none")
     assert done.stdout.split()[0] == "False"
     (warning,) = done.stderr.splitlines()
     assert f"HTTP {status}" in warning
@@ -217,13 +236,12 @@ def test_a_body_that_is_too_large_is_split(collector):
 def test_a_hanging_backend_fills_the_cap_and_the_rest_is_counted(collector):
     released = threading.Event()
     collector.answer = lambda request: (request.path.endswith("metrics") or released.wait(60)) and 200
-    code = "[span(text=str(n) + ' word' * 3000) for n in range(200)]; telemetry.flush(1); input(); telemetry.flush()"
-    env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "HOOKSPAN_QUEUE_MAX_MB": "1"}
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", CONFIGURED + code], env=env, **pipes) as process:
+    code = "[span(text=str(n) + ' word' * 3000) for n in range(200)]; telemetry.flush(0.1); telemetry.flush(60)"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, collector, code, HOOKSPAN_QUEUE_MAX_MB="1")
         wait_for(lambda: collector.metrics)
         released.set()
-        (warning,) = process.communicate("\n")[1].splitlines()
+    (warning,) = running.result().stderr.splitlines()
     (dropped,) = [point for point in collector.metrics[-1].sum.data_points if point.as_int]
     assert ("the queue is full" in warning, dropped.as_int + len(collector.spans)) == (True, 200)
     assert 40 < len(collector.spans) < 1_000_000 / 15_000

@@ -18,7 +18,7 @@ SPANS = st.tuples(st.dictionaries(st.sampled_from("abcde"), VALUES), st.sampled_
 
 def spans_in(request):
     return sorted(
-        (span.span_id, str(resource.resource), str(scope.scope), str(span))
+        (span.span_id, *(each.SerializeToString() for each in (resource.resource, scope.scope, span)))
         for resource in request.resource_spans
         for scope in resource.scope_spans
         for span in scope.spans

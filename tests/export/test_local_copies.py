@@ -17,16 +17,20 @@ from support import cli
 from warm import run_warm
 
 APP = """
-import hookspan
+import time, hookspan
 from opentelemetry import trace
 telemetry = hookspan.configure(endpoint="{url}", metrics=False, {more})
 trace.get_tracer("app").start_span("work").end()
-print(telemetry.shutdown(2))
+if {one_hangs}:
+    [queue.hurry() for queue in telemetry._queues]
+    while all(queue.unsent for queue in telemetry._queues):
+        time.sleep(0.01)
+print(telemetry.shutdown(0.1 if {one_hangs} else 60))
 """
 
 
-def run(collector, more="local=True", **env):
-    return run_warm(APP.format(url=collector.url, more=more), **env)
+def run(collector, more="local=True", one_hangs=False, **env):
+    return run_warm(APP.format(url=collector.url, more=more, one_hangs=one_hangs), **env)
 
 
 def stored():
@@ -62,13 +66,13 @@ def test_a_client_writes_to_both_when_asked(collector, more, variable, copies):
 
 def test_a_client_stores_while_the_endpoint_hangs(collector):
     with hanging(collector):
-        assert run(collector).stdout == "False\n"
+        assert run(collector, one_hangs=True).stdout == "False\n"
     assert len(stored()) == 1
 
 
 def test_a_client_sends_while_the_store_hangs(collector):
     with locked_store():
-        done = run(collector)
+        done = run(collector, one_hangs=True)
     assert len(collector.spans) == 1
     assert "the local store did not get its copies" in done.stderr
 

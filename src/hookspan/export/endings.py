@@ -1,9 +1,11 @@
 """The ways in which a Python process ends without running its exit handlers.
 
-SIGTERM is the hard one. Python only notes a signal, and runs its handler when the main thread next runs Python code.
-So a handler can miss a signal that would have killed: when it comes just before that thread blocks, and when it comes
-during a fork, after which Python forgets what it had noted. A pool sends each worker one SIGTERM and then waits for
-good, so a worker must not miss it. A fork therefore holds the signal back, and a worker has a thread as a backstop.
+`with multiprocessing.Pool()` ends its workers by SIGTERM, so without a handler they would lose their last spans.
+
+That signal is the hard one. Python only notes a signal, and runs its handler when the main thread next runs Python
+code. So a handler can miss a signal that would have killed: when it comes just before that thread blocks, and when it
+comes during a fork, after which Python forgets what it had noted. A pool sends each worker one SIGTERM and then waits
+for good, so a worker must not miss it. A fork therefore holds the signal back, and a worker has a thread as a backstop.
 """
 
 from __future__ import annotations

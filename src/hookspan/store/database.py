@@ -38,6 +38,11 @@ def used_bytes(db: sqlite3.Connection) -> int:
     return int(db.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0])
 
 
+def let_others_write() -> None:
+    """Goes between two steps. SQLite keeps no queue, so we would have the lock again before a waiting writer woke."""
+    time.sleep(_LONGEST_NAP)
+
+
 def _is_busy(error: Exception) -> bool:
     return "database is locked" in str(error)  # Python has the error's code only from 3.11 on.
 
@@ -75,7 +80,7 @@ class Database:
                 while left and time.monotonic() < step_ends:
                     write(db, left.popleft())
             if left:
-                time.sleep(_LONGEST_NAP)  # SQLite keeps no queue, so we would have the lock again before anyone woke.
+                let_others_write()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection | None]:

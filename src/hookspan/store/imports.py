@@ -99,6 +99,7 @@ class Imports:
             steps.append(partial(self._save_trace, trace=trace, rows=rows))
         steps.append(partial(_note_progress, session=session, imported=imported))
         self.store.database.write_in_steps(steps, lambda db, step: step(db))
+        self.store.finish_pruning()
 
     def _save_trace(self, db: sqlite3.Connection, trace: Changes, rows: list[tuple[object, ...]]) -> None:
         turns = [span for span in trace.spans if span.is_turn] + trace.bill_only

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .. import _names as names
 from . import bill_parts, bills
-from .database import Database, StoreError, home, used_bytes
+from .database import STEP_SECONDS, Database, StoreError, home, let_others_write, used_bytes
 from .schema import MIGRATIONS
 from .tombstones import Tombstones
 
@@ -117,6 +118,7 @@ class SpanStore:
         if not megabytes.isdecimal() or int(megabytes) < 1:
             raise ValueError(f"HOOKSPAN_STORE_MAX_MB must be a whole number of at least 1, not {megabytes!r}.")
         self._most_bytes = int(megabytes) * 1_000_000
+        self._has_more_to_prune = False
 
     def add(self, spans: Sequence[StoredSpan]) -> None:
         """A span that is stored already is replaced. Past the size cap, the oldest traces go, each as a whole."""
@@ -127,6 +129,7 @@ class SpanStore:
                 bills.give_way(db, parent)
             self.insert(db, rows, [span for span in spans if span.is_turn], bills.Source.LIVE)
             bill_parts.enter(db, parts_of(spans))
+        self.finish_pruning()
 
     def insert(
         self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], source: bills.Source
@@ -140,8 +143,23 @@ class SpanStore:
             if tombstones.covers_span(turn.trace_id, conversation, turn.start, turn.end):
                 bills.make_anonymous(db, ids)
         db.executemany(f"INSERT OR REPLACE {_INTO}", _not_forgotten(rows, tombstones))
+        self._prune_for_one_step(db)
+
+    def finish_pruning(self) -> None:
+        """A write prunes for only one step. That is not enough when the cap has been lowered by much."""
+        while self._has_more_to_prune:
+            let_others_write()
+            with self.database.writing() as db:
+                self._prune_for_one_step(db)
+
+    def _prune_for_one_step(self, db: sqlite3.Connection) -> None:
+        step_ends = time.monotonic() + STEP_SECONDS
+        self._has_more_to_prune = False
         while used_bytes(db) > self._most_bytes and (oldest := db.execute(_OLDEST).fetchone()[0]):
             db.execute("DELETE FROM spans WHERE trace_id = ?", [oldest])
+            if time.monotonic() >= step_ends:
+                self._has_more_to_prune = True
+                return
 
     def show_running(self, conversation_id: str, spans: Sequence[StoredSpan], keep: Collection[str]) -> None:
         """Replaces what was shown of a session's running turn. The spans in `keep` are on their way for good."""
