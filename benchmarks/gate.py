@@ -112,7 +112,7 @@ def personal():
 def hold():
     """The CPU time of one hook's input with five texts that each fill the bound. The event loop waits that long."""
     Gate(Policy()).json(list(BAITS))  # A pattern is compiled on its first use.
-    logging.getLogger("hookspan").disabled = True  # Some of these run out of time, as they should.
+    logging.getLogger("hookspan").disabled = True  # Some of these use up their budget, as they should.
 
     def milliseconds_for(bait):
         gate = Gate(Policy(personal=True))
@@ -125,6 +125,17 @@ def hold():
 
     worst = max(BAITS, key=milliseconds_for)
     yield f"longest hold by {len(BAITS)} baits, in ms ({worst[:12]!r})", milliseconds_for(worst), 100
+
+    ordinary = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "privacy" / "ordinary.py"))["ordinary_texts"]()
+
+    def milliseconds_for_ordinary(name):
+        gate = Gate(Policy(personal=True))
+        before = time.thread_time()
+        gate.text(ordinary[name])
+        return (time.thread_time() - before) * 1000
+
+    heaviest = max(ordinary, key=milliseconds_for_ordinary)
+    yield f"longest hold by an ordinary text, in ms ({heaviest})", milliseconds_for_ordinary(heaviest), 100
 
     members = [{"name": f"a{number}_key", "value": f"x7Kp2Lm9Qz4Rt8Vw{number}"} for number in range(10_000)]
     before = time.thread_time()

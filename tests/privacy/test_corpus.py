@@ -68,6 +68,23 @@ def test_harmless_whole_outputs_stay():
     assert [command for command, output, _ in outputs if shown(command, output) != output] == []
 
 
+@pytest.mark.parametrize("line", ['#define AP_PASS "{}"', 'ENV DB_PASSWORD "{}"', 'set(OTA_PASSWORD "{}")'])
+def test_a_passphrase_in_a_definition(line):
+    assert shown("cat settings", line.format("maple river stone")) == line.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"msg":"the password is @","level":"warn"}',
+        '[{"msg":"run --password @"},{"n":1}]',
+        "kind: Secret\nstringData:\n  dsn: @\n  mode: {{ .Values.mode }}\ntype: Opaque\n",
+    ],
+)
+def test_a_mask_takes_the_secret_and_nothing_around_it(text):
+    assert shown("cat out", text.replace("@", "Summer2024")) == text.replace("@", "[redacted]")
+
+
 def test_a_name_and_its_value_in_two_fields_of_a_mapping():
     env = [{"name": "DB_PASSWORD", "value": "tulip"}, {"name": "DB_HOST", "value": "tulip"}]
     kept = Policy().filter({"tool_input": {"env": env, "credentials": "include", "tiktoken": "^0.7.0"}})["tool_input"]

@@ -1,8 +1,6 @@
 """Secrets and paths that something hides from a plain reading: colours, a cut, or a mark that only the call has."""
 
-import itertools
 import json
-import time
 
 import pytest
 
@@ -10,7 +8,6 @@ from hookspan import Policy
 from hookspan import events as ev
 from hookspan.agents.claude import settings
 from hookspan.privacy import Gate
-from hookspan.privacy.scrub import TOO_SLOW
 from hookspan.tracker import content
 
 ACME = "/home/alice/acme"
@@ -104,21 +101,3 @@ def test_secrets_of_plugins_and_managed_files_are_known(files, tmp_path, monkeyp
     assert gate.text(HEX) == HEX
     gate.secrets.learn_given(settings.given_to_cli({"CLAUDE_CONFIG_DIR": str(tmp_path / "config")}, None))
     assert gate.text(HEX) == "[redacted]"
-
-
-@pytest.mark.logs
-def test_a_text_that_uses_up_the_time_is_dropped_and_says_so(monkeypatch):
-    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.001).__next__)
-    assert scrubbed({"stdout": "token=tulip " * 100, "code": 1}) == {"stdout": TOO_SLOW, "code": 1}
-
-
-def test_a_list_that_uses_up_the_time_is_cut_and_says_so(monkeypatch):
-    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.001).__next__)
-    *kept, note = scrubbed(list(range(1000)))
-    assert kept == list(range(len(kept)))
-    assert note == f"…[{1000 - len(kept)} more items cut]"
-
-
-def test_one_long_pause_drops_nothing(monkeypatch):
-    monkeypatch.setattr(time, "thread_time", itertools.chain([0], itertools.repeat(10)).__next__)
-    assert scrubbed("A_TOKEN=tulip\n" * 20) == "A_TOKEN=[redacted]\n" * 20

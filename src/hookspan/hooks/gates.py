@@ -18,9 +18,14 @@ if TYPE_CHECKING:
 _HOME_VARIABLES = ("CODEX_HOME", "COPILOT_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG_DIR")
 
 
-def gate_for(policy: Policy, records: Sequence[Record], project: str | None = None) -> Gate:
-    """Paths become relative to where the session began, even if the agent has since changed its folder."""
-    gate = Gate(policy)
+def gate_for(
+    policy: Policy, records: Sequence[Record], project: str | None = None, *, is_awaited: bool = False
+) -> Gate:
+    """Paths become relative to where the session began, even if the agent has since changed its folder.
+
+    An agent waits for a hook, but not for a flush or an import. Those take the time that each value needs.
+    """
+    gate = Gate(policy, is_awaited=is_awaited)
     gate.paths.add(project, PROJECT)
     for record in records[:1]:
         gate.paths.add(record.project, PROJECT)

@@ -85,7 +85,7 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
     event.traceparent = os.environ.get("TRACEPARENT")
     record = Record(agent=agent, event=event)
     record.update(**_about_session(home, agent, event, policy))
-    gate = gate_for(policy, [record])
+    gate = gate_for(policy, [record], is_awaited=True)
     record.event = _gated(gate, event)
     record.resource = _masked_resource(record.resource, policy)  # The policy may be stricter than at the start.
     if _may_be_masked(event, record.post_matchers):

@@ -11,6 +11,7 @@ An agent shortens a long output by taking out its middle, wherever that falls. H
 
 from __future__ import annotations
 
+from .secrets.budget import Cost
 from .secrets.values import compiled
 
 TYPE_CHECKING = False
@@ -28,7 +29,7 @@ def without_halves(text: str, labels: Mapping[str, str], budget: Budget) -> str:
     """`labels` has each text that must not show, and what stands for it."""
     parts = compiled(_MARK).split(text)
     for mark in range(1, len(parts), 2):
-        budget.check()
+        budget.spend(Cost.GLANCE * len(labels))
         before = parts[mark - 1]
         length, label = _longest(_first_half, before, labels)
         if length:

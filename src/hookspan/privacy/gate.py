@@ -53,14 +53,17 @@ _WAKE_REPEATS = ("tool_input", "tool_response", "last_assistant_message")
 class Gate:
     """Applies `policy` for one agent, whose folders and secrets it is told through `paths` and `secrets`."""
 
-    def __init__(self, policy: Policy, length_limit: int | None = None) -> None:
-        """`length_limit` is where the OpenTelemetry SDK would cut an attribute, and so break its JSON."""
+    def __init__(self, policy: Policy, length_limit: int | None = None, *, is_awaited: bool = True) -> None:
+        """`length_limit` is where the OpenTelemetry SDK would cut an attribute, and so break its JSON.
+
+        `is_awaited` says that an agent waits for the gate, which then limits its work on each value.
+        """
         self.policy = policy
         self.max_bytes = min(policy.max_bytes, length_limit or policy.max_bytes)
         self._mask = Mask(policy.mask) if policy.mask else None
         self.content = captures_content(policy.content)
         self.instructions = self.content and policy.instructions
-        self.scrubber = Scrubber(policy)
+        self.scrubber = Scrubber(policy, is_awaited=is_awaited)
         self.paths = self.scrubber.paths
         self.secrets = self.scrubber.secrets
         self.calls = PrivateCalls(policy.private_tools)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from .colours import without_colours
-from .secrets.budget import Budget, OutOfTimeError
+from .secrets.budget import Budget, OverBudgetError
 from .secrets.commands import request_of
 
 TYPE_CHECKING = False
@@ -20,7 +20,7 @@ _DEEPEST = 4
 _MOST_BLOCKS = 4
 _LONGEST_OUTPUT = 16_384
 _MOST_WAITING = 256
-_SECONDS = 0.02
+_WORK = 15_000  # In the units of `Cost`.
 
 
 class Outputs:
@@ -46,8 +46,8 @@ class Outputs:
 
     def _learn(self, request: Request, result: object) -> None:
         found: list[str] = []
-        budget = Budget(_SECONDS)
-        with suppress(OutOfTimeError):  # The other finders still read all of the output.
+        budget = Budget(_WORK)
+        with suppress(OverBudgetError):  # The other finders still read all of the output.
             for text in _texts_in(result):
                 for secret in request.secrets_in(without_colours(text[:_LONGEST_OUTPUT]), budget):
                     found.append(secret)

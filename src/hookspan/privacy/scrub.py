@@ -13,7 +13,7 @@ from .cuts import without_halves
 from .paths import Paths
 from .personal import Personal
 from .secrets import REDACTED, Secrets, hides, is_inside_key, is_secret_like
-from .secrets.budget import Budget, OutOfTimeError
+from .secrets.budget import UNLIMITED, Budget, Cost, OverBudgetError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from .policy import Policy
 
 TOO_SLOW = "[dropped: too slow to scrub]"
-_SECONDS_FOR_A_VALUE = 0.05  # At the default bound. A larger bound gets more in proportion.
+_WORK_FOR_A_VALUE = 50_000  # In the units of `Cost`, at the default bound. A larger bound gets more in proportion.
+_RESERVE = 16_000  # Work for the first lines of the texts that are left when that is spent.
+_FIRST_LINES = 256  # In characters.
+_READ_FOR_ONE_UNIT = 10  # How many characters of any text are read for one unit of work.
 _DEFAULT_BOUND = 16_384
 _MARGIN = 1024  # How far past the bound a text is read, so that a secret which the bound cuts is still seen whole.
 _DEPTH = 24
@@ -30,7 +33,7 @@ _SHORT = 128
 _MOST_SHORT, _MOST_LONG = 512, 64  # How many scrubbed texts are remembered.
 _MOST_BITS = 256
 _CARD_BITS = 40  # No shorter number is a card.
-_MEMBER_COST = 16  # What each member of a list or a mapping takes of the room, besides its text.
+_MEMBER_SIZE = 16  # What each member of a list or a mapping takes of the room, besides its text.
 _ALWAYS_KEPT = 32  # So many members are kept even where there is no room, since small fields say the most.
 _CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _BLOB_KEYS = frozenset({"data", "base64", "blob"})
@@ -56,23 +59,29 @@ class Seen:
 
 
 class _Walk:
-    """How far the copy of one value has got: the containers that it is inside, and the room and time that are left."""
+    """How far the copy of one value has got: the containers that it is inside, and the room and work that are left."""
 
-    __slots__ = ("budget", "parents", "room")
+    __slots__ = ("budget", "parents", "reserve", "room")
 
-    def __init__(self, room: int, budget: Budget) -> None:
+    def __init__(self, *, room: int, work: float) -> None:
         self.parents: list[int] = []
         self.room = room
-        self.budget = budget
+        self.budget = Budget(work)
+        self.reserve: float = _RESERVE
+
+    def count_members(self, count: int) -> None:
+        self.room -= _MEMBER_SIZE * count
+        self.budget.left -= Cost.MEMBER * count
 
     def is_used_up(self) -> bool:
-        return self.room <= 0 or self.budget.has_run_out()
+        return self.room <= 0 or self.budget.left <= 0
 
 
 class Scrubber:
     """Knows one agent's folders and secrets, and removes them from values."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, *, is_awaited: bool = True) -> None:
+        """`is_awaited` says that an agent waits for the scrub, which must then give up on a value that takes long."""
         self.seen = Seen()
         self.paths = Paths(self.seen.forget)
         self.secrets = Secrets(self.seen.forget)
@@ -80,7 +89,9 @@ class Scrubber:
         self.personal = Personal(policy)
         self._patterns = policy.redact
         self._limit = policy.max_bytes
-        self._seconds = _SECONDS_FOR_A_VALUE * max(1, policy.max_bytes / _DEFAULT_BOUND)
+        self._work = UNLIMITED
+        if is_awaited:
+            self._work = _WORK_FOR_A_VALUE * max(1, policy.max_bytes / _DEFAULT_BOUND)
 
     def scrub(self, text: str, name: str = "", budget: Budget | None = None) -> str:
         """All of `text`, however long, without secrets, paths and personal data.
@@ -105,25 +116,38 @@ class Scrubber:
 
     def plain(self, value: object, name: str = "") -> Any:
         """A scrubbed copy of `value` that JSON can hold, at most a few times the policy's bound in size."""
-        if type(value) is str and not name:
-            if len(value) <= _SHORT and (clean := self.seen.short.get(value)):
-                return clean
-            return self._string(value, Budget(self._seconds))
-        return self._copy(value, _Walk(room=4 * self._limit + 4096, budget=Budget(self._seconds)), name)
+        is_short_text = type(value) is str and len(value) <= _SHORT
+        if is_short_text and not name and (clean := self.seen.short.get(str(value))):
+            return clean
+        return self._copy(value, _Walk(room=4 * self._limit + 4096, work=self._work), name)
 
-    def _string(self, text: str, budget: Budget, name: str = "") -> str:
-        """`name` is given for a short text whose key matters, and whose result can therefore not be reused."""
+    def _string(self, text: str, walk: _Walk, name: str = "") -> str:
+        """One text of a value: whole if the budget allows, else its first lines, else a note that it was dropped."""
         try:
-            if name:
-                return self.scrub(text, name, budget)
             if len(text) > _SHORT:
-                budget.check()
-            if len(text) > self._limit:
-                return self._head(text, budget)
-            return self._remembered(text, budget)
-        except OutOfTimeError:
+                walk.budget.spend(min(len(text), self._limit) // _READ_FOR_ONE_UNIT)
+            return self._within(self._limit, text, walk.budget, name)
+        except OverBudgetError:
+            return self._from_reserve(text, walk, name)
+
+    def _from_reserve(self, text: str, walk: _Walk, name: str) -> str:
+        reserve = Budget(walk.reserve)
+        try:
+            reserve.spend(Cost.SEARCH + min(len(text), _FIRST_LINES + _MARGIN) // _READ_FOR_ONE_UNIT)
+            return self._within(_FIRST_LINES, text, reserve, name)
+        except OverBudgetError:
             warn_once(f"A text took too long to scrub, so its span has {TOO_SLOW} in its place.")
             return TOO_SLOW
+        finally:
+            walk.reserve = reserve.left
+
+    def _within(self, limit: int, text: str, budget: Budget, name: str) -> str:
+        """`name` is given for a short text whose key matters, and whose result can therefore not be reused."""
+        if name:
+            return self.scrub(text, name, budget)
+        if len(text) > limit:
+            return self._head(text, limit, budget)
+        return self._remembered(text, budget)
 
     def _remembered(self, text: str, budget: Budget) -> str:
         is_short = len(text) <= _SHORT
@@ -142,10 +166,10 @@ class Scrubber:
         cache[text] = clean
         return clean
 
-    def _head(self, text: str, budget: Budget) -> str:
-        """The start of a text that is longer than the bound."""
+    def _head(self, text: str, limit: int, budget: Budget) -> str:
+        """The start of a text that is longer than `limit`."""
         margin = _MARGIN + max(self.paths.longest, self.secrets.longest)
-        head = text[: self._limit + margin]
+        head = text[: limit + margin]
         unread = len(text) - len(head)
         clean, unread = replace_blobs(self.scrub(head, "", budget), unread, text)
         if not unread:
@@ -181,7 +205,7 @@ class Scrubber:
         if type(text) is not str:  # A subclass could do anything in its methods.
             text = str.__str__(text[:])
         depends_on_name = len(text) <= _SHORT and (text.isdigit() or self.personal.is_telling(name))
-        return self._string(text, walk.budget, name if depends_on_name else "")
+        return self._string(text, walk, name if depends_on_name else "")
 
     def _member_scalar(self, value: object, name: str) -> object:
         scalar = _scalar(value)
@@ -200,7 +224,7 @@ class Scrubber:
                 inside_key = is_inside_key(item, was_inside_key)
                 if was_inside_key:
                     item = REDACTED
-            walk.room -= _MEMBER_COST
+            walk.count_members(1)
             if len(copy) >= _ALWAYS_KEPT and walk.is_used_up():
                 return [*copy, note(len(value) - len(copy), "items")]
             copy.append(self._copy(item, walk, name))
@@ -210,37 +234,38 @@ class Scrubber:
         ordinary, short = self.seen.ordinary_keys, self.seen.short
         is_usual = len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.is_telling(name)
         if is_usual:  # Then there is less to check.
-            walk.room -= _MEMBER_COST * len(value)
+            walk.count_members(len(value))
             copy = dict(value)
             for key, item in copy.items():
                 kind = type(item)
                 if kind is str and len(item) <= _SHORT and not item.isdigit():
-                    copy[key] = short.get(item) or self._string(item, walk.budget)
+                    copy[key] = short.get(item) or self._string(item, walk)
                 elif kind is not bool and (kind is not int or self._patterns or item.bit_length() >= _CARD_BITS):
                     copy[key] = self._copy(item, walk, key)
             return copy
         copy = {}
         for index, (key, item) in enumerate(value.items()):
-            walk.room -= _MEMBER_COST
+            walk.count_members(1)
             if index >= _ALWAYS_KEPT and walk.is_used_up():
                 return {**copy, "…": note(len(value) - index, "items")}
             if key not in ordinary:
-                key, item = self._entry(value, key, item, walk.budget)
+                key, item = self._entry(value, key, item, walk)
                 if key in copy:  # Two that were masked alike, as in an object with a member for each email address.
                     key = f"{key} ({index + 1})"
                 walk.room -= len(key)
             copy[key] = self._copy(item, walk, _name_of_member(value, key, name))
         return copy
 
-    def _entry(self, mapping: Mapping[Any, object], key: object, item: object, budget: Budget) -> tuple[str, object]:
+    def _entry(self, mapping: Mapping[Any, object], key: object, item: object, walk: _Walk) -> tuple[str, object]:
         """The scrubbed key, and the item or what must replace it because of that key."""
         if not isinstance(key, str):
-            return self._string(str(_scalar(key)), budget), item
-        clean = self._string(key, budget)
+            return self._string(str(_scalar(key)), walk), item
+        clean = self._string(key, walk)
         if key in _BLOB_KEYS:
             media_type = next((mapping[name] for name in _MEDIA_KEYS if name in mapping), None)
             is_blob = key == "base64" or mapping.get("type") in _BLOB_TYPES or (key == "blob" and media_type)
             return clean, describe(item, media_type) if is_blob and isinstance(item, str) else item
+        walk.budget.left -= Cost.JUDGEMENT
         if is_secret_like(key):
             return clean, REDACTED if hides(key, item) else item
         if key.lower() in _VALUE_KEYS:  # As in {"name": "DB_PASSWORD", "value": ...}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
 from .labels import Labels, telling_words
 from .reading import Found
@@ -47,6 +48,7 @@ _SMALL = 32  # The parts of a version seldom reach this.
 
 def find_emails(text: str, labels: Labels) -> Iterator[Found]:
     for match in _matches_of_email(text):
+        labels.budget.spend(Cost.JUDGEMENT)
         start = match.start() + len(compiled(_BEFORE_NAME).findall(match[1][:16])[0])
         name = text[start : match.end(1)]
         if name and not _is_no_mailbox(name, match, labels.before(start)):

@@ -6,6 +6,7 @@ must not be called something else. No issuer starts with 1, as every epoch times
 
 from __future__ import annotations
 
+from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
 from .labels import Labels, digits_of, names_a_thing, telling_words
 from .reading import Found
@@ -40,6 +41,8 @@ _PRINTED = (
     rf"[0-9]{{4}}{_GAP}[0-9]{{6}}{_GAP}[0-9]{{4,5}}",
 )
 _ANY_GROUPING = rf"[0-9](?:(?:{_GAP}|\r?\n)?[0-9]){{12,18}}"
+# A number that is not called a card must be printed like one, and begin as some issuer's do.
+_ISSUED = rf"(?=2[2-7]|[3-6]|8[12]|97)(?:{'|'.join(_PRINTED)})"
 _CARD_WORDS = word_set("""
     card cards creditcard cardnumber cardno cardnum cc ccn ccnum ccnumber pan visa mastercard amex discover maestro
     jcb diners unionpay
@@ -81,10 +84,15 @@ _CARDS_DETAILS = (
 
 
 def find(text: str, labels: Labels) -> Iterator[Found]:
+    layout = _ISSUED
+    if labels.may_have(_CARD_WORDS):
+        layout = _ANY_GROUPING
     done = 0
-    for start in compiled(rf"{_START}(?={_ANY_GROUPING})").finditer(text):
+    for start in compiled(rf"{_START}(?={layout})").finditer(text):
+        labels.budget.spend(Cost.GLANCE)
         if start.start() >= done and (card := _card_at(text, start.start(), labels, last_end=done)):
             done = card.end
+            labels.budget.spend(Cost.SEARCH)
             yield card
             yield from _codes_beside(card, text, labels)
 
@@ -116,22 +124,29 @@ def codes_among(members: Sequence[tuple[str | int, object]], card_index: int) ->
 
 def _card_at(text: str, start: int, labels: Labels, last_end: int) -> Found | None:
     """`last_end` is where the card before it ended."""
+    is_called_card = _is_called_card(labels, start)
+    if not is_called_card and not compiled(_ISSUED).match(text, start):
+        return None
+    labels.budget.spend(Cost.JUDGEMENT)
     for shape in (*_PRINTED, _ANY_GROUPING):
         match = compiled(shape + _END).match(text, start)
         if not match:
             continue
         card = Found(start, match.end(), digits_of(match[0]))
-        has_issuer = shape != _ANY_GROUPING and compiled(_ISSUERS).fullmatch(card.value)
-        if has_issuer and not _is_part_of_more(card, text, last_end):
-            is_likely = _is_called_card(labels, start) or not _is_something_else(card, text, labels)
+        if is_called_card:
+            is_likely = True
         else:
-            is_likely = _is_called_card(labels, start)
+            has_issuer = shape != _ANY_GROUPING and compiled(_ISSUERS).fullmatch(card.value) is not None
+            is_whole = has_issuer and not _is_part_of_more(card, text, last_end)
+            is_likely = is_whole and not _is_something_else(card, text, labels)
         if is_likely and _passes_luhn(card.value):
             return card
     return None
 
 
 def _is_called_card(labels: Labels, start: int) -> bool:
+    if not labels.may_have(_CARD_WORDS):
+        return False
     label = labels.of(start)
     return bool(label) and label[-1] in _CARD_WORDS
 

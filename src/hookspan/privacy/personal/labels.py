@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import bisect
 
-from ..secrets.budget import Budget
+from ..secrets.budget import Budget, Cost
 from ..secrets.values import compiled, word_set
-from .languages import in_english
+from .languages import in_english, with_translations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,18 +40,26 @@ class Labels:
     """Of the values in `text`. `key` is the name that the whole of it stands under, if any."""
 
     def __init__(self, text: str, key: str, budget: Budget) -> None:
-        self._budget = budget
+        self.budget = budget
         self._text = text
         self._key = key
         self._read: dict[int, list[str]] = {}
+        self._mentioned: dict[frozenset[str], bool] = {}
         self._cells: list[tuple[int, int, str]] | None = None
 
     def of(self, start: int) -> list[str]:
         """The telling words of the label of the value at `start`. The last says the most."""
-        self._budget.check()  # Each finder asks this of each number that it judges.
         if start not in self._read:  # Several finders ask about one number.
+            self.budget.spend(Cost.GLANCE)
             self._read[start] = self._label_at(start)
         return self._read[start]
+
+    def may_have(self, words: frozenset[str]) -> bool:
+        """Whether any label could be one of `words`. If not, a text of thousands of numbers needs none read."""
+        if words not in self._mentioned:
+            lowered = f"{self._key} {self._text}".lower()
+            self._mentioned[words] = any(word in lowered for word in with_translations(words))
+        return self._mentioned[words]
 
     def _label_at(self, start: int) -> list[str]:
         if heading := self.heading_of(start):

@@ -42,6 +42,11 @@ def in_english(label: str) -> str:
     return compiled(_WORD).sub(_translated, label)
 
 
+def with_translations(words: frozenset[str]) -> list[str]:
+    """These English words, and each word that `in_english` turns into one of them."""
+    return [*words, *(word for word, meaning in _MEANINGS.items() if meaning in words)]
+
+
 def _translated(word: re.Match[str]) -> str:
     if word["unspaced"]:
         return f" {_MEANINGS[word['unspaced']]} "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
 from .labels import Labels, digits_of, names_a_thing, stands_alone
 from .reading import Found
@@ -37,14 +38,21 @@ _NOUNS = word_set("""
     phone phones phonenumber telephone tel ph mobile mob cell cellphone landline fax whatsapp wa msisdn
 """)
 _VERBS = word_set("call called dial ring text sms reach reached contact")
+_LABELS = _NOUNS | _VERBS | {"my number"}
 
 
 def find(text: str, labels: Labels) -> Iterator[Found]:
+    if not compiled(_START).search(text):
+        return
+    beginning = _START
+    if not labels.may_have(_LABELS):
+        beginning = rf"(?=[0+(]|{_NORTH_AMERICAN}|{_SPACED}){_START}"
     done = 0
-    for match in compiled(_START).finditer(text):
+    for match in compiled(beginning).finditer(text):
         start = match.start()
         if start < done:
             continue
+        labels.budget.spend(Cost.GLANCE)
         phone = _international(text, start, labels) or _national(text, start, labels) or _labelled(text, start, labels)
         if phone:
             done = phone.end
@@ -65,6 +73,7 @@ def _international(text: str, start: int, labels: Labels) -> Found | None:
 
     import phonenumbers
 
+    labels.budget.spend(Cost.SEARCH)
     # A mistyped or made-up number counts too, unless it has no plus or could as well be a line that a diff adds.
     must_exist = not has_plus or (is_unbroken and text[start - 1 : start] == "\n")
     for group in reversed(list(compiled("[0-9]+").finditer(text, *match.span(1)))):

@@ -1,41 +1,38 @@
-"""How long the scrub may work on one value. It runs on the application's event loop, which waits for it."""
+"""How much work the scrub may do on one value while an agent waits for it.
+
+Work is counted, not timed. So the same value has the same fate on any machine, and a slow processor, an import or a
+garbage collection costs it nothing.
+"""
 
 from __future__ import annotations
 
-import time
-
-# No step of the scrub takes this long. One that seems to has met a pause that the text did not cause, as when Python
-# collects the application's garbage.
-_LONGEST_STEP = 0.025
+UNLIMITED = float("inf")
 
 
-class Compiling:
-    """The CPU time that has gone into compiling patterns. No value is charged for being the first to need one."""
+class Cost:
+    """What each step takes, in about a microsecond of an ordinary processor. `benchmarks/gate.py` checks the sum."""
 
-    seconds = 0.0
+    WORD = 3  # Passing over a word near a name.
+    MEMBER = 4  # Copying one member of a list or a mapping.
+    GLANCE = 6  # A first look at a word, a number or a table's cell.
+    JUDGEMENT = 15  # Deciding whether a value looks like a secret, or what a number is called.
+    SEARCH = 40  # Trying each way in which a value can belong to a name.
 
 
-class OutOfTimeError(Exception):
-    """The value cannot be scrubbed in the time that is left."""
+class OverBudgetError(Exception):
+    """The value cannot be scrubbed with the work that is left."""
 
 
 class Budget:
-    """Counts this thread's CPU time, so that a busy machine does not use it up."""
+    """The work that is left for one value, in the units of `Cost`."""
 
-    __slots__ = ("_last_check", "_seconds_left")
+    __slots__ = ("left",)
 
-    def __init__(self, seconds: float = float("inf")) -> None:
-        self._seconds_left = seconds
-        self._last_check: float | None = None  # Most texts have no step that checks, and never read the clock.
+    def __init__(self, work: float = UNLIMITED) -> None:
+        self.left = work
 
-    def has_run_out(self) -> bool:
-        now = time.thread_time() - Compiling.seconds
-        if self._last_check is not None:
-            self._seconds_left -= min(now - self._last_check, _LONGEST_STEP)
-        self._last_check = now
-        return self._seconds_left <= 0
-
-    def check(self) -> None:
+    def spend(self, cost: int) -> None:
         """To be called before each step whose number depends on the text."""
-        if self.has_run_out():
-            raise OutOfTimeError
+        self.left -= cost
+        if self.left < 0:
+            raise OverBudgetError

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from .budget import Budget
+from .budget import Budget, Cost
 from .names import MAYBE, PASSWORD, SECRET, kind_of, names_no_secret
 from .values import (
     PROSE,
@@ -71,6 +71,7 @@ _SOURCE_FILE = r"(?<!\S)\S{1,256}\.(?:py|go|[jt]sx?|r[bs]|java|kt|c|h|cpp|cs|php
 # These print something about a secret, such as its name, its size or its digest.
 _TELLS_ABOUT = r"""(?x)
     (?:^|\|)\s*(?:sudo\ )?(?:ls|find|fd|tree|wc|stat|du|file|which|\w{1,8}sum|md5|basename|dirname|realpath|mktemp
+        |mkdir|touch|rm|cp|mv|chmod|chown|cd
         |pytest|pip3?|(?:go|cargo|make)\ (?:test|build|list)
         |git\ (?!config|credential|show|-C)|(?:grep|rg)\ -[a-zA-Z]*[lLc])\b
     | \ (?:-o|--output)[ =]?name\b | \b(?:pubkey|dgst|fingerprint|metadata\.\w+)\b | -pubout | \.pub\b
@@ -109,7 +110,7 @@ class Request:
         if any("PUBLIC KEY-----" in line or "CERTIFICATE-----" in line for line in lines):
             return
         for line in lines:
-            budget.check()
+            budget.spend(Cost.JUDGEMENT + len(line) // 8)
             is_all_of_it = self.is_sure and len(lines) == 1 and _may_be_secret(line)
             may_be_weak = self.is_for_store or len(lines) <= _FEW_LINES
             is_phrase = self.is_sure and len(lines) <= _FEW_LINES and compiled(_PHRASE).fullmatch(line)
@@ -218,9 +219,11 @@ def _secrets_in_store(line: str, budget: Budget) -> Iterator[str]:
     """The values on this line that look like a key or a password, whatever they are called."""
     if line.startswith("#"):
         return
+    signs = line.count(":") + line.count("=")
+    budget.spend(signs * min(len(line), 1024) // 32)  # The pattern may read far ahead from each sign.
     for name, quoted, bare in compiled(_NAMED_VALUE).findall(line):
-        budget.check()
         value = quoted or bare
+        budget.spend(Cost.JUDGEMENT + len(value) // 4)
         if names_no_secret(name) or _is_structure(value):
             continue
         is_the_value = name.lower() in ("value", "secretstring") and _is_secret_alone(value)

@@ -8,13 +8,16 @@ That is how secrets stand in prose, in a call's arguments, and in the output of 
 
 from __future__ import annotations
 
+from .budget import Budget, Cost
 from .names import MAYBE, PASSWORD, kind_of, names_no_secret
 from .values import compiled, has_words, is_chosen, is_code, is_hash, is_identifier, is_natural, is_random
 
 _REACH = 160
 _MOST_BELOW = 20
-# A quoted string or a whole word, and then a line that is one word or ends in a field's value.
-_ON_THE_LINE = r"""(?<![^\s(,=:\[>b])(["'`])([^\s"'`]{6,200})\1|(?<!\S)([^\s"'`]{6,200}?)[.,]?(?!\S)"""
+_QUOTED = r"""(?<![^\s(,=:\[>b])(["'`])([^\s"'`]{6,200})\1"""
+_TWO_HUMPS = r"[A-Z][^\sA-Z]{1,64}[A-Z]"  # Every key that `_is_plain` accepts has them, and few lines do.
+_WHOLE_WORD = r"""(?<!\S)([^\s"'`]{6,200}?)[.,]?(?!\S)"""
+# A line that is one word, or ends in a field's value.
 _BELOW = (
     r"(?:[-= \r]{0,200}\n){0,2}"
     r"""(?:(?i:[\w ]{0,24}value): |\s{0,32}<Value>| {0,16}(?:\(\d{1,2}\) |\d{1,2}\. )?"""
@@ -25,24 +28,14 @@ _NAMES_ANOTHER_THING = (
     r"(?i)(?:\b(?:for|from|user|host|on|in|of|at|id|name|account|commit|version)|_id|Id)[\s\"':=]{1,4}\Z"
 )
 _LABEL = r"""(?<![\w-])([A-Za-z][\w-]{1,40})\\?["']? ?[:=] ?\\?\Z"""
+_PUBLIC_PART_OF_A_WEB_KEY = r"""["'](?:[xyn]|x5[ct](?:#S256)?)["']: ?\[?\Z"""
 _ID = r"[a-z]{2,10}[_-][A-Za-z0-9]{8,31}|[\w.-]+[:=].{12,}|.*://.*"
 
 
-def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
+def find(text: str, start: int, end: int, kind: str, budget: Budget) -> list[tuple[int, int]]:
     """`start` and `end` are the name's."""
-    line_start = max(text.rfind("\n", max(0, start - _REACH), start) + 1, start - _REACH)
+    found = _on_the_line(text, start, end, kind, budget)
     line_end = text.find("\n", end, end + _REACH)
-    is_login = text[start:end].lower() in ("creds", "credentials")
-    found = []
-    for word in compiled(_ON_THE_LINE).finditer(text, line_start, end + _REACH if line_end < 0 else line_end):
-        group = word.lastindex or 0
-        is_quoted = word[1] is not None
-        is_name_itself = word.start() < end and start < word.end()
-        if is_name_itself or (kind == MAYBE and not (is_quoted or is_login)):
-            continue
-        may_be_chosen = (kind == PASSWORD or is_login) and word.start() > start
-        if _is_plain(word[group], may_be_chosen) and not _is_labelled_otherwise(text, word.start(), start):
-            found.append(word.span(group))
     if found or line_end < 0:
         return found
     is_key_file = text[start:end].endswith((".key", "key1")) or "value" in text[end:line_end].lower()
@@ -52,9 +45,38 @@ def find(text: str, start: int, end: int, kind: str) -> list[tuple[int, int]]:
     return _below(text, line_end + 1, kind, is_heading)
 
 
+def _on_the_line(text: str, start: int, end: int, kind: str, budget: Budget) -> list[tuple[int, int]]:
+    """The secrets within reach of the name, on its own line."""
+    reach = max(0, start - _REACH)
+    line_start = max(text.rfind("\n", reach, start) + 1, reach)
+    line_end = text.find("\n", end, end + _REACH)
+    if line_end < 0:
+        line_end = end + _REACH
+
+    is_login = text[start:end].lower() in ("creds", "credentials")
+    is_password = kind == PASSWORD or is_login
+    if not is_password and not compiled(_TWO_HUMPS).search(text, line_start, line_end):
+        return []
+
+    found = []
+    for word in compiled(f"{_QUOTED}|{_WHOLE_WORD}").finditer(text, line_start, line_end):
+        budget.spend(Cost.WORD)
+        group = word.lastindex or 0
+        is_quoted = word[1] is not None
+        is_name_itself = word.start() < end and start < word.end()
+        if is_name_itself or (kind == MAYBE and not (is_quoted or is_login)):
+            continue
+        may_be_chosen = is_password and word.start() > start
+        if _is_plain(word[group], may_be_chosen) and not _is_labelled_otherwise(text, word.start(), start):
+            found.append(word.span(group))
+    return found
+
+
 def _is_labelled_otherwise(text: str, word_start: int, name_start: int) -> bool:
     """Whether what stands right before a word says that it is something else, as in `user x` or `"etag": x`."""
     if compiled(_NAMES_ANOTHER_THING).search(text, max(0, word_start - 16), word_start):
+        return True
+    if compiled(_PUBLIC_PART_OF_A_WEB_KEY).search(text, max(0, word_start - 16), word_start):
         return True
     label = compiled(_LABEL).search(text, max(0, word_start - 48), word_start)
     return label is not None and label.start() != name_start and _is_no_secret(label[1])

@@ -21,7 +21,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import nearby, tables, verdicts
-from .budget import Budget
+from .budget import Budget, Cost
 from .names import MAYBE, PASSWORD, STEMS, kind_of
 from .values import (
     compiled,
@@ -43,12 +43,17 @@ _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234567
 _LONGEST_NAME = 64
 _NEAR = 256  # How far from a name its value is looked for, and how much of a value is judged.
 _LONGEST_VALUE = 8192
+_USUAL_VALUE = 32  # `Cost.SEARCH` pays for judging a value of this length.
 _SIGN = (
     r"(?:(?<=Secret) ID)?"
     r"""(?P<closed>\\{0,3}["'`]\]?|\]|\*\*)?(?:\[\d{0,4}\](?= =))?"""
     r"(?:\??: ?&?(?:'static )?[A-Za-z][\w\[\]]{1,15}(?= =)| (?:As S|s)tring(?= =))?"  # A type.
     r"(?P<sign>[ \t.]{0,80}(?::=|=>|\?=|<-(?= )|:(?!:)|=(?![=~][ \"'=]))(?:\*\* )?[ \t]{0,80})"
 )
+_SHORT_VALUE = r"""(?x)
+    ["']? \ ? [:=] \ ?
+    (?: "[\w:.-]{0,15}" (?!\ ->) | '[\w:.-]{0,15}' | [\w:.-]{1,15} (?=[\s,;&}]) (?!\ =) )   # Too short to be a key.
+"""
 _CALL = r"""(?:\(\s?|["'], ?|["']?[\])]{0,2} (?:\|\||\?\?|or|[=!]==?) )(?=["'])"""
 # What may stand between a sign and its string: a line break, or a type that wraps it.
 _BEFORE_STRING = (
@@ -75,6 +80,10 @@ _NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>]"""
 _JSON_WITHOUT_QUOTES = (
     r"""(-?\d[\d.]{0,40}|true|false|null)(?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))|\[?\{\\?"|(?:\{\}|\[\])[,}]"""
 )
+_END_OF_JSON_STRING = r"""\\?"(?:,\\?"[\w.@-]{1,40}\\?":|[}\]]{1,8}(?:,[{"\\]|\s|\Z))"""
+_DEFINES = (
+    r"(?:#\s{0,4}define|\bENV|\bset(?:env|x)?|SetEnv)(?: -\w{1,4})?[ \t(]{1,16}\Z"  # In C, Docker, CMake or a shell.
+)
 _BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
 # Python's statement, or the result of a test, whose name follows.
 _NO_PASSWORD_AFTER_PASS = (
@@ -89,23 +98,23 @@ _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,20
 def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator[Stretch]:
     """`present` has the `STEMS` that are in the text."""
     done = 0
-    for start, end in _names(text, lowered, present.intersection(STEMS)):
+    for start, end in _names(text, lowered, present.intersection(STEMS), budget):
         if start < done:
             continue
         kind = _kind_at(text, start, end)
         if kind and not _means_something_else(text, start, end):
-            budget.check()
-            for stretch in _Name(text, start, end, kind).values(budget):
+            for stretch in _Name(text, start, end, kind, budget).values():
                 done = max(done, stretch[1])
                 yield stretch
 
 
-def _names(text: str, lowered: str, stems: set[str]) -> list[Stretch]:
+def _names(text: str, lowered: str, stems: set[str], budget: Budget) -> list[Stretch]:
     """Each name that has one of the stems in it."""
     found = set()
     for stem in stems:
         at = lowered.find(stem)
         while at >= 0:
+            budget.spend(Cost.GLANCE)
             before = text[max(0, at - _LONGEST_NAME) : at]
             after = text[at : at + _LONGEST_NAME]
             start = at - len(before) + len(before.rstrip(_NAME_CHARACTERS))
@@ -149,6 +158,12 @@ def _means_something_else(text: str, start: int, end: int) -> bool:
     return text.endswith("checksum/", 0, start)  # Helm's digest of a secret.
 
 
+def _ends_a_message(word: str) -> bool:
+    """Whether this is the last word of a message and the fields after it, as in `token issued,5f2a9c0b,200`."""
+    last_word = compiled(r"""([a-z]{4,16})\\?["']?[,;|]""").match(word)
+    return last_word is not None and is_natural(last_word[1])
+
+
 def _if(is_secret: bool, value: Stretch) -> list[Stretch]:
     return [value] if is_secret else []
 
@@ -156,7 +171,8 @@ def _if(is_secret: bool, value: Stretch) -> list[Stretch]:
 class _Name:
     """One secret-like name in `text`. Each of its ties gives the stretches that hold secrets, if it applies."""
 
-    def __init__(self, text: str, start: int, end: int, kind: str) -> None:
+    def __init__(self, text: str, start: int, end: int, kind: str, budget: Budget) -> None:
+        self.budget = budget
         self.text = text
         self.start = start
         self.end = end
@@ -165,13 +181,32 @@ class _Name:
         self.before = text[max(0, start - 100) : start]
         self.left = self.before.rpartition("\n")[2]  # What its line has before it.
 
-    def values(self, budget: Budget) -> list[Stretch]:
+    def values(self) -> list[Stretch]:
+        if self._is_plain_setting():
+            self.budget.spend(Cost.GLANCE)
+            return nearby.find(self.text, self.start, self.end, self.kind, self.budget)
+        self.budget.spend(Cost.SEARCH)
         found = self._after_sign() or self._in_call() or self._in_element() or self._in_other_field()
-        found = found or tables.find(self.text, self.start, self.end, self.kind, budget)
-        is_piece_of_something_random = not found and (self.left.endswith("+") or not is_natural(self.name))
-        if found or is_piece_of_something_random:
+        found = found or tables.find(self.text, self.start, self.end, self.kind, self.budget)
+        if found or self._is_piece_of_something_random():
             return found
-        return self._after_gap() or self._in_next_item() or nearby.find(self.text, self.start, self.end, self.kind)
+        return (
+            self._after_gap()
+            or self._in_next_item()
+            or nearby.find(self.text, self.start, self.end, self.kind, self.budget)
+        )
+
+    def _is_piece_of_something_random(self) -> bool:
+        """Base64 spells `pw` or `key` now and then."""
+        if compiled(r"[A-Z]+(?:_[A-Z]+)+").fullmatch(self.name):
+            return False
+        return self.left.endswith("+") or not is_natural(self.name)
+
+    def _is_plain_setting(self) -> bool:
+        """Whether this is like `key: "id"` or `tokens=512`, of which logs and minified code have thousands."""
+        if self.kind != MAYBE or verdicts.may_have_short_secret(self.name):
+            return False
+        return compiled(_SHORT_VALUE).match(self.text, self.end) is not None
 
     def _after_sign(self) -> list[Stretch]:
         text = self.text
@@ -218,6 +253,7 @@ class _Name:
             return []
         start = lines[0] + len(indent)
         value = self.text[start : lines[1]].rstrip()
+        self.budget.spend(Cost.JUDGEMENT * (1 + value.count("\n")))
         if is_marked and verdicts.as_data(self.kind, self.name, value.split("\n")[0]):
             return [(start, start + len(value))]
         items = compiled(r"""(?m)^[ \t]+(?:- )?["']?([^\s"']*[^\s"':])["']?$""").finditer(self.text, *lines)
@@ -305,10 +341,14 @@ class _Name:
         is_flag = is_adjacent and self.name.startswith("-") and self.kind != MAYBE
         if is_quoted and (is_flag or (is_adjacent and self.name == "PASSWORD")):  # The second is SQL.
             return verdicts.as_data(self.kind, self.name, value)
+        if is_quoted and is_adjacent and self.kind == PASSWORD and compiled(_DEFINES).search(self.left):
+            return verdicts.as_constant(self.kind, self.name, value)
         if is_flag:
             return verdicts.as_argument(self.kind, self.name, value)
         if not is_quoted:
             value = value.rstrip(".,")
+        if not is_quoted and _ends_a_message(value):
+            return False
         if is_technical(value) or compiled(r'[A-Za-z-]{3,}[=:]"').match(value):  # The second is the next attribute.
             return False
         if is_adjacent and is_chosen(value) and (self.name.isupper() or not value.replace("-", "").isalpha()):
@@ -323,8 +363,11 @@ class _Name:
         return is_telling and is_random(value) and not is_code(value) and not is_identifier(value)
 
     def _read(self, value: Stretch) -> str:
+        """As much of a value as is judged. That takes longer for a long one."""
         start, end = value
-        return self.text[start : min(end, start + _NEAR)]
+        length = min(end - start, _NEAR)
+        self.budget.spend(max(0, length - _USUAL_VALUE))
+        return self.text[start : start + length]
 
     def _closes_string(self, at: int) -> bool:
         quote = compiled(r"""(["'])(?:[)+,; ]|$)""").match(self.text, at)
@@ -336,7 +379,7 @@ class _Name:
 
     def _word(self, at: int, takes_any_symbol: bool) -> Stretch:
         """Up to the next space, or to where the syntax around the name ends it."""
-        ends = [r"\s"]
+        ends = [r"\s", _END_OF_JSON_STRING]
         if self.text[at - 1] == "=":  # As in a connection string.
             ends += [r";(?=[A-Z][a-z]{3,}(?: ?[A-Za-z]+)?=)"]
         if not takes_any_symbol:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .budget import Budget
+from .budget import Budget, Cost
 from .values import compiled, is_stand_in
 
 _EXAMPLES = ("password", "pass", "passwd", "pwd", "secret", "token", "tokens")
+_SCANNED_FOR_ONE_UNIT = 100  # How many characters a pattern reads for one unit of a budget.
 _ARGUMENT = r"""(?:'([^'\n]+)'|"([^"\n]+)"|([^\s'"-]\S*))"""
 _QUOTED = r"""(?:'([^'\n]+)'|"([^"\n]+)")"""
 _OPTIONS = r"(?:[^\n|;&]|\\\n){0,300}?"  # The rest of one command.
@@ -16,6 +17,7 @@ _NO_FLAG = r"[^\n|;&]{0,200}()"  # Finds nothing, but passes over the command, s
 _LOGIN = r"""["'][^"'\n]{1,64}["'],\s{0,32}"""
 _CHOSEN = r"[A-Za-z][A-Za-z@$0134]{3,24}[a-z](?:[#!@$%*]\d{1,4}|\d{2,4}[#!@$%*?]{0,2}|\d[#!@$%*?])"
 _CODE = r"(?:[A-Za-z0-9]{4,6}-[A-Za-z0-9]{4,6}(?:-[A-Za-z0-9]{4,6})?|\d{4} ?\d{4}|[0-9a-f]{8,16})(?!\S)"
+_WALLET_KEY = r"(?:0x)?[0-9a-fA-F]{64}"
 _USER = r"[\w.@-]{2,64}"
 # The flag that takes a password, and the programs for which it does.
 _FLAGS = {
@@ -71,6 +73,8 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("/webhooks/",), r"discord(?:app)?\.com/api/webhooks/\d{1,24}/([\w-]{20,})"),
     (("incomingwebhook/",), r"IncomingWebhook/([\w/-]{20,})"),
     (("reset-password/", "password-reset/", "password/reset/"), r"(?:reset-password|password.reset)/(\w{24,200})"),
+    # OpenWeather, Open Exchange Rates and Wolfram call their keys ids.
+    (("appid=", "app_id="), r"[?&;](?i:app_?id)=([0-9a-f]{32}|[A-Z0-9]{6}-[A-Z0-9]{10})(?![\w-])"),
     (("hooks.zapier",), r"hooks\.zapier\.com/hooks/catch/([\w/]{8,})"),
     ((".infura.io", ".alchemy.com"), r"\.(?:infura\.io|alchemy\.com)/v\d/([\w-]{20,})"),
     # On a command line.
@@ -130,6 +134,12 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
         rf"""({_CHOSEN}(?<![a-z]\d\d)|(?=[A-Za-z]{{0,32}}\d)[A-Za-z0-9]{{32,128}})["']""",
     ),
     (("authentication_string", "password '*"), r"\*([0-9A-F]{40})\b"),  # MySQL's hash.
+    # A wallet's private key. A transaction's hash has the same shape, so only its place tells.
+    (("accounts",), rf"""accounts["']?: ?\[\s{{0,32}}["']({_WALLET_KEY}(?:["'],\s{{0,32}}["']{_WALLET_KEY})*)["']"""),
+    (
+        ("wallet(", "toaccount(", "from_key("),
+        rf"""(?:Wallet|[kK]eyToAccount|from_key)\(\s{{0,32}}["']({_WALLET_KEY})["']""",
+    ),
     (("plainauth(",), rf"""PlainAuth\("", [^,\n]{{1,200}}, {_QUOTED}"""),
     (
         ('client("ac', "client('ac", 'twilio("ac', "twilio('ac"),
@@ -149,8 +159,6 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?m)(?:^|\t)[\w.*-]{1,128}:(?:\d{4,5}|\*):(?!-?\d+:)[\w*-]{1,64}:[\w.*@-]{1,64}:(\S+)$",
     ),
     (("$",), r"\$(?:[156y]|2[aby]|apr1|argon2i?d?|scrypt|pbkdf2[\w-]{0,8})\$[\w./$=,+]{20,}"),
-    (("kind: secret",), r"(?m)^ {0,8}(?:data|stringData):\n((?: {1,12}[\w.-]{1,128}: .*\n?)+)"),
-    (('"kind": "secret"',), r'"(?:data|stringData)": \{([^{}]+)\}'),
 )
 TRIGGERS: dict[str, list[str]] = {}
 for _literals, _pattern in _PLACES:
@@ -158,13 +166,16 @@ for _literals, _pattern in _PLACES:
         TRIGGERS.setdefault(_literal, []).append(_pattern)
 
 
-def find(text: str, present: set[str], budget: Budget) -> Iterator[tuple[int, int]]:
-    """`present` has the `TRIGGERS` that are in the text."""
-    patterns = {pattern for literal in present for pattern in TRIGGERS.get(literal, ())}
+def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator[tuple[int, int]]:
+    """The secrets in known places. `present` has the `TRIGGERS` that are in the text."""
+    patterns = set()
+    for literal in present.intersection(TRIGGERS):
+        budget.spend(Cost.GLANCE * lowered.count(literal))  # A pattern may read a line from each.
+        patterns.update(TRIGGERS[literal])
     for pattern in patterns:
-        budget.check()
+        budget.spend(len(text) // _SCANNED_FOR_ONE_UNIT)
         for match in compiled(pattern).finditer(text):
-            budget.check()
+            budget.spend(Cost.JUDGEMENT)
             group = match.lastindex or 0
             if match[group].lower() not in _EXAMPLES and not is_stand_in(match[group]):
                 yield match.span(group)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .budget import Budget
+from .budget import Budget, Cost
 from .names import MAYBE
 from .values import compiled, has_words, is_hash, is_made_up, is_random
 from .verdicts import is_dotted_name
@@ -25,7 +25,7 @@ def find(text: str, start: int, end: int, kind: str, budget: Budget) -> list[Str
     """The secrets in the column that the name from `start` to `end` heads, if it heads one."""
     found = []
     for cell_start, cell_end in _cells(text, start, end):
-        budget.check()
+        budget.spend(Cost.GLANCE)
         cell = text[cell_start:cell_end]
         value = cell.strip().strip('"`')
         if _is_secret(value, kind):

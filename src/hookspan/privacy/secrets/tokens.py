@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ..._compiled import finder_of
-from .budget import Budget
+from .budget import Budget, Cost
 from .names import names_no_secret
 from .values import compiled, has_words, is_natural, is_random, word_set
 
@@ -95,6 +95,7 @@ for _prefix in " ".join(_PREFIXES.values()).split():
 def find(text: str, ascii_: bytes, budget: Budget) -> Iterator[tuple[int, int]]:
     """`ascii_` is `text` with one byte for each character."""
     for start, end in _candidates(ascii_):
+        budget.spend(max(Cost.GLANCE, (end - start) // 3))
         word = ascii_[start:end]
         has_long_run = b"w" * 20 in word.translate(_RUNS)
         if _prefix_finder()(text[start:end]):
@@ -102,7 +103,7 @@ def find(text: str, ascii_: bytes, budget: Budget) -> Iterator[tuple[int, int]]:
         if has_long_run or word.translate(None, _LOWER_CASE_NAME):
             yield from (shape.span() for shape in compiled(_ANY_SHAPE).finditer(text, start, end))
         if has_long_run:
-            budget.check()
+            budget.spend(Cost.JUDGEMENT)
             yield from _unlisted(text, start, end)
         if len(word) == 40 and compiled(_AWS_SECRET).match(text, start, end + 1) and _is_mixed(text[start:end]):
             yield start, end
@@ -130,7 +131,7 @@ def _listed(text: str, start: int, end: int, budget: Budget) -> Iterator[tuple[i
     for part in compiled(_PART).finditer(text, start, end):
         at = part.start()
         for prefix in _BY_START.get(text[at : at + 3], ()) if at >= done else ():
-            budget.check()
+            budget.spend(Cost.JUDGEMENT)
             # A glance decides, and only a token is read to its end. That keeps `sk-sk-sk-...` linear.
             glance = text.startswith(prefix, at) and compiled(_BODY).match(text, at + len(prefix), min(end, at + 120))
             if glance and _is_body(glance[0], prefix):

@@ -8,17 +8,12 @@ from __future__ import annotations
 
 import functools
 import re
-import time
-
-from .budget import Compiling
 
 
 @functools.cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    before = time.thread_time()
-    regex = re.compile(pattern)
-    Compiling.seconds += time.thread_time() - before
-    return regex
+    """A pattern, compiled on its first use. The cache of `re` is slower, and the application may empty it."""
+    return re.compile(pattern)
 
 
 def word_set(text: str) -> frozenset[str]:

@@ -118,6 +118,11 @@ def passphrase_length(line: str) -> int:
     return phrase.end() if phrase and PROSE.isdisjoint(words) and not any(map(_names_a_secret, words)) else 0
 
 
+def may_have_short_secret(name: str) -> bool:
+    """Whether this name of the kind MAYBE can have a secret that is shorter than a generated key."""
+    return name.endswith("_KEY") or name.lower().endswith(("salt", "pin", "auth", "creds"))
+
+
 def _is_short_secret(name: str, value: str) -> bool:
     """Such as `BASIC_AUTH=ann:Summer2024`, or `ADMIN_PIN=4821`."""
     if name.lower().endswith("salt"):
