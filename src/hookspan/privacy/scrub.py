@@ -28,10 +28,11 @@ _FIRST_LINES = 256  # In characters.
 _READ_FOR_ONE_UNIT = 10  # How many characters of any text are read for one unit of work.
 _DEFAULT_BOUND = 16_384
 _MARGIN = 1024  # How far past the bound a text is read, so that a secret which the bound cuts is still seen whole.
-_DEPTH = 24
-_SHORT = 128
+_DEPTH = 24  # What is nested deeper is cut.
+_SHORT = 128  # A text up to this length is a name, an id or a setting. It is never cut.
 _MOST_SHORT, _MOST_LONG = 512, 64  # How many scrubbed texts are remembered.
-_MOST_BITS = 256
+_MOST_BITS = 256  # A larger integer is only described.
+_MOST_ORDINARY_KEYS = 256
 _CARD_BITS = 40  # No shorter number is a card.
 _MEMBER_SIZE = 16  # What each member of a list or a mapping takes of the room, besides its text.
 _ALWAYS_KEPT = 32  # So many members are kept even where there is no room, since small fields say the most.
@@ -50,7 +51,7 @@ class Seen:
     def __init__(self) -> None:
         self.short: dict[str, str] = {}
         self.long: dict[str, str] = {}
-        self.ordinary_keys: set[str] = set()
+        self.ordinary_keys: set[str] = set()  # These need no scrub, and say nothing about their values.
 
     def forget(self) -> None:
         self.short.clear()
@@ -103,6 +104,7 @@ class Scrubber:
         return self._scrub_shown(text, name, budget)
 
     def _scrub_shown(self, text: str, name: str, budget: Budget | None) -> str:
+        """Each step of the scrub in its turn, for a text with no colour codes."""
         if " truncated" in text and (labels := self.paths.spellings() | self.secrets.spellings()):
             text = without_halves(text, labels, budget or Budget())
         for pattern in self._patterns:
@@ -150,6 +152,7 @@ class Scrubber:
         return self._remembered(text, budget)
 
     def _remembered(self, text: str, budget: Budget) -> str:
+        """A whole text, which is scrubbed only once however many spans carry it."""
         is_short = len(text) <= _SHORT
         if is_short:
             cache, most = self.seen.short, _MOST_SHORT
@@ -179,6 +182,7 @@ class Scrubber:
         return kept + note(unread + len(clean) - len(kept))
 
     def _copy(self, value: Any, walk: _Walk, name: str) -> Any:
+        """A scrubbed copy of any part of a value. `name` is the key that it stands under."""
         if isinstance(value, str):
             return self._member_string(value, walk, name)
         if value is None or isinstance(value, (int, float)) or not isinstance(value, _CONTAINERS):
@@ -205,7 +209,9 @@ class Scrubber:
         if type(text) is not str:  # A subclass could do anything in its methods.
             text = str.__str__(text[:])
         depends_on_name = len(text) <= _SHORT and (text.isdigit() or self.personal.is_telling(name))
-        return self._string(text, walk, name if depends_on_name else "")
+        if depends_on_name:
+            return self._string(text, walk, name)
+        return self._string(text, walk)
 
     def _member_scalar(self, value: object, name: str) -> object:
         scalar = _scalar(value)
@@ -231,19 +237,11 @@ class Scrubber:
         return copy
 
     def _entries(self, value: Any, walk: _Walk, name: str) -> dict[str, Any]:
-        ordinary, short = self.seen.ordinary_keys, self.seen.short
-        is_usual = len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.is_telling(name)
-        if is_usual:  # Then there is less to check.
-            walk.count_members(len(value))
-            copy = dict(value)
-            for key, item in copy.items():
-                kind = type(item)
-                if kind is str and len(item) <= _SHORT and not item.isdigit():
-                    copy[key] = short.get(item) or self._string(item, walk)
-                elif kind is not bool and (kind is not int or self._patterns or item.bit_length() >= _CARD_BITS):
-                    copy[key] = self._copy(item, walk, key)
-            return copy
-        copy = {}
+        """A scrubbed copy of a mapping."""
+        ordinary = self.seen.ordinary_keys
+        if len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.is_telling(name):
+            return self._ordinary_entries(value, walk)
+        copy: dict[str, Any] = {}
         for index, (key, item) in enumerate(value.items()):
             walk.count_members(1)
             if index >= _ALWAYS_KEPT and walk.is_used_up():
@@ -256,25 +254,57 @@ class Scrubber:
             copy[key] = self._copy(item, walk, _name_of_member(value, key, name))
         return copy
 
+    def _ordinary_entries(self, value: Any, walk: _Walk) -> dict[str, Any]:
+        """The quick way for a small mapping whose keys are all ordinary, as those of most hooks' inputs are."""
+        walk.count_members(len(value))
+        copy = dict(value)
+        for key, item in copy.items():
+            kind = type(item)
+            if kind is str and len(item) <= _SHORT and not item.isdigit():
+                copy[key] = self.seen.short.get(item) or self._string(item, walk)
+                continue
+            is_harmless_number = kind is int and not self._patterns and item.bit_length() < _CARD_BITS
+            if not (kind is bool or is_harmless_number):
+                copy[key] = self._copy(item, walk, key)
+        return copy
+
     def _entry(self, mapping: Mapping[Any, object], key: object, item: object, walk: _Walk) -> tuple[str, object]:
         """The scrubbed key, and the item or what must replace it because of that key."""
         if not isinstance(key, str):
             return self._string(str(_scalar(key)), walk), item
         clean = self._string(key, walk)
         if key in _BLOB_KEYS:
-            media_type = next((mapping[name] for name in _MEDIA_KEYS if name in mapping), None)
-            is_blob = key == "base64" or mapping.get("type") in _BLOB_TYPES or (key == "blob" and media_type)
-            return clean, describe(item, media_type) if is_blob and isinstance(item, str) else item
+            return clean, _without_blob(mapping, key, item)
+
         walk.budget.left -= Cost.JUDGEMENT
         if is_secret_like(key):
-            return clean, REDACTED if hides(key, item) else item
-        if key.lower() in _VALUE_KEYS:  # As in {"name": "DB_PASSWORD", "value": ...}
-            names = [name for field, name in mapping.items() if str(field).lower() in _NAME_KEYS]
-            return clean, REDACTED if any(isinstance(name, str) and hides(name, item) for name in names) else item
-        is_ordinary = clean == key and len(key) <= 32 and not self.personal.is_telling(key)
-        if is_ordinary and len(self.seen.ordinary_keys) < 256:
-            self.seen.ordinary_keys.add(key)
+            if hides(key, item):
+                item = REDACTED
+        elif key.lower() in _VALUE_KEYS:
+            if any(hides(name, item) for name in _names_in(mapping)):
+                item = REDACTED
+        elif clean == key:
+            self._note_if_ordinary(key)
         return clean, item
+
+    def _note_if_ordinary(self, key: str) -> None:
+        ordinary = self.seen.ordinary_keys
+        if len(key) <= 32 and len(ordinary) < _MOST_ORDINARY_KEYS and not self.personal.is_telling(key):
+            ordinary.add(key)
+
+
+def _without_blob(mapping: Mapping[Any, object], key: str, item: object) -> object:
+    """The type and size of `item` if its mapping says that it is base64, as an image's does. Otherwise `item`."""
+    media_type = next((mapping[name] for name in _MEDIA_KEYS if name in mapping), None)
+    is_blob = key == "base64" or mapping.get("type") in _BLOB_TYPES or (key == "blob" and media_type)
+    if is_blob and isinstance(item, str):
+        return describe(item, media_type)
+    return item
+
+
+def _names_in(mapping: Mapping[Any, object]) -> list[str]:
+    """What a mapping such as `{"name": "DB_PASSWORD", "value": ...}` calls its value."""
+    return [name for field, name in mapping.items() if str(field).lower() in _NAME_KEYS and isinstance(name, str)]
 
 
 def _name_of_member(mapping: Mapping[Any, object], key: str, parent: str) -> str:
@@ -287,12 +317,17 @@ def _name_of_member(mapping: Mapping[Any, object], key: str, parent: str) -> str
 
 
 def _scalar(value: object) -> object:
+    """What JSON can hold of a value that is neither a text nor a container."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
-        return int(value) if value.bit_length() < _MOST_BITS else f"[integer, {value.bit_length()} bits]"
+        if value.bit_length() >= _MOST_BITS:
+            return f"[integer, {value.bit_length()} bits]"
+        return int(value)
     if isinstance(value, float):
-        return float(value) if abs(value) < float("inf") else str(float(value))
+        if abs(value) < float("inf"):
+            return float(value)
+        return str(float(value))  # JSON has no infinity and no NaN.
     if isinstance(value, (bytes, bytearray, memoryview)):
         return f"[binary, {len(value)} bytes]"
     return f"[{type(value).__name__}]"  # Its repr could raise, take forever, or show anything.

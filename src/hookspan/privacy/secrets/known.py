@@ -24,7 +24,10 @@ _SHORTEST = 8  # Shorter values, such as "true" or "admin", would blot out ordin
 
 
 class Secrets:
-    """Calls `changed` when it learns more, so that what was scrubbed earlier is not reused."""
+    """Masks the secrets of one agent: those whose values it was shown, and those that a text gives away.
+
+    It calls `changed` when it learns more, so that what was scrubbed earlier is not reused.
+    """
 
     def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
         self._changed = changed
@@ -62,6 +65,7 @@ class Secrets:
             self.add(text[start:end])
 
     def add(self, value: str) -> None:
+        """Scrubs `value` from now on, in each of its spellings."""
         bare = value.strip()
         scheme, _, rest = bare.replace("%20", " ", 1).partition(" ")
         if scheme.lower() in ("bearer", "basic", "token", "apikey"):
@@ -97,6 +101,7 @@ class Secrets:
         return (*self._spellings, *self._words)
 
     def scrub(self, text: str, budget: Budget | None = None) -> str:
+        """`text` with each secret masked."""
         if self._printed.values:
             text = self._printed.masked(text, REDACTED)
         if len(text) < _SHORTEST:
@@ -154,7 +159,7 @@ def _looks_like_key(value: str) -> bool:
 def _spellings(value: str) -> set[str]:
     """As it is, and in JSON, a URL and base64."""
     data = value.encode(errors="replace")
-    in_url = "".join(chr(byte) if bytes([byte]).isalnum() or byte in b"_.-~" else f"%{byte:02X}" for byte in data)
+    in_url = re.sub(rb"[^\w.~-]", lambda byte: b"%%%02X" % ord(byte[0]), data).decode()
     whole_groups = data[: len(data) // 3 * 3]
     in_base64 = binascii.b2a_base64(whole_groups, newline=False).decode()
     return {value, json.dumps(value)[1:-1], in_url, in_base64}

@@ -78,17 +78,21 @@ _PUBLIC = word_set("public pub publishable site anon")
 
 @functools.lru_cache(maxsize=2048)
 def kind_of(name: str) -> str | None:
-    """PASSWORD, SECRET, MAYBE or None."""
+    """How likely the value under this name is a secret: PASSWORD, SECRET, MAYBE, or None for not at all."""
     if not any(map(name.lower().__contains__, STEMS)) or name in _NOT_SECRET:
         return None
     words = [word.lower() for word in compiled(PIECE).findall(name)]
     while len(words) > 1 and (words[-1] in _WHICH or words[-1].isdecimal()):
         words.pop()
-    kind = _kind_of_last(words) if words else None
-    if kind or not name.isupper() or _ABOUT.intersection(words):
+    if not words:
+        return None
+    if kind := _kind_of_last(words):
         return kind
-    inner = (_kind_of_last(words[:end]) for end in range(1, len(words)))
-    return SECRET if {PASSWORD, SECRET}.intersection(inner) else None
+    if name.isupper() and _ABOUT.isdisjoint(words):
+        kinds_of_earlier_words = {_kind_of_last(words[:end]) for end in range(1, len(words))}
+        if kinds_of_earlier_words & {PASSWORD, SECRET}:
+            return SECRET
+    return None
 
 
 def is_secret_like(name: str) -> bool:
@@ -104,20 +108,24 @@ def names_no_secret(name: str) -> bool:
 
 
 def _kind_of_last(words: list[str]) -> str | None:
-    last = words[-1]
-    before = words[-2] if len(words) > 1 else ""
+    """The kind that the last word gives a name. The word before it can change that, as in `page_token`."""
+    before, last = ["", *words][-2:]
     if last.endswith(_PASSWORD_ENDS) or (last == "phrase" and before in ("pass", "seed", "recovery", "secret")):
         return PASSWORD
     if last == "pass" and before in ("proxy", "fastcgi", "uwsgi", "grpc", "first", "second", "render", "single"):
         return None
     if last.endswith("pw") and last[:-2] in ("bind", "db", "admin", "user"):
         return PASSWORD
-    if last in _PASSWORD_WORDS:  # Alone, as in `pass: 12`, it is more often a test's result.
-        return PASSWORD if before or last != "pass" else SECRET
+    if last == "pass" and not before:  # As in `pass: 12`, it is more often a test's result.
+        return SECRET
+    if last in _PASSWORD_WORDS:
+        return PASSWORD
     if last.endswith("pass") and not last.endswith(("bypass", "compass", "askpass", "surpass")):
         return SECRET
+    if last == "token" and (before in _PLAIN_TOKENS or "public" in words):
+        return None
     if last.endswith(_SECRET_ENDS):
-        return None if last == "token" and (before in _PLAIN_TOKENS or "public" in words) else SECRET
+        return SECRET
     if last.endswith(("key", "keys")):
         owner = last.rpartition("key")[0] or before
         if owner in _PLAIN_KEYS or words == ["signingkey"]:  # That is git's, and only an id.
@@ -131,6 +139,6 @@ def _kind_of_last(words: list[str]) -> str | None:
         return MAYBE
     if (before, last) in (("honeycomb", "team"), ("key", "material"), ("secret", "id")):
         return SECRET
-    if last == "pin" and before:
+    if last in _MAYBE_WORDS or (last == "pin" and before):
         return MAYBE
-    return MAYBE if last in _MAYBE_WORDS else None
+    return None

@@ -18,12 +18,14 @@ _QUOTED = r"""(?<![^\s(,=:\[>b])(["'`])([^\s"'`]{6,200})\1"""
 _TWO_HUMPS = r"[A-Z][^\sA-Z]{1,64}[A-Z]"  # Every key that `_is_plain` accepts has them, and few lines do.
 _WHOLE_WORD = r"""(?<!\S)([^\s"'`]{6,200}?)[.,]?(?!\S)"""
 # A line that is one word, or ends in a field's value.
-_BELOW = (
-    r"(?:[-= \r]{0,200}\n){0,2}"
-    r"""(?:(?i:[\w ]{0,24}value): |\s{0,32}<Value>| {0,16}(?:\(\d{1,2}\) |\d{1,2}\. )?"""
-    r"""|[\w.-]{1,40}\s{2,80}(?:\w{1,16}\s{2,80})?)?"""
-    r"(\S{6,200}?)(?:</Value>)?\r?(?:\n|\Z)"
-)
+_BELOW = r"""(?x)
+    (?:[-=\ \r]{0,200}\n){0,2}                              # Empty lines, or a heading's rule.
+    (?: (?i:[\w\ ]{0,24}value):\  | \s{0,32}<Value>         # Secret value: x
+      | \ {0,16} (?:\(\d{1,2}\)\ | \d{1,2}\.\ )?            # 1. x
+      | [\w.-]{1,40}\s{2,80} (?:\w{1,16}\s{2,80})?          # key1  Full  x
+    )?
+    (\S{6,200}?) (?:</Value>)? \r?(?:\n|\Z)
+"""
 _NAMES_ANOTHER_THING = (
     r"(?i)(?:\b(?:for|from|user|host|on|in|of|at|id|name|account|commit|version)|_id|Id)[\s\"':=]{1,4}\Z"
 )
@@ -33,7 +35,7 @@ _ID = r"[a-z]{2,10}[_-][A-Za-z0-9]{8,31}|[\w.-]+[:=].{12,}|.*://.*"
 
 
 def find(text: str, start: int, end: int, kind: str, budget: Budget) -> list[tuple[int, int]]:
-    """`start` and `end` are the name's."""
+    """The secrets on the line of the name that stands from `start` to `end`, or else on the lines below it."""
     found = _on_the_line(text, start, end, kind, budget)
     line_end = text.find("\n", end, end + _REACH)
     if found or line_end < 0:
@@ -90,9 +92,11 @@ def _is_no_secret(label: str) -> bool:
 
 def _below(text: str, at: int, kind: str, is_heading: bool) -> list[tuple[int, int]]:
     """The secrets on the lines from `at` on. Right under a heading, even what could be a digest is one."""
+    hex_key = "[0-9a-f]{32}"
+    if is_heading:
+        hex_key = "(?:0x)?[0-9a-f]{32,128}"
     found: list[tuple[int, int]] = []
     while len(found) < _MOST_BELOW and (line := compiled(_BELOW).match(text, at)):
-        hex_key = "(?:0x)?[0-9a-f]{32,128}" if is_heading else "[0-9a-f]{32}"
         is_hex_key = compiled(hex_key).fullmatch(line[1])
         label = line[0].split()[0]
         if label != line[1] and names_no_secret(label):
@@ -117,4 +121,5 @@ def _is_plain(word: str, may_be_chosen: bool) -> bool:
     parts = compiled(r"[/.]").split(word)
     is_path = len(parts) > 1 and any(len(part) > 3 and part.islower() and is_natural(part) for part in parts)
     changes_case = len(compiled("[A-Z]+[^A-Z]").findall(word))
-    return not (is_labelled or is_path) and changes_case >= (2 if may_be_chosen else 3)
+    is_choppy = changes_case >= 3 or (may_be_chosen and changes_case == 2)
+    return is_choppy and not (is_labelled or is_path)

@@ -44,12 +44,20 @@ _LONGEST_NAME = 64
 _NEAR = 256  # How far from a name its value is looked for, and how much of a value is judged.
 _LONGEST_VALUE = 8192
 _USUAL_VALUE = 32  # `Cost.SEARCH` pays for judging a value of this length.
-_SIGN = (
-    r"(?:(?<=Secret) ID)?"
-    r"""(?P<closed>\\{0,3}["'`]\]?|\]|\*\*)?(?:\[\d{0,4}\](?= =))?"""
-    r"(?:\??: ?&?(?:'static )?[A-Za-z][\w\[\]]{1,15}(?= =)| (?:As S|s)tring(?= =))?"  # A type.
-    r"(?P<sign>[ \t.]{0,80}(?::=|=>|\?=|<-(?= )|:(?!:)|=(?![=~][ \"'=]))(?:\*\* )?[ \t]{0,80})"
-)
+# What ties a value to the name before it, as the `": ` of `"token": "x"` does.
+_SIGN = r"""(?x)
+    (?:(?<=Secret)\ ID)?                                  # Vault's "Secret ID".
+    (?P<closed> \\{0,3}["'`]\]? | \] | \*\* )?            # The end of the name's quotes, brackets or bold type.
+    (?:\[\d{0,4}\](?=\ =))?                               # An array's size: key[32] =
+    (?: \??:\ ?&?(?:'static\ )?[A-Za-z][\w\[\]]{1,15}(?=\ =)    # A type: token: str =
+      | \ (?:As\ S|s)tring(?=\ =)                               # In Visual Basic and Go.
+    )?
+    (?P<sign>
+        [ \t.]{0,80}
+        (?: := | => | \?= | <-(?=\ ) | :(?!:) | =(?![=~][ "'=]) )    # Neither a scope nor a comparison.
+        (?:\*\*\ )? [ \t]{0,80}
+    )
+"""
 _SHORT_VALUE = r"""(?x)
     ["']? \ ? [:=] \ ?
     (?: "[\w:.-]{0,15}" (?!\ ->) | '[\w:.-]{0,15}' | [\w:.-]{1,15} (?=[\s,;&}]) (?!\ =) )   # Too short to be a key.
@@ -63,10 +71,17 @@ _BEFORE_STRING = (
 _NEXT_LINE_ITEM = r"""["']?,?\r?\n[ \t]{0,64}(?:- |\d{1,4}\) |(?=["']))"""
 _GAP = r"""["'`*]{0,2}(?:[ \t]{0,80}[|│][ \t]{1,80}|[ \t]{1,80}(?:(?:is now|is|was|set to|to):? )?)"""
 _REMARK = r"(?: [^\n:=]{1,60}?(?::| is:?| to)|:)\s{1,16}"
-_QUOTED = (
-    r'''[bfr@]?(?:\\"((?:[^"\\\n]|\\[^"\n])*)(?:\\"|$)|"""([^"]*)"""|"((?:[^"\\\n]|\\.)*)(?:"|$)'''
-    r"""|'((?:[^'\n]|'')*)(?:'|$)|`([^`\n]*)`)(?![^\s,;.:)\]}>/&|\\"'<+*?])"""
-)
+# A string in any language. The last group that matched is what it holds.
+_QUOTED = r'''(?x)
+    [bfr@]?
+    (?: \\" ((?:[^"\\\n]|\\[^"\n])*) (?:\\"|$)    # Inside another string: \"x\"
+      | """ ([^"]*) """
+      | " ((?:[^"\\\n]|\\.)*) (?:"|$)             # A cut may have taken its end.
+      | ' ((?:[^'\n]|'')*) (?:'|$)
+      | ` ([^`\n]*) `
+    )
+    (?![^\s,;.:)\]}>/&|\\"'<+*?])                 # If a word follows, that quote opened a string.
+'''
 # Where a line of a file begins, also behind the marks of `cat -n`, a diff, grep, a list or a comment.
 _LINE_START = r"(?:[ \t]*\d+(?:\t|→)|[\w./-]+:(?:\d+:)?)?[-+>#*]?([ \t]*)(?:export |set |ENV |ARG |- )?"
 _SCHEME = r"""(?i)\\?["']?(?:basic|bearer|token|digest|(?=[\w-]{2,24} +(?:\w+=|[^\s"']{12}))[a-z][\w-]+) +"""
@@ -77,9 +92,12 @@ _VALUE_FIELD = (
 )
 _NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>]"""
 # Compact JSON has no space to end a word. An object's own fields are judged in their turn.
-_JSON_WITHOUT_QUOTES = (
-    r"""(-?\d[\d.]{0,40}|true|false|null)(?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))|\[?\{\\?"|(?:\{\}|\[\])[,}]"""
-)
+_JSON_WITHOUT_QUOTES = r"""(?x)
+      (-?\d[\d.]{0,40}|true|false|null) (?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))    # 12,"next"
+    | \[?\{\\?"                                                              # {"inner"
+    | (?:\{\}|\[\])[,}]                                                      # [],
+"""
+# As in `x","next":` or `x"}`.
 _END_OF_JSON_STRING = r"""\\?"(?:,\\?"[\w.@-]{1,40}\\?":|[}\]]{1,8}(?:,[{"\\]|\s|\Z))"""
 _DEFINES = (
     r"(?:#\s{0,4}define|\bENV|\bset(?:env|x)?|SetEnv)(?: -\w{1,4})?[ \t(]{1,16}\Z"  # In C, Docker, CMake or a shell.
@@ -164,8 +182,11 @@ def _ends_a_message(word: str) -> bool:
     return last_word is not None and is_natural(last_word[1])
 
 
-def _if(is_secret: bool, value: Stretch) -> list[Stretch]:
-    return [value] if is_secret else []
+def _if(is_secret: object, value: Stretch) -> list[Stretch]:
+    """What a tie has found: its value if that is a secret, or else nothing."""
+    if is_secret:
+        return [value]
+    return []
 
 
 class _Name:
@@ -209,6 +230,7 @@ class _Name:
         return compiled(_SHORT_VALUE).match(self.text, self.end) is not None
 
     def _after_sign(self) -> list[Stretch]:
+        """Such as `TOKEN=x`. How the value begins says which syntax it has."""
         text = self.text
         sign = compiled(_SIGN).match(text, self.end)
         if sign is None:
@@ -224,24 +246,38 @@ class _Name:
         if wrapped and (quoted := self._quoted(wrapped.end())):
             return _if(verdicts.by_looks(self.kind, self.name, self._read(quoted)), quoted)
         if quoted := self._quoted(at):
-            is_data = sign["closed"] or ":" in sign["sign"].replace(":=", "")
-            verdict = verdicts.as_data if is_data else verdicts.as_constant
-            values = [quoted]
-            if text.startswith('" -> "', quoted[1]) and (new := self._quoted(quoted[1] + 5)):  # A change, in a plan.
-                values.append(new)
-            return [value for value in values if verdict(self.kind, self.name, self._read(value))]
+            is_data = bool(sign["closed"]) or ":" in sign["sign"].replace(":=", "")
+            return self._strings(quoted, is_data=is_data)
         if listed := compiled(r"""\[\s{0,64}\\?["'][^\]]{0,2000}""").match(text, at):
-            items = compiled(r"""["']([^"'\s,\\]+)\\?["']""").finditer(text, at, listed.end())
-            are_keys = sign["closed"] and self.kind != MAYBE and self.name.lower().endswith(("keys", "passwords"))
-            return [item.span(1) for item in items if are_keys or is_random(item[1])]
+            return self._list(listed.span(), is_name_quoted=bool(sign["closed"]))
         if ":" in sign["sign"] and (block := compiled(_BLOCK).match(text, at, at + _LONGEST_VALUE)):
             return self._block(block[1], block.span(2), is_marked=text[at] in "|>")
         if sign["closed"] and (plain := compiled(_JSON_WITHOUT_QUOTES).match(text, at)):
-            is_secret = plain[1] and verdicts.as_bare(self.kind, self.name, plain[1], False, False)
-            return [plain.span(1)] if is_secret else []
+            scalar = plain[1]
+            is_secret = scalar and verdicts.as_bare(
+                self.kind, self.name, scalar, is_setting=False, is_config_line=False
+            )
+            return _if(is_secret, plain.span(1))
         return self._bare(at, sign["sign"])
 
+    def _strings(self, first: Stretch, *, is_data: bool) -> list[Stretch]:
+        """The string after a sign. Terraform's plan shows a change as two: `"old" -> "new"`."""
+        strings = [first]
+        if self.text.startswith('" -> "', first[1]) and (new := self._quoted(first[1] + len('" -> '))):
+            strings.append(new)
+        is_secret = verdicts.as_constant
+        if is_data:
+            is_secret = verdicts.as_data
+        return [string for string in strings if is_secret(self.kind, self.name, self._read(string))]
+
+    def _list(self, brackets: Stretch, *, is_name_quoted: bool) -> list[Stretch]:
+        """Such as `"api_keys": ["x", "y"]`."""
+        items = compiled(r"""["']([^"'\s,\\]+)\\?["']""").finditer(self.text, *brackets)
+        are_keys = is_name_quoted and self.kind != MAYBE and self.name.lower().endswith(("keys", "passwords"))
+        return [item.span(1) for item in items if are_keys or is_random(item[1])]
+
     def _after_scheme(self, at: int) -> list[Stretch]:
+        """Such as `Authorization: Bearer x`."""
         value = compiled(_CREDENTIALS).match(self.text, at, at + _LONGEST_VALUE)
         if value is None or is_stand_in(value[0].rstrip(",.")) or (value[0].isalpha() and is_natural(value[0])):
             return []
@@ -257,10 +293,12 @@ class _Name:
         if is_marked and verdicts.as_data(self.kind, self.name, value.split("\n")[0]):
             return [(start, start + len(value))]
         items = compiled(r"""(?m)^[ \t]+(?:- )?["']?([^\s"']*[^\s"':])["']?$""").finditer(self.text, *lines)
-        is_secret = is_made_up if self.kind == PASSWORD else is_random
-        return [item.span(1) for item in items if is_secret(item[1])]
+        if self.kind == PASSWORD:
+            return [item.span(1) for item in items if is_made_up(item[1])]
+        return [item.span(1) for item in items if is_random(item[1])]
 
     def _bare(self, at: int, sign: str) -> list[Stretch]:
+        """A value with no quotes. The rest of its line tells a setting from code or prose."""
         line_start = compiled(_LINE_START).fullmatch(self.left)
         word = self._word(at, takes_any_symbol=line_start is not None)
         value = self._read(word)
@@ -276,20 +314,26 @@ class _Name:
         is_last = compiled(r"""\s*(?:$| #|\\[nr]|["'])""").match(rest) is not None
         is_code_line = line_start is not None and ":" not in sign and (line_start[1] or self.name.startswith("self."))
         is_config_line = line_start is not None and is_last and not is_code_line
-        is_secret = verdicts.as_bare(self.kind, self.name, value, sign == "=" and is_option, is_config_line)
+        is_secret = verdicts.as_bare(
+            self.kind, self.name, value, is_setting=sign == "=" and is_option, is_config_line=is_config_line
+        )
         return _if(is_secret, word)
 
     def _in_call(self) -> list[Stretch]:
         """Such as `setPassword("x")`, `define('DB_PASSWORD', 'x')` or `env.TOKEN || "x"`."""
         call = compiled(_CALL).match(self.text, self.end)
-        quoted = self._quoted(call.end()) if call else None
-        return [quoted] if quoted and verdicts.by_looks(self.kind, self.name, self._read(quoted)) else []
+        if call and (quoted := self._quoted(call.end())):
+            return _if(verdicts.by_looks(self.kind, self.name, self._read(quoted)), quoted)
+        return []
 
     def _in_element(self) -> list[Stretch]:
+        """Such as `<password>x</password>`."""
         element = compiled(r"</key>\s{0,32}<string>([^<]{1,2000})").match(self.text, self.end)  # In a plist.
         if element is None and compiled(_TAG).search(self.left):
             element = compiled(_ELEMENT).match(self.text, self.end)
-        return [element.span(1)] if element and verdicts.as_data(self.kind, self.name, element[1]) else []
+        if element is None:
+            return []
+        return _if(verdicts.as_data(self.kind, self.name, element[1]), element.span(1))
 
     def _in_other_field(self) -> list[Stretch]:
         """The name is itself the value of a field such as `name`, and a field such as `value` is in the same item."""
@@ -297,8 +341,10 @@ class _Name:
         opens_object = compiled(r"""["']?(?::| =)? \{""").match(text, self.end)
         if not (opens_object or compiled(_NAME_FIELD).search(self.before)):
             return []
-        next_item = compiled(_NEXT_ITEM).search(text, self.end, self.end + _NEAR)
-        field = compiled(_VALUE_FIELD).search(text, self.end, next_item.start() if next_item else self.end + _NEAR)
+        item_end = self.end + _NEAR
+        if next_item := compiled(_NEXT_ITEM).search(text, self.end, item_end):
+            item_end = next_item.start()
+        field = compiled(_VALUE_FIELD).search(text, self.end, item_end)
         item_start = max(self.before.rfind(mark) for mark in ("{", "- ", "<"))
         if field is None and item_start >= 0:
             field = compiled(_VALUE_FIELD).search(text, self.start - len(self.before) + item_start, self.start)
@@ -322,6 +368,7 @@ class _Name:
         return _if(is_secret and self.kind != MAYBE, value)
 
     def _after_gap(self) -> list[Stretch]:
+        """Such as `--password x`, or `the token for staging is x`."""
         if not self.left and (row := compiled(r",([^\s,]{6,200})\r?(?:\n|\Z)").match(self.text, self.end)):  # In CSV.
             return _if(verdicts.by_looks(self.kind, self.name, row[1]), row.span(1))
         for tie in _GAP, _REMARK:
@@ -374,8 +421,11 @@ class _Name:
         return quote is not None and (self.left + self.text[self.start : at]).count(quote[1]) % 2 == 1
 
     def _quoted(self, at: int) -> Stretch | None:
+        """What the string that opens at `at` holds, if one does."""
         string = compiled(_QUOTED).match(self.text, at, at + _LONGEST_VALUE)
-        return string.span(string.lastindex or 0) if string else None
+        if string is None:
+            return None
+        return string.span(string.lastindex or 0)
 
     def _word(self, at: int, takes_any_symbol: bool) -> Stretch:
         """Up to the next space, or to where the syntax around the name ends it."""
@@ -384,13 +434,19 @@ class _Name:
             ends += [r";(?=[A-Z][a-z]{3,}(?: ?[A-Za-z]+)?=)"]
         if not takes_any_symbol:
             ends += [r"</[a-z]{2}", r"[,&;](?=[a-z_.]{4,32}=)"]
-            ends += [r"\\[nr]"] if "\\" in self.left or self.left.count('"') % 2 else []
-            ends += [rf"\\?{quote}(?![^\s,;)\]}}])" for quote in "\"'" if self.left.count(quote) % 2]
-            ends += ["&"] if self.left.endswith(("?", "&", "&amp;")) else []
+            if "\\" in self.left or self.left.count('"') % 2:  # In a string, a line ends with an escape.
+                ends.append(r"\\[nr]")
+            open_quotes = [quote for quote in "\"'" if self.left.count(quote) % 2]
+            ends += [rf"\\?{quote}(?![^\s,;)\]}}])" for quote in open_quotes]
+            if self.left.endswith(("?", "&", "&amp;")):  # In a URL's query.
+                ends.append("&")
         end_of_word = compiled("|".join(ends))
         # A glance finds the end of most. Reading on only where there is none keeps `token=token=...` linear.
-        end = end_of_word.search(self.text, at, at + _NEAR)
-        if end is None and not is_natural(self.text[at : at + _NEAR]):
-            end = end_of_word.search(self.text, at, at + _LONGEST_VALUE)
-            return at, end.start() if end else min(len(self.text), at + _LONGEST_VALUE)
-        return at, end.start() if end else min(len(self.text), at + _NEAR)
+        reach = at + _NEAR
+        end = end_of_word.search(self.text, at, reach)
+        if end is None and not is_natural(self.text[at:reach]):
+            reach = at + _LONGEST_VALUE
+            end = end_of_word.search(self.text, at, reach)
+        if end is None:
+            return at, min(len(self.text), reach)
+        return at, end.start()

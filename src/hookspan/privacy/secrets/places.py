@@ -181,6 +181,8 @@ def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator
                 yield match.span(group)
 
 
-def is_inside_key(line: str, before: bool) -> bool:
+def is_inside_key(line: str, was_inside: bool) -> bool:
     """Whether the line after `line` belongs to a private key, for a file that comes as a list of lines."""
-    return "-----BEGIN" in line and "-----END" not in line if "PRIVATE KEY" in line[:256] else before
+    if "PRIVATE KEY" not in line[:256]:
+        return was_inside
+    return "-----BEGIN" in line and "-----END" not in line

@@ -11,9 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-_MOST = (
-    256  # Each is looked for in every text. One that was forgotten is learned again with the next copy of its output.
-)
+# Each is looked for in every text. One that was forgotten is learned again with the next copy of its output.
+_MOST = 256
 _SHORTEST_ANYWHERE = 8
 
 

@@ -79,12 +79,22 @@ _UNLISTED = (
 _VARIABLE = r"([A-Z][A-Z0-9_]{2,64})=([A-Za-z0-9]{24,128})\Z"  # A key is likely there, whatever its name.
 _AWS_SECRET = r"(?m)^[A-Za-z0-9][A-Za-z0-9+/]{39}$"
 _WORD_BYTES = b"_-.+/=~:$"
-_MASK = bytes(
-    ord("0" if byte in b"0123456789" else "a" if bytes([byte]).isalpha() else "-" if byte in _WORD_BYTES else " ")
-    for byte in range(256)
-)
-_WORDS = bytes(ord(" " if byte == ord(" ") else "w") for byte in range(256))
-_RUNS = bytes(ord("w" if bytes([byte]).isalnum() else " ") for byte in range(256))
+
+
+def _byte_table(classes: dict[str, bytes]) -> bytes:
+    """A table for `bytes.translate` that turns each byte into the mark of its class, and all others into spaces."""
+    table = bytearray(b" " * 256)
+    for mark, members in classes.items():
+        for byte in members:
+            table[byte] = ord(mark)
+    return bytes(table)
+
+
+_DIGITS = b"0123456789"
+_LETTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_MASK = _byte_table({"0": _DIGITS, "a": _LETTERS, "-": _WORD_BYTES})  # `key_42 x` becomes `aaa-00 a`.
+_WORDS = _byte_table({"w": b"0a-"})  # That becomes `wwwwww w`.
+_RUNS = _byte_table({"w": _DIGITS + _LETTERS})  # `key_42 x` becomes `www ww w`.
 _LOWER_CASE_NAME = b"abcdefghijklmnopqrstuvwxyz" + _WORD_BYTES
 _SHORTEST = 15
 _BY_START: dict[str, list[str]] = {}
@@ -93,7 +103,7 @@ for _prefix in " ".join(_PREFIXES.values()).split():
 
 
 def find(text: str, ascii_: bytes, budget: Budget) -> Iterator[tuple[int, int]]:
-    """`ascii_` is `text` with one byte for each character."""
+    """The tokens in `text`. `ascii_` is the same with one byte for each character."""
     for start, end in _candidates(ascii_):
         budget.spend(max(Cost.GLANCE, (end - start) // 3))
         word = ascii_[start:end]

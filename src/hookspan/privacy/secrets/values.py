@@ -59,12 +59,16 @@ _REFERENCES = (
     r"__(\w+)__",
     r"[@:*&]([A-Za-z_-]+)@?",
 )
-_BLANK = (
-    r"(?i)[*•#_.?~-]+|x{3,}|[$%]\d|(?:\W{0,4}(?:%[sdvr]|\{\}))+\W{0,4}|\W{1,4}|\$\{[A-Za-z_]\w*\}.*|\$[A-Z_]{3,}|(?:required|nullable)\|.*|"
-    r"\{\d?\}|\[\]|\[redacted\].*|\$env:\w+|arn:aws\S+|ENC[\[(].*|\$?\{\{"
-    r"|0x[0-9a-f]{1,8}|(?:value|val|string|arg|param|item)\d{1,2}(?:[&,;].*)?"
-    r"|[\w-]{0,16}(?:\*{3,}|x{6,}|\.\.\.|…)[\w*-]{0,6}"
-)
+# What stands where a secret would, and says nothing.
+_BLANK = r"""(?ix)
+      [*•\#_.?~-]+ | x{3,} | \W{1,4} | \[\] | \[redacted\].*                   # ****
+    | [\w-]{0,16} (?:\*{3,}|x{6,}|\.\.\.|…) [\w*-]{0,6}                        # sk-...abcd
+    | [$%]\d | \{\d?\} | (?:\W{0,4}(?:%[sdvr]|\{\}))+\W{0,4}                   # $1, {0}, '%s'
+    | \$\{[A-Za-z_]\w*\}.* | \$[A-Z_]{3,} | \$env:\w+ | \$?\{\{                # ${TOKEN}
+    | arn:aws\S+ | ENC[\[(].*                                                  # Kept elsewhere, or encrypted.
+    | (?:required|nullable)\|.*                                                # Laravel's rules for a field.
+    | 0x[0-9a-f]{1,8} | (?:value|val|string|arg|param|item)\d{1,2}(?:[&,;].*)? # 0x1f, value1
+"""
 _VERSION = r"[\^~=<>!v ]{0,3}\d{1,4}(?:\.(?:\d{1,6}|[x*])){1,3}(?:[-+.]?[a-z]{1,5}[.\d]*)?(?:[, |]+[\^~=<>!]+ ?[\d.]+)*"
 _ELSEWHERE = (
     r"(?:[a-z][a-z0-9+]{1,15}://|(?:vault|env|file|ssm|secret|workspace|npm):|projects/|\.{0,2}/|~/|[A-Z]:\\)"
@@ -192,14 +196,23 @@ def is_stand_in(value: str) -> bool:
         return True
     if _is(r"r?/\^.*[$*+}]/[a-z]{0,3}[,;)]*|\^[(\[].*[)\]][*+]?(?:\{[\d,]+\})?\$", value):  # A pattern.
         return True
-    for pattern in _REFERENCES if value[0] in "$`#%{<[(_@:*&" else ():
-        reference = compiled(pattern).fullmatch(value)
-        if reference and _is_name(reference[1]) and is_natural(value):
-            return True
+    if _is_reference(value):
+        return True
     if not (is_natural(value) or _is(r"[a-z_-]+|[A-Z_-]+", value)):
         return False
     pieces = compiled(PIECE).findall(value.lower())
     return _is(_ELSEWHERE, value) or not (_STAND_INS.isdisjoint(pieces) or any(map(str.isdecimal, pieces)))
+
+
+def _is_reference(value: str) -> bool:
+    """Whether this names a secret that is kept elsewhere, as `$DB_PASSWORD` and `{{ token }}` do."""
+    if value[0] not in "$`#%{<[(_@:*&":
+        return False
+    for pattern in _REFERENCES:
+        reference = compiled(pattern).fullmatch(value)
+        if reference and _is_name(reference[1]) and is_natural(value):
+            return True
+    return False
 
 
 @_remembered

@@ -75,7 +75,7 @@ def by_looks(kind: str, name: str, value: str) -> bool:
     return is_made_up(value) and not _is_echo(kind, value)
 
 
-def as_bare(kind: str, name: str, value: str, is_setting: bool, is_config_line: bool) -> bool:
+def as_bare(kind: str, name: str, value: str, *, is_setting: bool, is_config_line: bool) -> bool:
     """For a value with no quotes, which may as well be code, a type or prose.
 
     `is_setting`: it has the form of a variable, flag or query. `is_config_line`: the two are all of their line.
@@ -83,13 +83,16 @@ def as_bare(kind: str, name: str, value: str, is_setting: bool, is_config_line: 
     if kind == MAYBE:
         return by_looks(kind, name, value.rstrip(",;"))
     is_same_name = value == name.rpartition(".")[2]  # As in `self.token2 = token2`.
-    is_echo = _is_label(kind, name, value) if is_setting and name.isupper() else _is_echo(kind, value)
+    is_echo = _is_echo(kind, value)
+    if is_setting and name.isupper():
+        is_echo = _is_label(kind, name, value)
     if is_stand_in(value) or is_stand_in(value.rstrip(",;.)")) or is_same_name or is_echo:
         return False
     if is_code(value) or (value[-1] in ",)}" and compiled(r"[a-z_]+\d?[,)}]+").fullmatch(value)):
         return False
     if value.isdecimal():
-        return len(value) >= (4 if kind == PASSWORD else 10)
+        is_pin = kind == PASSWORD and len(value) >= 4
+        return is_pin or len(value) >= 10
     if kind == SECRET and not name.isupper() and is_dotted_name(value):
         return False
     if is_setting or is_made_up(value) or (len(value) >= 6 and not is_natural(value)):
@@ -114,8 +117,12 @@ def as_argument(kind: str, name: str, value: str) -> bool:
 def passphrase_length(line: str) -> int:
     """The length of the passphrase that `line` is, or 0 if it reads as a sentence."""
     phrase = compiled(r"[a-z]+(?: [a-z]+){2,23}(?=\s*$)").match(line)
-    words = phrase[0].split() if phrase else []
-    return phrase.end() if phrase and PROSE.isdisjoint(words) and not any(map(_names_a_secret, words)) else 0
+    if phrase is None:
+        return 0
+    words = phrase[0].split()
+    if PROSE.intersection(words) or any(map(_names_a_secret, words)):
+        return 0
+    return phrase.end()
 
 
 def may_have_short_secret(name: str) -> bool:
