@@ -18,8 +18,9 @@ from .._json import Json, mapping, mappings, string
 from ..agents.claude.fates import Fate, fate_of
 from ..agents.claude.inputs import as_hooks_see_it
 from ..agents.claude.log import note_in
-from ..agents.claude.messages import DETAILS_CALLS, results_of, text_of, version_in
+from ..agents.claude.messages import results_of, text_of
 from ..agents.claude.opening import Opening, Place
+from ..agents.claude.versions import DETAILS_CALLS, version_in
 from ..agents.entries import CallResult
 from ..agents.history import PastSession, Report, Speakers, read_log
 from ..agents.jsonl import time_of

@@ -26,7 +26,7 @@ from .. import events as ev
 from .._json import MILLISECOND
 from ..agents.claude import commands, frames
 from ..agents.claude.lookups import deferred_in
-from ..agents.claude.messages import DETAILS_CALLS
+from ..agents.claude.versions import DETAILS_CALLS
 from ..agents.entries import PromptEntry
 from ..privacy import Gate
 from ..privacy.paths import PROJECT

@@ -22,7 +22,7 @@ from .._recent import remember
 from ..agents.claude import commands
 from ..agents.claude.answers import TOOL_EVENTS
 from ..agents.claude.matchers import is_covered_by
-from ..agents.claude.messages import DETAILS_CALLS
+from ..agents.claude.versions import DETAILS_CALLS
 from ..agents.entries import HookRun
 from ..tracker import Tracker
 from ..turns import effects

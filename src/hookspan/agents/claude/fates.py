@@ -8,10 +8,9 @@ from enum import Enum, auto
 from ... import tools
 from ..._json import Json, mapping
 from ..entries import CallResult
-from .messages import text_of, version_in
+from .messages import text_of
+from .versions import NAMES_REFUSERS, STATES_EXIT_CODES, version_in
 
-# The oldest version that was seen to say who refused a call. Before it, a denial in JSON is logged as its bare reason.
-_NAMES_REFUSERS = (2, 1, 299)
 _OLDER_DENIAL = re.compile(r"Hook PreToolUse:\S+ denied this tool|\S+ operation blocked by hook:")
 _CHECKED_BEFORE_HOOKS = "<tool_use_error>"  # As for an Edit whose text is not in the file.
 _REJECTED = "The user doesn't want to "
@@ -51,11 +50,11 @@ def fate_of(tool: str, result: CallResult, line: Json) -> Fate:
 
 
 def _is_silent_on_refusers(line: Json) -> bool:
-    return () < version_in(line.get("version")) < _NAMES_REFUSERS
+    return () < version_in(line.get("version")) < NAMES_REFUSERS
 
 
 def _fate_of_bare_error(tool: str, line: Json) -> Fate:
     """From 2.1 on, a command that ran and failed begins its error with its exit code, and this one does not."""
-    if tools.is_shell(tool) and version_in(line.get("version")) >= (2, 1):
+    if tools.is_shell(tool) and version_in(line.get("version")) >= STATES_EXIT_CODES:
         return Fate.REFUSED_BY_SOMEONE
     return Fate.FAILED_OR_REFUSED

@@ -8,6 +8,7 @@ import re
 from ..._json import Json, mapping, string
 from ..hook_event import HookEvent, from_claudes_shape
 from .settings import config_folder, provider_of, server_of
+from .versions import HAS_POST_TOOL_BATCH, HAS_STOP_FAILURE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +21,8 @@ FIELDS: dict[str, str] = {}
 _EVENTS = {
     (0,): "SessionStart SessionEnd UserPromptSubmit Stop SubagentStart SubagentStop Notification "
     "PreToolUse PermissionRequest PostToolUse PostToolUseFailure",
-    (2, 1, 81): "StopFailure Elicitation ElicitationResult",
-    (2, 1, 139): "PostToolBatch",
+    HAS_STOP_FAILURE: "StopFailure Elicitation ElicitationResult",
+    HAS_POST_TOOL_BATCH: "PostToolBatch",
 }
 
 

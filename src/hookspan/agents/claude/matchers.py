@@ -15,9 +15,8 @@ from fnmatch import fnmatchcase
 from ..._json import mapping, string
 from ...tools import CLAUDE_TOOLS
 from .answers import EVENTS, TOOL_EVENTS
+from .versions import TAKES_COMMAS, Version
 
-Version = tuple[int, ...]
-_TAKES_COMMAS = (2, 1, 191)
 _FORMER_NAMES = {"Task": "Agent", "Agent": "Task", "TaskStop": "KillShell", "TaskOutput": "BashOutput"}
 
 
@@ -56,7 +55,7 @@ class Tools:
         return "it matches no tool." + (f" Did you mean {nearest}?" if nearest else "")
 
     def _listed(self, matcher: str) -> list[str] | None:
-        takes_commas = self.version is None or self.version >= _TAKES_COMMAS
+        takes_commas = self.version is None or self.version >= TAKES_COMMAS
         is_plain = re.fullmatch(r"[\w|, -]+" if takes_commas else r"[\w|]+", matcher, re.ASCII)
         return [name.strip() for name in re.split("[|,]", matcher)] if is_plain else None
 

@@ -10,6 +10,7 @@ from ...events import Answer, CacheMiss, Compacted, Failure, ModelChanged, Serve
 from ..entries import Block, CallResult
 from ..jsonl import time_of
 from . import outcomes
+from .versions import DETAILS_CALLS, version_in
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
@@ -18,14 +19,6 @@ _WORKFLOW_LAUNCH = re.compile(
     r"(?s)Workflow launched in background\. Task ID: (?P<taskId>\w+).*?\W(?P<runId>wf_[\w-]+)"
 )
 _RESUMED_AGENT = re.compile(r'\{"success":true,.*?"resumedAgentId":"(?P<resumedAgentId>\w+)"')
-# The oldest version whose transcript was seen to name the rule that allowed a call, to note that a call's input was
-# changed, and to have a `call-started` line for each call that may write.
-DETAILS_CALLS = (2, 1, 358)
-
-
-def version_in(value: object) -> tuple[int, ...]:
-    """The numbers of the CLI's version. Empty where it states none."""
-    return tuple(map(int, re.findall(r"[0-9]{1,9}", string(value) or "")[:3]))
 
 
 def usage_of(usage: Json) -> Usage:

@@ -46,9 +46,10 @@ from ..entries import (
 from ..hook_event import origin_of
 from ..jsonl import FIRST_LOOK, skip_history, time_of
 from . import attachments, commands
-from .messages import DETAILS_CALLS, block_of, compaction_of, fallback_of, message_text, results_of, text_of, version_in
+from .messages import block_of, compaction_of, fallback_of, message_text, results_of, text_of
 from .opening import Opening, Place, task_in
 from .totals import totals_of
+from .versions import DETAILS_CALLS, version_in
 
 BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
 # A brief reader takes only the lines that have one of these words, as a key or as a value.

@@ -40,9 +40,9 @@ from .messages import (
     reported_result,
     results_of,
     usage_of,
-    version_in,
 )
 from .totals import totals_of
+from .versions import version_in
 
 
 def read(frame: Json) -> Frame | None:
