@@ -18,6 +18,11 @@ def test_an_ordinary_text_comes_out_as_with_no_limit(name):
     assert Gate(policy).text(TEXTS[name]) == Gate(policy, is_awaited=False).text(TEXTS[name])
 
 
+def test_small_objects_that_fit_the_bound_are_all_kept():
+    tags = [{"key": f"k{number}", "value": number} for number in range(550)]
+    assert Gate(Policy(personal=True)).clean(tags) == tags
+
+
 def test_a_larger_bound_has_more_work():
     text = TEXTS["lexer"] * 3
     assert Gate(Policy(max_bytes=100_000)).text(text) == text

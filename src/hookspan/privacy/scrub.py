@@ -33,6 +33,7 @@ _SHORT = 128  # A text up to this length is a name, an id or a setting. It is ne
 _MOST_SHORT, _MOST_LONG = 512, 64  # How many scrubbed texts are remembered.
 _MOST_BITS = 256  # A larger integer is only described.
 _MOST_ORDINARY_KEYS = 256
+_SHORTEST_KEY = 16
 _CARD_BITS = 40  # No shorter number is a card.
 _MEMBER_SIZE = 16  # What each member of a list or a mapping takes of the room, besides its text.
 _ALWAYS_KEPT = 32  # So many members are kept even where there is no room, since small fields say the most.
@@ -278,10 +279,10 @@ class Scrubber:
 
         walk.budget.left -= Cost.JUDGEMENT
         if is_secret_like(key):
-            if hides(key, item):
+            if _is_hidden_by(key, item, walk):
                 item = REDACTED
         elif key.lower() in _VALUE_KEYS:
-            if any(hides(name, item) for name in _names_in(mapping)):
+            if any(_is_hidden_by(name, item, walk) for name in _names_in(mapping)):
                 item = REDACTED
         elif clean == key:
             self._note_if_ordinary(key)
@@ -291,6 +292,13 @@ class Scrubber:
         ordinary = self.seen.ordinary_keys
         if len(key) <= 32 and len(ordinary) < _MOST_ORDINARY_KEYS and not self.personal.is_telling(key):
             ordinary.add(key)
+
+
+def _is_hidden_by(name: str, item: object, walk: _Walk) -> bool:
+    """Whether `name` makes `item` a secret. Judging that is work, unless the item is too short to look like a key."""
+    if isinstance(item, str) and len(item) >= _SHORTEST_KEY and is_secret_like(name):
+        walk.budget.left -= 2 * Cost.SEARCH
+    return hides(name, item)
 
 
 def _without_blob(mapping: Mapping[Any, object], key: str, item: object) -> object:
