@@ -7,23 +7,22 @@ names its parent. None of them is a session.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from .._json import Json, mapping, parse, string
+from .._json import Json, mapping, string
 from ..events import Compacted
 from .claude import lookups
 from .claude.log import note_in
-from .claude.transcript import BULK, Transcript
+from .claude.transcript import Transcript
 from .codex.log import Rollout
 from .entries import Entry, SubagentNote
 from .jsonl import time_of
+from .log_files import Report, is_compressed, lines_of, logs_in, uncompressed
 
 T = TypeVar("T")
-Report = Callable[[str], object]
 _DAMAGED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -49,25 +48,36 @@ class PastSession:
 
 
 def sessions_in(places: Iterable[Path], report: Report) -> list[PastSession]:
+    """Each log is in one of the sessions, or is reported with the reason why it is not."""
     found = []
-    for path in dict.fromkeys(path for place in places for path in _logs_in(place, report)):
+    for path in logs_in(places, report):
         try:
             if session := _opening_of(path, report):
                 found.append(session)
         except OSError as error:
             report(f"{path} was skipped: {error.strerror}.")
+
     parents = {each.id: each.parent for each in found if each.parent}
     sessions: dict[tuple[str, str], PastSession] = {}
-    # A session's own log first and, if it was copied to another folder, the longer one.
-    for each in sorted(found, key=lambda each: (each.logs[0][0] is not None, -each.size)):
+    for each in sorted(found, key=_precedence):
         for _ in range(16):  # A subagent may have subagents.
             each.id = parents.get(each.id) or each.id
         session = sessions.setdefault((each.agent, each.id), each)
-        if session is not each and each.logs[0][0] not in dict(session.logs):
-            session.logs += each.logs
-            session.size += each.size
-            session.changed = max(session.changed, each.changed)
+        if session is each:
+            continue
+        if original := dict(session.logs).get(each.logs[0][0]):
+            report(f"{each.main} was skipped: it is taken for a copy of {original}, which has the same id.")
+            continue
+        session.logs += each.logs
+        session.size += each.size
+        session.changed = max(session.changed, each.changed)
     return list(sessions.values())
+
+
+def _precedence(log: PastSession) -> tuple[bool, bool, int]:
+    """A session's own log comes first. Of two copies, the one that the agent can add to does, or else the longer."""
+    is_subagents = log.logs[0][0] is not None
+    return is_subagents, is_compressed(log.main), -log.size
 
 
 def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tuple[str | None, Entry]]:
@@ -76,13 +86,13 @@ def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tu
         reader = _ClaudeLog(session, agent_id, path).entries if session.agent == "claude" else _codex_reader(agent_id)
         yield from read_log(path, reader, folders, report)
         if agent_id and session.agent == "claude":
-            yield agent_id, note_in(path.with_suffix(".meta.json"))
+            yield agent_id, note_in(uncompressed(path).with_suffix(".meta.json"))
 
 
 def read_log(path: Path, reader: Callable[[Json], Iterable[T]], folders: set[str], report: Report) -> Iterator[T]:
     """What `reader` makes of each line of one log. A damaged line is skipped, and reported."""
     bad = []
-    for number, line in _lines(path):
+    for number, line in lines_of(path, report):
         try:
             if not line:
                 raise ValueError("It is no JSON object.")
@@ -148,7 +158,7 @@ class _ClaudeLog:
             self._readers[agent_id] = Transcript(self._path, 0)
         for entry in self._readers[agent_id].entries_of(line):
             if isinstance(entry, Compacted):
-                entry = replace(entry, charges=lookups.charges_of(entry, self._session.main))
+                entry = replace(entry, charges=lookups.charges_of(entry, uncompressed(self._session.main)))
             yield agent_id, entry
         if call_id:
             yield agent_id, SubagentNote(0, call_id=call_id)
@@ -166,30 +176,14 @@ def _codex_reader(agent_id: str | None) -> Callable[[Json], Iterator[tuple[str |
     return entries
 
 
-def _logs_in(place: Path, report: Report) -> Iterator[Path]:
-    if place.is_file():
-        yield from [place, *sorted(place.with_suffix("").glob("subagents/**/agent-*.jsonl"))]
-        return
-    for folder, _, names in os.walk(
-        place, onerror=lambda error: report(f"{error.filename} was skipped: {error.strerror}.")
-    ):
-        paths = (Path(folder, name) for name in sorted(names) if name.endswith(".jsonl"))
-        yield from (path for path in paths if path.is_file())
-
-
-def _lines(path: Path) -> Iterator[tuple[int, Json]]:
-    with open(path, "rb", 1 << 18) as file:
-        for number, line in enumerate(file, 1):
-            if not (line.isspace() or line.startswith(BULK)):
-                yield number, parse(line)
-
-
 def _opening_of(path: Path, report: Report) -> PastSession | None:
     """What a log's first lines say of it. None if it has no conversation, as an agent's other files have not."""
     stat = path.stat()
-    session = PastSession("claude", path.stem, [(None, path)], size=stat.st_size, changed=stat.st_mtime_ns)
+    name = uncompressed(path).stem
+    damage: list[str] = []  # If the log is of use, this is reported when it is read whole.
+    session = PastSession("claude", name, [(None, path)], size=stat.st_size, changed=stat.st_mtime_ns)
     has_json = has_conversation = False
-    for _, line in _lines(path):
+    for _, line in lines_of(path, damage.append):
         kind = line.get("type")
         has_json |= bool(line)
         session.began = session.began or time_of(line) or 0
@@ -200,15 +194,21 @@ def _opening_of(path: Path, report: Report) -> PastSession | None:
             session.folder = string(line.get("cwd"))
             if path.name.startswith("agent-"):
                 session.id = string(line.get("sessionId")) or path.parents[1].name
-                session.logs = [(path.stem.removeprefix("agent-"), path)]
+                session.logs = [(name.removeprefix("agent-"), path)]
         if kind == "assistant" and (id_ := string(mapping(line.get("message")).get("id"))):
             session.first_response = id_
             session.is_fork = (time_of(line) or session.began) < session.began
             session.provider = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}.get(id_[:9], "anthropic")
             break
-    if session.size and not has_json:
+    if has_conversation:
+        return session
+    if damage:
+        report(damage[0])
+    elif has_json:
+        report(f"{path} was skipped: it holds no conversation.")
+    else:
         report(f"{path} was skipped: no line of it is JSON.")
-    return session if has_conversation else None
+    return None
 
 
 def _of_codex(session: PastSession, about: Json) -> PastSession:

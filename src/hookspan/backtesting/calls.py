@@ -22,7 +22,8 @@ from ..agents.claude.messages import results_of, text_of
 from ..agents.claude.opening import Opening, Place
 from ..agents.claude.versions import DETAILS_CALLS, version_in
 from ..agents.entries import CallResult
-from ..agents.history import PastSession, Report, Speakers, read_log
+from ..agents.history import PastSession, Speakers, read_log
+from ..agents.log_files import Report
 from ..agents.jsonl import time_of
 from ..turns.calls import runs_side_by_side
 from .guards import EVENT

@@ -27,8 +27,10 @@ class Calls:
         call = self.get(request.id)
         if call and call.run is run and not (call.is_in_response and call.logged):
             return call
-        nameless = [call for call in run.calls if call.id is None]
-        call = _most_like(nameless, digest_of(request.input), request.name) if nameless else None
+        call = None
+        if None in self._by_id:  # Some call was told of without its id.
+            nameless = [call for call in run.calls if call.id is None]
+            call = _most_like(nameless, digest_of(request.input), request.name)
         if call is None:
             return self._add(Call(request.id, run, at, request.name, request.input))
         call.id = request.id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -33,8 +34,14 @@ def write_and_read_back(home: str) -> None:
     session_id = f"doctor-{uuid.uuid4()}"
     marker = session_file(home, "codex", session_id)
     for folder in os.path.join(home, "spool"), os.path.dirname(marker):  # A hook could not tell us why it failed.
-        spool.make_folder(folder)
-        spool.write_whole(os.path.join(folder, session_id), bytes(8192))
+        try:
+            spool.make_folder(folder)
+            spool.write_whole(os.path.join(folder, session_id), bytes(8192))
+        except OSError as error:
+            advice = "Make room there, or set HOOKSPAN_HOME to another folder."
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                advice = "Make it writable, or set HOOKSPAN_HOME to another folder."
+            raise OSError(f"Hooks cannot record, since {folder} takes no file: {error.strerror}. {advice}") from error
         os.unlink(os.path.join(folder, session_id))
     backlog = Backlog(home)
     backlog.check()

@@ -133,6 +133,8 @@ class Timeline:
             turn.id = f"turn:{key}"
             if not key or turn.origin != "user" or turn.id in taken:
                 turn.id = f"turn@{turn.prompts[0].at if turn.prompts else turn.started}"
+            if turn.id in taken:  # Only a log with made-up times has two prompts in one millisecond.
+                turn.id += f"#{len(taken)}"
             taken.add(turn.id)
 
     def _place_subagents(self) -> None:

@@ -57,11 +57,9 @@ def _find_bill_parts(db: sqlite3.Connection) -> None:
         FROM spans LEFT JOIN below USING (trace_id, span_id)
         WHERE name GLOB 'chat*' OR name IN ('compact', 'execute_tool Skill')
     """
-    db.execute("CREATE INDEX by_parent ON spans (trace_id, parent_id)")  # Else a long trace would take its square.
     for trace_id, span_id, parent_id, end, attributes, imported_with in db.execute(query):
         if part := bill_parts.part_of((trace_id, span_id), parent_id, end, json.loads(attributes)):
             bill_parts.enter(db, [part._replace(imported_with=imported_with)])
-    db.execute("DROP INDEX by_parent")
 
 
 _TO_FORMAT_3: list[Step] = [
@@ -93,6 +91,7 @@ _TO_FORMAT_3: list[Step] = [
     "ALTER TABLE bills ADD COLUMN turn INTEGER",
     _describe_billed_turns,
     "CREATE INDEX bills_by_number ON bills (turn)",
+    "CREATE INDEX by_parent ON spans (trace_id, parent_id)",  # Else to walk a trace would take the square of its size.
     _find_bill_parts,
     *indexes.FOR_FINDINGS,
 ]
