@@ -15,7 +15,8 @@ BENCHMARKS = (
     *(client.cpu, client.length, client.memory, client.concurrent, client.resume, client.real, client.imports),
     *(gate.size, gate.linear, gate.hold, gate.personal, gate.false_hits, gate.corpus, real_text.false_alarms),
     *(commands.hook, commands.snapshot, authors.attribution, commands.store),
-    *(commands.long_trace, questions.questions, history.history, history.backtest),
+    *(commands.long_trace, questions.questions),
+    *(history.history, history.reimport, history.big_log, history.backtest),
 )
 
 if __name__ == "__main__":

@@ -204,6 +204,8 @@ def test_doctor_fails_with_a_full_disk(settings):
     no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (10, 10))
     done = subprocess.run([sys.executable, "-m", "hookspan", "doctor"], capture_output=True, preexec_fn=no_room)
     assert (done.returncode, b"File too large" in done.stderr) == (1, True)
+    assert b"Hooks cannot record, since " in done.stderr
+    assert b"spool takes no file: File too large. Make room there" in done.stderr
 
 
 def test_doctor_names_the_guards_that_cannot_run_or_never_fire(settings, tmp_path, monkeypatch):

@@ -96,6 +96,7 @@ def test_an_import_that_is_stopped_goes_on_where_it_was(logs, stop):
     write(logs / "fork.jsonl", *parent, prompt(10), reply(11, 57))
     stopped = run_python(STOPPED_IMPORT, logs, int(stop))
     assert (stopped.returncode in (130, -signal.SIGKILL), stopped.stderr, bill()) == (True, "", {"parent": 214})
+    assert ("Stopped after 1 turn." in stopped.stdout) == (stop == signal.SIGINT)
     assert "Imported 1 turn from 1 session." in imported(logs)
     assert bill() == {"parent": 214, "fork": 57}
 
@@ -135,8 +136,8 @@ def test_bad_lines_and_files_are_reported_and_the_rest_is_read(logs):
     assert (
         "s1.jsonl: skipped line 2 and 1 more" in output,
         "noise.jsonl was skipped" in output,
-        "empty" in output,
-    ) == (True, True, False)
+        "empty.jsonl was skipped: it is empty" in output,
+    ) == (True, True, True)
     assert bill() == {"s1": 321}
     assert cli("import", logs / "nowhere").exit_code == 1
 

@@ -38,6 +38,10 @@ def findings_in(played):
         yield from TraceCheck(way, spans, played.plan, played.witnesses).findings()
     for way, (spans, bill) in played.overlaps.items():
         yield from stored_and_billed_once(way, spans, bill, played)
+    for way, (without_traces, with_traces) in played.first_bills.items():
+        for by, rows in with_traces.items():
+            if without_traces[by] != rows:
+                yield Finding(way, "--bill-only gives another bill", f"by {by}: {without_traces[by]}, not {rows}")
     for complaint in played.complaints:
         yield Finding("any", "hookspan logged a fault", complaint)
 

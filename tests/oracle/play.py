@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +15,7 @@ import psutil
 
 from collector import Collector
 from hookspan.store.spans import SpanStore, StoredSpan
+from hookspan.store.usage import Selection, usage_by
 from hookspan.testing import Sandbox
 from hookspan.testing._server import LoopbackServer, Response
 from oracle import app, tools
@@ -44,6 +45,7 @@ class Played:
     """`traces` has the spans of each way in, and `complaints` what hookspan logged.
 
     `overlaps` has the stores that one live way in and the import both wrote to, each as its spans and its bill.
+    `first_bills` has, for a store, the `bills_by_grouping` after `import --bill-only` and then after a plain import.
     """
 
     plan: Plan
@@ -51,6 +53,7 @@ class Played:
     traces: dict[str, list[StoredSpan]]
     overlaps: dict[str, tuple[list[StoredSpan], list[dict]]]
     complaints: list[str]
+    first_bills: dict[str, tuple[dict, dict]] = field(default_factory=dict)
 
 
 def play(scenario, keep_in=None):
@@ -118,11 +121,11 @@ class Stage:
         if "hooks" in self._live_ways:
             self._hookspan("hooks", "flush")
         traces = {way: self._spans_of(way) for way in self._live_ways}
-        self._hookspan("import", "import")
+        first_bills = {"import": self._import_in_two_steps("import")}
         traces["import"] = _all_spans(self._home("import"))
         overlaps = {}
         for way in self._live_ways if not self._collectors else ():
-            self._hookspan(way, "import")
+            first_bills[f"{way}, then import"] = self._import_in_two_steps(way)
             overlaps[f"{way}, then import"] = self._contents(way)
             shutil.copytree(self._home("import"), self._home(f"import-{way}"))
             SpanStore(self._home(f"import-{way}")).add(traces[way])
@@ -131,7 +134,13 @@ class Stage:
             overlaps[f"import, then {way}"] = self._contents(f"import-{way}")
         diary = [json.loads(line) for line in self._diary.read_text().splitlines()]
         witnesses = Witnesses(self._model.exchanges, self._stamps(), diary)
-        return Played(self.plan, witnesses, traces, overlaps, self._complaints())
+        return Played(self.plan, witnesses, traces, overlaps, self._complaints(), first_bills)
+
+    def _import_in_two_steps(self, way):
+        self._hookspan(way, "import", "--bill-only")
+        without_traces = bills_by_grouping(self._home(way))
+        self._hookspan(way, "import")
+        return without_traces, bills_by_grouping(self._home(way))
 
     def _home(self, way):
         return self.box.root / "hookspan" / way
@@ -223,6 +232,12 @@ class Stage:
         logs = [self.box.root / "app.stderr", self._home("hooks") / "hooks.log"]
         lines = [line for log in logs if log.exists() for line in log.read_text().splitlines()]
         return [line for line in lines if "hookspan met a fault" in line or "failed:" in line or "session" in line]
+
+
+def bills_by_grouping(home):
+    database = SpanStore(home).database
+    groupings = "day", "model", "project", "session", "agent", "user", "subagent", "skill", "gen_ai.agent.name"
+    return {by: usage_by(database, by, Selection()) for by in groupings}
 
 
 def _all_spans(home):

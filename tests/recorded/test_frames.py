@@ -8,17 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hookspan.hooks import past, shelf
 from hookspan.privacy.allowlist import INPUT
 from hookspan.store.spans import SpanStore
 from hookspan.store.usage import Selection, usage_by
 from oracle.checks import findings_in
 from oracle.differences import unavoidable
-from oracle.play import Played
+from oracle.play import Played, bills_by_grouping
 from recorded import agreement, recorder, snapshots
 from recorded.recording import Recording
 from recorded.runs import RUNS
 from recorded.through_client import through_client
-from recorded.through_commands import command_output, store_of, through_hooks, through_import
+from recorded.through_commands import command_output, spans_in, store_of, through_hooks, through_import
 from support import tree
 
 WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
@@ -75,9 +76,27 @@ class TestTruth:
         recording, live_spans = replayed(name, way)
         if way == "client":
             store_of(recording).add(live_spans)
+        command_output(recording, "import", "--bill-only")
+        first_bill = bills_by_grouping(store_of(recording).path.parent)
         spans = through_import(recording, {"content": recording.scenario.content})
+        assert bills_by_grouping(store_of(recording).path.parent) == first_bill
         bill = json.loads(command_output(recording, "usage", "--json"))
         assert faults_in(recording, overlaps={f"{way}, then import": (spans, bill)}) == []
+
+    def test_a_bill_first_and_a_turn_at_a_time_make_no_difference(self, name, replayed, fresh, monkeypatch):
+        plain, _ = replayed(name, "import")
+        monkeypatch.setattr(past, "_FITS_IN_MEMORY", 0)
+        monkeypatch.setattr(shelf, "_ENTRIES_AT_A_TIME", 1)
+        monkeypatch.setattr(shelf, "_RESPONSES_AT_A_TIME", 1)
+        recording = fresh(name)
+        command_output(recording, "import", "--bill-only")
+        assert spans_in(recording) == []
+        first_bill = bills_by_grouping(store_of(recording).path.parent)
+        assert first_bill == bills_by_grouping(store_of(plain).path.parent)
+        spans = through_import(recording, {"content": recording.scenario.content})
+        assert bills_by_grouping(store_of(recording).path.parent) == first_bill
+        snapshot = (snapshots.FOLDER / f"{name}.import.txt").read_text(encoding="utf-8")
+        assert snapshots.snapshot_of(spans, recording) == snapshot
 
     def test_the_ways_in_agree(self, name, replayed):
         traces = {way: replayed(name, way)[1] for way in WAYS}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from .._json import Json, parse
 from .claude.transcript import BULK
@@ -22,6 +22,7 @@ Report = Callable[[str], object]
 
 _LOGS = (".jsonl", ".jsonl.zst")  # Codex compresses its older logs.
 _PACKED_LOGS = (".jsonl.gz", ".jsonl.bz2", ".jsonl.xz", ".jsonl.zip")
+_WORKFLOW_JOURNAL = "subagents/workflows/*/journal.jsonl"  # Claude Code keeps it among the logs, and it is none.
 _LONGEST_LINE = 256_000_000  # In bytes. A damaged file may be one endless line.
 _BUFFER = 1 << 18
 
@@ -68,13 +69,13 @@ def lines_of(path: Path, report: Report) -> Iterator[tuple[int, Json]]:
         report(f"{path} is damaged, and nothing after line {number} could be read: {error}.")
 
 
-def _open(path: Path) -> io.BufferedIOBase:
+def _open(path: Path) -> BinaryIO | zstd.ZstdFile:
     if is_compressed(path):
         return zstd.ZstdFile(path)
     return open(path, "rb", _BUFFER)
 
 
-def _skip_rest_of(line: bytes, file: io.BufferedIOBase) -> None:
+def _skip_rest_of(line: bytes, file: BinaryIO | zstd.ZstdFile) -> None:
     while line and not line.endswith(b"\n"):
         line = file.readline(_BUFFER)
 
@@ -105,6 +106,8 @@ def _walk(top: Path, report: Report) -> Iterator[Path]:
         subfolders.sort()
         for name in sorted(names):
             path = Path(folder, name)
+            if path.match(_WORKFLOW_JOURNAL):
+                continue
             # A link that leads nowhere may have been a whole folder of logs.
             if name.endswith(_LOGS + _PACKED_LOGS) or not os.path.exists(path):
                 yield path

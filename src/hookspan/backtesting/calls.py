@@ -23,8 +23,8 @@ from ..agents.claude.opening import Opening, Place
 from ..agents.claude.versions import DETAILS_CALLS, version_in
 from ..agents.entries import CallResult
 from ..agents.history import PastSession, Speakers, read_log
-from ..agents.log_files import Report
 from ..agents.jsonl import time_of
+from ..agents.log_files import Report
 from ..turns.calls import runs_side_by_side
 from .guards import EVENT
 

@@ -15,6 +15,8 @@ from .output import explained, fail
 from .times import Since, moment_of
 
 if TYPE_CHECKING:
+    from ..agents.history import PastSession
+    from ..hooks.past import Job, Outcome
     from ..privacy import Policy
 
 
@@ -26,31 +28,32 @@ def import_logs(
     since: Since = None,
     send: Annotated[bool, typer.Option("--send", help="Also send the traces to the endpoint that is set up.")] = False,
     endpoint: Annotated[str | None, typer.Option(metavar="URL", help="Also send them to this OTLP endpoint.")] = None,
+    bill_only: Annotated[
+        bool, typer.Option("--bill-only", help="Store only the bill, which is faster. A later import adds the traces.")
+    ] = False,
 ) -> None:
     """Turn Claude Code's and Codex's logs into traces in the local store. It can be stopped, and run again."""
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
-
     from ..agents.history import sessions_in
     from ..forgetting.expiry import expire, keep_days
     from ..hooks import config, importing
     from ..hooks.past import Job
     from ..privacy.policy import policy_from_environment
-
-    def report(problem: str) -> None:
-        print(f"hookspan: {plain(problem)}", file=sys.stderr)
+    from ..store.pruning import pruned_in
+    from ..store.spans import SpanStore
 
     if path and not path.exists():
         fail(f"{path} does not exist.")
+    if bill_only and (send or endpoint):
+        fail("--bill-only makes no traces, so there are none to send. Leave it out, or --send and --endpoint.")
     with explained():
         settings = config.load(str(home()))
         policy = policy_from_environment(**settings.get("policy", {}))  # A mistake in it is no fault of a log's.
         if send or endpoint:
             settings = _with_endpoint(settings, endpoint)
-        job = Job(str(home()), settings, moment_of(since) or 0, send or bool(endpoint))
-        found = sessions_in([path.absolute()] if path else importing.own_folders(), report)
+        job = Job(str(home()), settings, since=moment_of(since) or 0, sends=send or bool(endpoint), bill_only=bill_only)
+        found = sessions_in([path.absolute()] if path else importing.own_folders(), _report)
         if not found and path and path.is_file():
-            fail(f"{path} is no log of Claude Code or Codex: it holds no conversation.")
+            fail(f"{path} is no log of Claude Code or Codex that can be read.")
         if not found:
             place = path.absolute() if path else "their own folders"
             print(f"No log of Claude Code or Codex was found in {plain(place)}.")
@@ -61,29 +64,70 @@ def import_logs(
         due = importing.due(job, found)
         if job.sends and due:
             print(plain(_policy_notice(policy)), flush=True)
-        sessions = turns = unsent = 0
-        columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
-        is_hidden = not sys.stderr.isatty()
-        # The bar gets no thread of its own: a worker that is forked while that thread draws would inherit its lock.
-        with Progress(
-            *columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=is_hidden
-        ) as bar:
-            task = bar.add_task("", total=sum(session.size for session in due))
-            for size, outcome in importing.run(job, due):
-                sessions += outcome.sessions
-                turns += outcome.turns
-                unsent += outcome.unsent
+        store = SpanStore()
+        pruned_before = pruned_in(store.database)
+        outcome = _run_with_progress(job, due)
+        pruned = pruned_in(store.database)
+
+    if not outcome.turns:
+        print(f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}.")
+    elif bill_only:
+        print(f"Imported the bill of {counted(outcome.turns, 'turn')} from {counted(outcome.sessions, 'session')}.")
+    else:
+        print(f"Imported {counted(outcome.turns, 'turn')} from {counted(outcome.sessions, 'session')}.")
+    if bill_only:
+        print("`hookspan usage` shows the bill, and `hookspan import` adds the traces.")
+    else:
+        _tell_of_pruning(store.megabytes, imported=pruned.imported, live=pruned.live - pruned_before.live)
+        print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
+    if outcome.unsent:
+        sessions = counted(outcome.unsent, "session")
+        fail(f"The backend rejected spans of {sessions}. The next import sends those turns again.")
+    if outcome.killed:
+        fail(f"The bill lacks {counted(outcome.killed, 'session')}. The next import tries again.")
+
+
+def _report(problem: str) -> None:
+    print(f"hookspan: {plain(problem)}", file=sys.stderr)
+
+
+def _run_with_progress(job: Job, sessions: list[PastSession]) -> Outcome:
+    """Reports problems as they come, and gives the sum of the outcomes."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    from ..hooks import importing
+    from ..hooks.past import Outcome
+
+    total = Outcome()
+    columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    is_hidden = not sys.stderr.isatty()
+    # The bar gets no thread of its own: a worker that is forked while that thread draws would inherit its lock.
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=is_hidden) as bar:
+        task = bar.add_task("", total=sum(session.size for session in sessions))
+        try:
+            for size, outcome in importing.run(job, sessions):
+                total.sessions += outcome.sessions
+                total.turns += outcome.turns
+                total.unsent += outcome.unsent
+                total.killed += outcome.killed
                 bar.update(task, advance=size, refresh=True)
                 for problem in outcome.problems:
-                    report(problem)
-    print(
-        f"Imported {counted(turns, 'turn')} from {counted(sessions, 'session')}."
-        if turns
-        else f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}."
-    )
-    print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
-    if unsent:
-        fail(f"The backend rejected spans of {counted(unsent, 'session')}. The next import sends those turns again.")
+                    _report(problem)
+        except KeyboardInterrupt:
+            print(f"Stopped after {counted(total.turns, 'turn')}. The next import goes on from there.")
+            raise
+    return total
+
+
+def _tell_of_pruning(megabytes: int, imported: int, live: int) -> None:
+    if imported:
+        print(
+            f"The store's cap of {megabytes} MB has pruned the traces of {counted(imported, 'imported turn')}. "
+            "The bill is whole. To bring them back, raise HOOKSPAN_STORE_MAX_MB and import again."
+        )
+    if live > 0:
+        print(f"To stay under {megabytes} MB, this import pruned the traces of {counted(live, 'turn')} traced live.")
 
 
 def _policy_notice(policy: Policy) -> str:

@@ -17,7 +17,15 @@ In a detached process, as a turn ends and (`follow`) while it runs:
     deliver             hands the spans to the endpoint or the local store
     measure             and their metrics
 
-`importing` and `past` make the same spans from old logs alone.
+`hookspan import` makes the same spans from old logs alone:
+
+    importing           deals the sessions out to workers
+    past                imports one, through the steps below
+    shelf               keeps a long session's content out of memory
+    shrinking           notices that the logs have lost lines
+    claims              leaves out what a fork has copied
+    overlap, completion pair turns with those that were traced live, and complete those that were cut off
+    updates             works out what changes in the store
 
 `install`, `trust` and `config` serve `hookspan setup-hooks`, and `probe` serves `doctor`. `process` finds the agent,
 `gates` sets up the gate for both steps, and `track_files` is that option.

@@ -100,6 +100,10 @@ class Assembly:
         if hook:
             _note_hook(run, hook)
 
+    def forget_calls(self, calls: list[Call]) -> None:
+        """No more news of these will come."""
+        self._calls.forget(calls)
+
     def _begin(self, at: int) -> Run:
         if self.last:
             self.last.conclude()

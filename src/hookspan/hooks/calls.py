@@ -22,6 +22,11 @@ class Calls:
     def get(self, call_id: str | None) -> Call | None:
         return self._by_id.get(call_id) if call_id else None
 
+    def forget(self, calls: list[Call]) -> None:
+        for call in calls:
+            if self._by_id.get(call.id) is call:
+                del self._by_id[call.id]
+
     def requested(self, run: Run, request: ToolRequest, at: int) -> Call:
         """The model asked for this call. A hook may have told of it already."""
         call = self.get(request.id)

@@ -15,7 +15,6 @@ from ..turns.repeats import Failures, Repeats
 from ..turns.responses import RequestedCall, Response
 from .billing import Bills
 from .runs import Call, Run
-from .timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -27,26 +26,35 @@ class Carried:
 
 
 class Comparisons:
-    """`transcript` is the session's, if it is Claude Code's. `to_carry` is for the flush after this timeline."""
+    """`transcript` is the session's, if it is Claude Code's."""
 
-    def __init__(self, timeline: Timeline, bills: Bills, transcript: Path | None, carried: Carried) -> None:
+    def __init__(self, bills: Bills, transcript: Path | None, carried: Carried) -> None:
         self.misses: dict[Response, CacheMiss | None] = {}
         self.result_tokens: dict[RequestedCall, int] = {}
         self.repeats: dict[Call, int | None] = {}
         self._bills = bills
         self._transcript = transcript
-
-        meters: dict[str | None, ContextMeter] = defaultdict(ContextMeter)
+        self._counter = Repeats(carried.failures)
+        self._meters: dict[str | None, ContextMeter] = defaultdict(ContextMeter)
         # A transcript is asked instead, since it also has what happened while no hook was installed.
         if carried.last_request and transcript is None:
-            meters[None].previous = Sent(*carried.last_request)
-        for run in timeline.runs:
-            self._measure(run, meters[run.agent_id])
+            self._meters[None].previous = Sent(*carried.last_request)
 
-        repeats = Repeats(carried.failures)
-        self._count_repeats(timeline, repeats)
-        last_request = meters[None].previous
-        self.to_carry = Carried(list(last_request) if last_request else None, repeats.failures)
+    def take(self, turns: list[Run], subagents: list[Run]) -> None:
+        """Compares the session's next runs. What was found for earlier ones is dropped."""
+        self.misses = {}
+        self.result_tokens = {}
+        self.repeats = {}
+        runs = turns + sorted(subagents, key=lambda run: run.started)
+        for run in runs:
+            self._measure(run, self._meters[run.agent_id])
+        self._count_repeats(turns, runs)
+
+    @property
+    def to_carry(self) -> Carried:
+        """For the next flush."""
+        last_request = self._meters[None].previous
+        return Carried(list(last_request) if last_request else None, self._counter.failures)
 
     def _measure(self, run: Run, meter: ContextMeter) -> None:
         def price(model: str, usage: Usage) -> float | None:
@@ -68,22 +76,22 @@ class Comparisons:
                 if call in own_calls and call.id in measures.result_tokens:
                     self.result_tokens[call] = measures.result_tokens[call.id]
 
-    def _count_repeats(self, timeline: Timeline, repeats: Repeats) -> None:
-        steps: list[tuple[int, Run | Call]] = [(turn.started, turn) for turn in timeline.turns]
+    def _count_repeats(self, turns: list[Run], runs: list[Run]) -> None:
+        steps: list[tuple[int, Run | Call]] = [(turn.started, turn) for turn in turns]
         asked_for: dict[RequestedCall, object] = {}
-        for run in timeline.runs:
+        for run in runs:
             steps += [(call.ended, call) for call in run.calls if call.ended]
             asked_for |= _inputs_in_log(run)
 
         for _, step in sorted(steps, key=lambda step: step[0]):
             if isinstance(step, Run):
-                repeats.turn_began()
+                self._counter.turn_began()
             elif result := step.result:
                 agent = step.run.id if step.run.agent_id else None
                 input_ = asked_for.get(step)
                 if input_ is None:
                     input_ = step.digest
-                self.repeats[step] = repeats.number_of(agent, step.name, input_, result)
+                self.repeats[step] = self._counter.number_of(agent, step.name, input_, result)
 
 
 def _inputs_in_log(run: Run) -> dict[RequestedCall, object]:

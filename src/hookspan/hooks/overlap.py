@@ -5,8 +5,11 @@ Such a turn stays in the timeline, so that a background subagent's responses go 
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from itertools import accumulate
+
 from .._json import SECOND
-from ..store.live import LiveSession, LiveTurn
+from ..store.live import LiveSession, LiveTurn, is_cut_off
 from .runs import Run
 from .timeline import Timeline
 
@@ -63,9 +66,14 @@ class Overlap:
 def _pair(turns: list[Run], live: list[LiveTurn]) -> dict[Run, LiveTurn]:
     """First the turns that a live one saw at work, and then those of which it saw only the beginning, or less."""
     twins: dict[Run, LiveTurn] = {}
+    latest_ends = list(accumulate((twin.span.end for twin in live), max))
     for turn in turns:
-        for twin in live:
-            if _saw(twin, turn):
+        moments = _moments_in(turn)
+        # Each live turn before this one had ended by then.
+        for twin in live[bisect_left(latest_ends, min(moments)) :]:
+            if twin.span.start > max(moments):
+                break
+            if any(twin.span.start <= moment <= twin.span.end for moment in moments):
                 twins[turn] = twin
                 break
     paired = set(twins.values())
@@ -79,10 +87,12 @@ def _pair(turns: list[Run], live: list[LiveTurn]) -> dict[Run, LiveTurn]:
     return twins
 
 
-def _saw(twin: LiveTurn, turn: Run) -> bool:
-    middle = (turn.started + (turn.ended or 0)) // 2
-    moments = [response.ended for response in turn.responses.values()][:1] or [middle]
-    return any(twin.span.start <= moment <= twin.span.end for moment in [*moments, middle])
+def _moments_in(turn: Run) -> list[int]:
+    """A live turn that was running at one of these saw this turn at work."""
+    moments = [(turn.started + (turn.ended or 0)) // 2]
+    if first := next(iter(turn.responses.values()), None):
+        moments.append(first.ended)
+    return moments
 
 
 def _began(twin: LiveTurn, turn: Run, turns: list[Run]) -> bool:
@@ -103,8 +113,10 @@ def _outlasts(turn: Run, twin: LiveTurn) -> bool:
         return True
     if not twin.may_be_partial:
         return False
-    if twin.was_completed:
-        return (turn.ended or 0) >= span.end
+    if twin.was_completed and (turn.ended or 0) >= span.end:
+        return True
+    if twin.was_completed and not is_cut_off(span):  # After `--bill-only`, its span is still as it was cut off.
+        return False
     if twin.is_pruned:
         return any(response.ended > span.end for response in turn.responses.values())
     return turn.failure is None or max(turn.latest, turn.ended or 0) > span.end

@@ -1,51 +1,59 @@
 """Imports one past session: the same timeline and spans as a flush makes, from a log alone.
 
-Three things keep a turn from being counted twice:
+Four things keep a turn from being counted twice, or lost:
 
 - One that a client or the hooks have stored is known by its session and its time (`overlap`). It is left as it is,
   or completed in place if the log goes on beyond it (`completion`).
-- A response that a fork has copied is known by its id and time. The session that claims it first has it.
-- One that an earlier import stored is made again only if it has changed, and then replaces itself.
+- A response that a fork has copied belongs to the session that claims it first (`claims`).
+- One that an earlier import stored is made again only if it has changed, and then replaces itself (`updates`).
+- If the logs have lost lines since then, what was stored stays (`shrinking`).
 
-A turn that was forgotten goes through the same steps, so that the bill stays right, but none of its spans is kept.
+A turn that was forgotten goes through the same steps, so that the bill stays right, but none of its spans is kept. So
+does every turn with `--bill-only`.
 """
 
 from __future__ import annotations
 
+import errno
 import functools
 import math
 import os
+import tempfile
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._json import SECOND
 from ..agents import history
 from ..agents.claude.settings import given_to_cli
+from ..agents.entries import Entry
 from ..agents.history import PastSession
+from ..agents.log_files import is_compressed
 from ..privacy import Gate, Policy
-from ..privacy.policy import policy_from_environment
+from ..privacy.policy import changed, policy_from_environment
 from ..privacy.withheld import Notes
 from ..store.bills import UNSETTLED
+from ..store.database import StoreError
 from ..store.imports import Changes, Imported, Imports
-from ..store.live import LiveSession, LiveTurn, live_session
-from ..store.spans import SpanStore, StoredSpan, parts_of
-from ..turns.responses import Response
-from .backlog import UNUSABLE, Backlog, Outgoing
+from ..store.live import live_session
+from ..store.spans import SpanStore, StoredSpan
+from .backlog import Backlog, Outgoing
 from .billing import Bills
-from .completion import complete
+from .claims import keep_what_is_new
 from .deliver import Sender
 from .gates import gate_for
 from .overlap import Overlap
-from .runs import Run
+from .shelf import Shelf
+from .shrinking import Watch, is_of, suffix_of
 from .spans import SessionFacts, SpanMaker
 from .timeline import Timeline
+from .updates import InStore, Update
 
-_SAME_MOMENT = 2 * SECOND  # A live way and the log may date the end of one response this far apart.
+_FITS_IN_MEMORY = 16_000_000  # Bytes of log.
+_COMPRESSION = 8  # About how many times smaller a compressed log is.
 
 
 @dataclass
@@ -54,6 +62,7 @@ class Outcome:
     turns: int = 0
     problems: list[str] = field(default_factory=list)
     unsent: int = 0  # Sessions of which the backend rejected some spans.
+    killed: int = 0  # Sessions that were left out because their worker was killed.
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,7 @@ class Job:
     settings: dict[str, Any]
     since: int = 0
     sends: bool = False
+    bill_only: bool = False
     made_at: int = field(default_factory=time.time_ns, compare=False)
 
     def name_of(self, session: PastSession) -> str:
@@ -71,150 +81,210 @@ class Job:
         where = f" {zlib.crc32(self.settings['endpoint'].encode()):08x}" if self.sends else ""
         return f"{session.agent} {session.id!a}{where}"
 
+    def stamps_of(self, session: PastSession) -> list[str]:
+        """The stamps with which a session is done. This job leaves the first."""
+        with_traces = f"{session.size} {session.changed}"
+        if self.bill_only:
+            return [f"{with_traces} bill only", with_traces]
+        return [with_traces]
+
     def run(self, sessions: list[PastSession]) -> Outcome:
-        """Raises OSError if the backend does not take the spans."""
+        """Raises if the store or the backend fails. Any other fault costs only its own session."""
         outcome = Outcome()
         imports = Imports(SpanStore(Path(self.home)))
         sender = Sender(self.home, self.settings, is_import=True) if self.sends else None
         for session in sessions:
             try:
-                turns = self._import(session, imports, sender, outcome)
-            except (*UNUSABLE, FileNotFoundError, PermissionError) as error:
+                with self._shelf_for(session) as shelf:
+                    turns = _SessionImport(self, session, imports, sender, outcome).run(shelf)
+            except _UnreadableError as error:
+                outcome.problems.append(f"{session.main} was skipped: {error}.")
+            except (StoreError, OSError):
+                raise
+            except Exception as error:  # Its message may quote the log.
                 outcome.problems.append(f"{session.main} was skipped: it could not be read ({type(error).__name__}).")
-                continue
-            outcome.turns += turns
-            outcome.sessions += bool(turns)
+            else:
+                outcome.turns += turns
+                outcome.sessions += bool(turns)
         return outcome
 
-    def _import(self, session: PastSession, imports: Imports, sender: Sender | None, outcome: Outcome) -> int:
-        problems = outcome.problems
-        before = imports.of(self.name_of(session))
-        since = min(self.since, before.since) if before.stamp else self.since
-        folders: set[str] = set()
-        timeline = Timeline(history.read(session, folders, problems.append))
-        timeline.provider = session.provider
-        # Now, while a fork still has its parent's responses.
-        gate = self._strictest_gate(session, timeline, folders, problems)
-        _keep_what_is_new(timeline, session, imports, since)
+    @contextmanager
+    def _shelf_for(self, session: PastSession) -> Iterator[Shelf]:
+        if self.bill_only or _fits_in_memory(session):
+            yield Shelf(None)
+            return
+        os.makedirs(self.home, mode=0o700, exist_ok=True)
+        try:
+            # Not in the usual folder for such files, which may be in memory. With no name, no kill leaves it behind.
+            with tempfile.TemporaryFile(dir=self.home) as file:
+                yield Shelf(file)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise OSError(f"{self.home} has no room for the import of {session.main}: {error.strerror}.") from error
+
+
+class _UnreadableError(Exception):
+    """One of a session's logs could not be opened or read. The next import tries it again."""
+
+
+class _SessionImport:
+    def __init__(
+        self, job: Job, session: PastSession, imports: Imports, sender: Sender | None, outcome: Outcome
+    ) -> None:
+        self._job = job
+        self._session = session
+        self._imports = imports
+        self._sender = sender
+        self._outcome = outcome
+        self._report = outcome.problems.append
+        self._name = job.name_of(session)
+        self._before = imports.of(self._name)
+        self._folders: set[str] = set()
+        self._since = job.since
+        if self._before.stamp:
+            self._since = min(job.since, self._before.since)
+
+    def run(self, shelf: Shelf) -> int:
+        """Returns how many turns are new, changed or completed."""
+        session = self._session
+        timeline, generation = self._read(shelf)
+        gate = self._strictest_gate(timeline)  # Now, while a fork still has its parent's responses.
+        keep_what_is_new(timeline, session, self._imports, self._since, generation)
+
         began = min((turn.started for turn in timeline.turns), default=0)
         agent_ids = {run.agent_id for run in timeline.subagents if run.agent_id}
-        live = live_session(imports.store, session.id, began, agent_ids)
+        live = live_session(self._imports.store, session.id, began, agent_ids)
         overlap = Overlap(timeline, live)
-        bills = Bills(timeline, is_history=True)
-        service = self.settings.get("service_name")
-        facts = SessionFacts(
-            session.agent, session.id, (), str(session.main), session.folder, is_history=True, service=service
-        )
-        maker = SpanMaker(facts, timeline, bills, gate, {})
-        # A live way that is still at work may be killed, with no further line in the log.
-        now = Imported(stamp_of(session) if live.watched_since == math.inf else UNSETTLED, since)
-        forgotten = imports.forgotten(session.id, [turn.started for turn in timeline.turns])
-        update = _Update(maker, bills, live, before, imports.billed(before.turns.values()), forgotten)
         for turn in timeline.turns:
-            if overlap.is_watched(turn):
-                continue
-            twin = overlap.twin_of(turn)
-            if twin is None:
-                now.turns[turn.id] = update.add(turn)
-                continue
-            if overlap.may_lack_spans(turn):
-                update.complete(turn, twin, with_bill=overlap.needs_new_bill(turn))
-            update.note_launches(turn, twin)
-        changes = update.changes
-        changes.gone = [known for name, known in before.turns.items() if now.turns.get(name, [])[1:] != known[1:]]
-        resource = self._resource(gate)
-        for span in (*changes.spans, *changes.bill_only):
-            if span.is_turn:
-                span.resource.update(resource)
-        if sender and (rejection := self._send(sender, changes.spans, resource)):
-            problems.append(f"{session.main} is not marked as sent. {rejection}.")
-            outcome.unsent += 1
-            now = Imported(UNSETTLED, since, before.turns)  # So the next import makes and sends these turns again.
-        changes.spans = [span.with_user_of(resource) for span in changes.spans]
-        imports.save(self.name_of(session), now, changes)
-        return changes.turns
+            turn.id += suffix_of(generation)
 
-    def _strictest_gate(self, session: PastSession, timeline: Timeline, folders: set[str], problems: list[str]) -> Gate:
+        imported = self._imported_in(generation)
+        stored = InStore(
+            live=live,
+            imported=imported,
+            billed=self._imports.billed(imported.values()),
+            lacking_spans=set() if self._job.bill_only else self._imports.lacking_spans(session.id),
+            forgotten=self._imports.forgotten(session.id, [turn.started for turn in timeline.turns]),
+        )
+        bills = Bills(timeline, is_history=True)
+        maker = SpanMaker(self._facts(), timeline, bills, gate, {})
+        update = Update(maker, bills, overlap, stored, self._job.bill_only)
+
+        stamp = self._job.stamps_of(session)[0]
+        if live.watched_since < math.inf:  # A live way that is at work may be killed, with no further line in the log.
+            stamp = UNSETTLED
+        return self._store(timeline, shelf, update, stamp, self._resource(gate))
+
+    def _read(self, shelf: Shelf) -> tuple[Timeline, int]:
+        """The timeline, and the generation of the logs."""
+        session = self._session
+        before = self._imports.seen(session.agent, session.id)
+        watch = Watch(before)
+        timeline = _timeline_of(watch.over(self._entries()), session, shelf)
+        timeline.provider = session.provider
+        if not timeline.runs:
+            self._report(f"{session.main} was skipped: it has no turn in which the agent did anything.")
+
+        seen = watch.seen(session.size, self._before.size)
+        self._imports.note_seen(session.agent, session.id, seen)
+        if seen.generation > before.generation:
+            self._report(
+                f"{session.main} or a log of its subagents has lost lines since it was imported. "
+                "What was imported stays as it is, and only what is new is added."
+            )
+        if seen.generation:
+            timeline.distrust_all_totals()  # They may count what the logs have lost, which is in the bill already.
+        return timeline, seen.generation
+
+    def _entries(self) -> Iterator[tuple[str | None, Entry]]:
+        try:
+            yield from history.read(self._session, self._folders, self._report)
+        except OSError as error:
+            raise _UnreadableError(f"{error.filename or 'it'} could not be read ({error.strerror})") from error
+
+    def _imported_in(self, generation: int) -> dict[str, list[str]]:
+        """The turns of earlier generations are left out, so that nothing replaces or removes them."""
+        return {name: known for name, known in self._before.turns.items() if is_of(generation, name)}
+
+    def _store(self, timeline: Timeline, shelf: Shelf, update: Update, stamp: str, resource: dict[str, Any]) -> int:
+        turns = 0
+        rejection = None
+        gone = update.vanished(timeline.turns)
+        stretches = list(shelf.stretches(timeline.turns))
+        for stretch in stretches:
+            changes = update.changes_by(stretch, shelf)
+            changes.gone += gone
+            gone = []
+            _add_resource(changes, resource)
+            rejection = self._send(update.to_send, resource) or rejection
+            changes.spans = [span.with_user_of(resource) for span in changes.spans]
+            if stretch is stretches[-1]:
+                changes.progress = Imported(stamp, self._since, update.imported)
+            if changes.progress and rejection:  # The next import is to make and send these turns again.
+                changes.progress = Imported(UNSETTLED, self._since, self._before.turns)
+            self._imports.save(self._name, changes)
+            turns += changes.turns
+        if rejection:
+            self._report(f"{self._session.main} is not marked as sent. {rejection}.")
+            self._outcome.unsent += 1
+        return turns
+
+    def _facts(self) -> SessionFacts:
+        return SessionFacts(
+            agent=self._session.agent,
+            session=self._session.id,
+            log=str(self._session.main),
+            folder=self._session.folder,
+            is_history=True,
+            service=self._job.settings.get("service_name"),
+        )
+
+    def _strictest_gate(self, timeline: Timeline) -> Gate:
         """It has the import's policy, less what a traced client withheld from this session or its parent."""
-        own = policy_from_environment(**self.settings.get("policy", {}))
+        job = self._job
+        own = policy_from_environment(**job.settings.get("policy", {}))
+        if job.bill_only:
+            own = changed(own, content=False)
         response_ids = [response.id for run in timeline.runs for response in run.responses.values()]
-        gate, is_exact = strictest_gate(own, _notes_in(self.home, self.made_at), session, response_ids, folders)
-        if not is_exact:
-            problems.append(
-                f"{session.main} is imported without content: a traced client or the hooks hid parts of it in a way "
-                "that this import cannot repeat, with a mask, or with a redact pattern or a secret that is not "
+        notes = _notes_in(job.home, job.made_at)
+        gate, is_exact = strictest_gate(own, notes, self._session, response_ids, self._folders)
+        if not is_exact and not job.bill_only:
+            self._report(
+                f"{self._session.main} is imported without content: a traced client or the hooks hid parts of it in a "
+                "way that this import cannot repeat, with a mask, or with a redact pattern or a secret that is not "
                 "set here."
             )
         return gate
 
     def _resource(self, gate: Gate) -> dict[str, Any]:
-        given = self.settings.get("resource_attributes", {})
+        given = self._job.settings.get("resource_attributes", {})
         return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
 
-    def _send(self, sender: Sender, spans: list[StoredSpan], resource: dict[str, Any]) -> str | None:
-        sent = Backlog(self.home).sealed_among([span.span_id for span in spans])  # By the hooks.
-        return sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
+    def _send(self, spans: list[StoredSpan], resource: dict[str, Any]) -> str | None:
+        """Returns the backend's word on any that it rejected."""
+        if self._sender is None:
+            return None
+        sent = Backlog(self._job.home).sealed_among([span.span_id for span in spans])  # By the hooks.
+        return self._sender.send_all([Outgoing(span, resource) for span in spans if span.span_id not in sent])
 
 
-class _Update:
-    """Gathers the `changes` that a session's turns make. `billed` has the span ids of those imported before.
+def _timeline_of(entries: Iterable[tuple[str | None, Entry]], session: PastSession, shelf: Shelf) -> Timeline:
+    if _fits_in_memory(session):
+        return Timeline(entries)
+    return shelf.timeline_of(entries)
 
-    `forgotten` has the starts of the turns that were forgotten.
-    """
 
-    def __init__(
-        self, maker: SpanMaker, bills: Bills, live: LiveSession, before: Imported, billed: set[str], forgotten: set[int]
-    ) -> None:
-        self._forgotten = forgotten
-        self.changes = Changes()
-        self._maker = maker
-        self._bills = bills
-        self._live = live
-        self._before = before
-        self._billed = billed
+def _fits_in_memory(session: PastSession) -> bool:
+    if is_compressed(session.main):
+        return session.size * _COMPRESSION < _FITS_IN_MEMORY
+    return session.size < _FITS_IN_MEMORY
 
-    def add(self, turn: Run) -> list[str]:
-        """Takes a turn that only the log has, and returns what to remember of it."""
-        digest = _digest(turn, self._bills)
-        known = self._before.turns.get(turn.id, ["", "", ""])
-        is_stored = known[0] == digest and known[2] in self._billed
-        # A turn that background work has woken is in the trace of the turn that launched that work.
-        is_linked = any(call.launched for call in turn.calls) or any(prompt.task_id for prompt in turn.prompts)
-        if is_stored and not is_linked:
-            return known
-        spans = self._spans_of(turn)
-        made = next([digest, span.trace_id, span.span_id] for span in spans if span.is_turn)
-        if is_stored and made == known:
-            return made
-        self.changes.parts += [part._replace(imported_with=made[2]) for part in parts_of(spans)]
-        if turn.started in self._forgotten:
-            self.changes.bill_only += [span for span in spans if span.is_turn]
-        else:
-            self.changes.spans += spans
-            self.changes.turns += 1
-        return made
 
-    def complete(self, turn: Run, twin: LiveTurn, with_bill: bool) -> None:
-        completion = complete(twin, self._live.spans_in(twin.span.trace_id), self._spans_of(turn), with_bill)
-        if completion.turn:
-            self.changes.rebilled.append(completion.turn)
-        if turn.started in self._forgotten:
-            return
-        self.changes.completing += completion.spans
-        self.changes.needless += completion.needless
-        self.changes.turns += completion.changes_anything
-
-    def note_launches(self, turn: Run, twin: LiveTurn) -> None:
-        """Puts the turns that this one's background work wakes into the live trace."""
-        for run in turn.with_subagents():
-            for call in run.calls:
-                if call.launched and not twin.is_pruned:
-                    self._maker.launches[call.launched] = f"00-{twin.span.trace_id}-{twin.span.span_id}-01"
-
-    def _spans_of(self, turn: Run) -> list[StoredSpan]:
-        self._maker.spans = []
-        self._maker.add_turn(turn)
-        return self._maker.spans
+def _add_resource(changes: Changes, resource: dict[str, Any]) -> None:
+    for span in (*changes.spans, *changes.bill_only):
+        if span.is_turn:
+            span.resource.update(resource)
 
 
 def strictest_gate(
@@ -242,68 +312,3 @@ def _gate_of(policy: Policy, session: PastSession, folders: set[str]) -> Gate:
 def _notes_in(home: str, job_made_at: int) -> Notes:
     """Each process reads them once for a job, and not for each of its sessions."""
     return Notes(Path(home))
-
-
-def stamp_of(session: PastSession) -> str:
-    return f"{session.size} {session.changed}"
-
-
-def _keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports, since: int) -> None:
-    def name_of(response: Response, run: Run) -> str:
-        # Codex dates a fork's copies anew, and keeps their turn's id. Claude Code does the opposite.
-        return f"{response.id} {run.prompt_id if session.agent == 'codex' and run.prompt_id else response.ended}"
-
-    def names_in(turn: Run) -> list[str]:
-        own = [name_of(response, run) for run in turn.with_subagents() for response in run.responses.values()]
-        return own or [name_of_turn(turn)]
-
-    def name_of_turn(turn: Run) -> str:
-        """For a turn with no response. A fork's copy of a forking command is one, since subagents are not copied."""
-        if turn.prompts:
-            return f"turn {turn.prompts[0].at} "
-        return f"turn {turn.started} {turn.id if turn.subagents else ''}"
-
-    timeline.adopt_orphans()
-    for turn in list(timeline.turns):
-        turn.conclude()
-        if turn.started < since:
-            timeline.drop(turn)
-    _drop_copies_of_forgotten(timeline, session, imports)
-    names = [name for turn in timeline.turns for name in names_in(turn)]
-    names += [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
-    copied = imports.claim(f"{session.agent} {session.id}", names)
-    for turn in list(timeline.turns):
-        if copied.issuperset(names_in(turn)):
-            timeline.drop(turn)
-            continue
-        for run in turn.with_subagents() if copied else ():
-            run.responses = {id_: each for id_, each in run.responses.items() if name_of(each, run) not in copied}
-
-
-def _drop_copies_of_forgotten(timeline: Timeline, session: PastSession, imports: Imports) -> None:
-    """A fork has copies of its parent's turns. If those were traced live, no import may ever have claimed them."""
-    ids: list[str | None] = [response.id for turn in timeline.turns for response in turn.responses.values()]
-    ids += [turn.prompt_id for turn in timeline.turns]
-    times = defaultdict(list)
-    for id_, at in imports.forgotten_elsewhere(session.id, filter(None, ids)):
-        times[id_].append(at)
-
-    def is_copy(turn: Run) -> bool:
-        if session.agent == "codex":
-            return turn.prompt_id in times
-        # The time tells a copy from another response with the same id, which some gateways give.
-        responses = turn.responses.values()
-        return any(abs(each.ended - at) < _SAME_MOMENT for each in responses for at in times.get(each.id or "", []))
-
-    copies = [turn for turn in timeline.turns if is_copy(turn)]
-    if not copies:
-        return
-    # Copies come first in a log, so an unanswered prompt before one is a copy too.
-    unanswered = [turn for turn in timeline.turns if not turn.responses and turn.started < copies[-1].started]
-    for turn in {*copies, *unanswered}:
-        timeline.drop(turn)
-
-
-def _digest(turn: Run, bills: Bills) -> str:
-    sizes = [(run.ended, run.latest, len(run.responses), len(run.calls)) for run in turn.with_subagents()]
-    return f"{zlib.crc32(ascii([sizes, bills.ending_of(turn).charges]).encode()):08x}"

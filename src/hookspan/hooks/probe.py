@@ -39,7 +39,7 @@ def write_and_read_back(home: str) -> None:
             spool.write_whole(os.path.join(folder, session_id), bytes(8192))
         except OSError as error:
             advice = "Make room there, or set HOOKSPAN_HOME to another folder."
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 advice = "Make it writable, or set HOOKSPAN_HOME to another folder."
             raise OSError(f"Hooks cannot record, since {folder} takes no file: {error.strerror}. {advice}") from error
         os.unlink(os.path.join(folder, session_id))

@@ -76,6 +76,7 @@ def seal_session(
         carried=Carried(**session.progress.carried),
     )
     maker = SpanMaker(facts, timeline, bills, gate, dict(session.progress.launches))
+    maker.comparisons.take(timeline.turns, timeline.subagents)
     # Turns that were exported before are made again, with no bill, as parents for their subagents' late spans. The
     # backlog drops each span that it has had.
     for turn in timeline.turns:
@@ -115,6 +116,7 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
             timeline = timeline_of(home, session, records[:count])
             timeline.close()
             maker = SpanMaker(SessionFacts(session.agent, session.id), timeline, Bills(timeline), gate, {})
+            maker.comparisons.take(timeline.turns, timeline.subagents)
             for turn in timeline.turns:
                 maker.add_turn(turn)
         except UNUSABLE:

@@ -66,6 +66,7 @@ class SpanMaker:
     """`launches` has, for each piece of background work, the `traceparent` of the turn that began it. It grows.
 
     `spans` are made for good, and `so_far` shows the rest of what is running. `traces` has each call's trace id.
+    Show turns to `comparisons` before adding them.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class SpanMaker:
         self.traces: dict[Call, str] = {}
         self.launches = launches
         transcript = Path(facts.log) if facts.log and facts.agent == "claude" else None
-        self.comparisons = Comparisons(timeline, bills, transcript, facts.carried)
+        self.comparisons = Comparisons(bills, transcript, facts.carried)
         self._facts = facts
         self._bills = bills
         self._gate = gate

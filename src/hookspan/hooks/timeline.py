@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .. import tools
@@ -23,7 +23,7 @@ from .runs import UNKNOWN, Call, Run
 class Timeline:
     """`entries` come with their subagent's id. With `hooks_text_only`, the log gives its facts and none of its text.
 
-    The other arguments are those of `Assembly`.
+    `assembled` has, by agent, what earlier entries have made. The other arguments are those of `Assembly`.
     """
 
     def __init__(
@@ -33,6 +33,7 @@ class Timeline:
         stops_are_final: bool = False,
         is_continued: bool = False,
         hooks_text_only: bool = False,
+        assembled: Mapping[str | None, Assembly] | None = None,
     ) -> None:
         logged: dict[str | None, list[Entry]] = defaultdict(list)
         hooked: dict[str | None, list[HookEvent]] = defaultdict(list)
@@ -41,11 +42,11 @@ class Timeline:
         for event in events:
             hooked[event.agent_id].append(event)
         session_ends = [event for event in hooked[None] if event.kind == "SessionEnd"]
-        self._assemblies: dict[str | None, Assembly] = {}
+        self._assemblies: dict[str | None, Assembly] = dict(assembled or {})
         for agent_id in dict.fromkeys([None, *hooked, *logged]):
-            assembly = self._assemblies[agent_id] = Assembly(agent_id, stops_are_final, is_continued)
+            assembly = self._assemblies.setdefault(agent_id, Assembly(agent_id, stops_are_final, is_continued))
             own = sorted(hooked[agent_id] + (session_ends if agent_id else []), key=lambda event: event.at)
-            _feed(assembly, logged[agent_id], own, hooks_text_only)
+            feed(assembly, logged[agent_id], own, hooks_text_only)
         self.turns = [turn for turn in self._assemblies[None].runs if not _is_nothing(turn)]
         self.subagents = [run for id_, each in self._assemblies.items() if id_ for run in each.runs]
         self.subagents.sort(key=lambda run: run.started)
@@ -106,6 +107,10 @@ class Timeline:
             if exit_.covers(turn.started):
                 exit_.totals = replace(exit_.totals, increment=None)
 
+    def distrust_all_totals(self) -> None:
+        for exit_ in self.exits:
+            exit_.totals = replace(exit_.totals, increment=None)
+
     def adopt_orphans(self) -> None:
         """Gives a turn to each subagent that has none, such as those with which old CLIs warmed the cache."""
         placed = {run for parent in self.runs for run in parent.subagents}
@@ -127,7 +132,7 @@ class Timeline:
 
     def _name_turns(self) -> None:
         """A turn's id decides its trace's, so it must come out the same in each flush."""
-        taken = set()
+        taken: set[str] = set()
         for turn in self.turns:
             key = turn.prompt_id or turn.stamp
             turn.id = f"turn:{key}"
@@ -180,7 +185,8 @@ class Timeline:
         return runs[-1] if runs else None
 
 
-def _feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hooks_text_only: bool) -> None:
+def feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hooks_text_only: bool) -> None:
+    """Gives one agent's entries and events to its assembly, in order of time."""
     logged_prompts = [entry for entry in entries if isinstance(entry, PromptEntry)]
     pairs = prompts.pair(logged_prompts, [event for event in events if event.kind == "UserPromptSubmit"])
     hook_of = {id(entry): event for entry, event in pairs}

@@ -29,7 +29,7 @@ _SESSIONS_IMPORTED_DURING = """
 """
 _BELOW = """
     WITH RECURSIVE below (span_id) AS (
-        VALUES (?2) UNION SELECT spans.span_id FROM spans, below
+        VALUES (?2) UNION SELECT spans.span_id FROM below CROSS JOIN spans
         WHERE trace_id = ?1 AND parent_id = below.span_id AND NOT is_turn
     )
     DELETE FROM spans WHERE trace_id = ?1 AND span_id IN below
@@ -66,7 +66,6 @@ def enter(
         if conversation is None:  # Only an import can tell whether it has this turn, by the turn's subagents.
             for (session,) in db.execute(_SESSIONS_IMPORTED_DURING, times).fetchall():
                 _unsettle(db, session)
-    forget_import(db, ids)
     db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ?", ids)
     turn = bill_attributes.enter(db, ids, times[1], attributes)
     bill_parts.drop_own_calls(db, ids)
@@ -111,12 +110,13 @@ def _unsettle(db: sqlite3.Connection, conversation_id: str) -> None:
     db.execute("UPDATE imports SET stamp = ? WHERE instr(session, ?)", [UNSETTLED, import_key(ascii(conversation_id))])
 
 
-def forget_import(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
-    """Removes a turn with its spans, if it was imported."""
+def forget_import(db: sqlite3.Connection, ids: tuple[str, str], *, keeps_spans: bool = False) -> None:
+    """Removes a turn's bill, and as a rule its spans, if it was imported."""
     if db.execute("DELETE FROM bills WHERE trace_id = ? AND span_id = ? AND is_imported = 1", ids).rowcount:
         db.execute("DELETE FROM billed_turns WHERE trace_id = ? AND span_id = ?", ids)
         db.execute("DELETE FROM bill_parts WHERE trace_id = ? AND imported_with = ?", ids)
-        db.execute(_BELOW, ids)
+        if not keeps_spans:
+            db.execute(_BELOW, ids)
 
 
 def price_old_turns(database: Database, estimate: Callable[[str, list[Any], int], float | None]) -> None:

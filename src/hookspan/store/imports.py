@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
-from . import bill_parts, bills
+from . import bill_parts, bills, pruning
 from .spans import SpanStore, StoredSpan, parts_of, row_of
-from .tombstones import Tombstones, import_key
+from .tombstones import Tombstones, digest, import_key
 
 
 @dataclass
@@ -23,10 +24,23 @@ class Imported:
     since: int = 0
     turns: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def size(self) -> int:
+        """Of the logs, or 0 if the stamp does not say."""
+        size = self.stamp.partition(" ")[0]
+        return int(size) if size.isdecimal() else 0
+
+
+class Seen(NamedTuple):
+    """What was in a session's logs at its last import. `marks` is None if no import has noted that."""
+
+    generation: int = 0
+    marks: bytes | None = None
+
 
 @dataclass
 class Changes:
-    """What the import of one session does to the store."""
+    """What the import of one session, or of a stretch of it, does to the store."""
 
     spans: list[StoredSpan] = field(default_factory=list)  # Of the turns that only the log has.
     bill_only: list[StoredSpan] = field(default_factory=list)  # Such turns, if their spans are not to be stored.
@@ -36,6 +50,7 @@ class Changes:
     rebilled: list[StoredSpan] = field(default_factory=list)  # Live turns whose bill is replaced.
     needless: list[tuple[str, str]] = field(default_factory=list)  # Ids of imported spans that now have a live twin.
     turns: int = 0  # How many are new, changed or completed.
+    progress: Imported | None = None  # Only with the session's last stretch.
 
     def by_trace(self) -> list[Changes]:
         """The same changes, but for those that remove something, divided by trace."""
@@ -64,6 +79,25 @@ class Imports:
         trace_ids = [trace_id for _, trace_id, _ in turns]
         return {span_id for (span_id,) in self.store.rows(query, json.dumps(trace_ids))}
 
+    def lacking_spans(self, conversation: str) -> set[str]:
+        """The span ids of a session's imported turns that have only a bill, though their traces may now fit."""
+        query = f"SELECT span_id FROM billed_turns WHERE conversation = ? AND {pruning.MAY_COME_BACK}"
+        return {span_id for (span_id,) in self.store.rows(query, digest(conversation), self.store.megabytes)}
+
+    def sessions_lacking_spans(self) -> set[str]:
+        """The digests of the ids of the sessions that have such turns."""
+        query = f"SELECT DISTINCT conversation FROM billed_turns WHERE {pruning.MAY_COME_BACK}"
+        return {conversation for (conversation,) in self.store.rows(query, self.store.megabytes)}
+
+    def seen(self, agent: str, session: str) -> Seen:
+        query = "SELECT generation, marks FROM seen_in_logs WHERE session = ?"
+        rows = list(self.store.rows(query, _number(f"{agent} {session}")))
+        return Seen(*rows[0]) if rows else Seen()
+
+    def note_seen(self, agent: str, session: str, seen: Seen) -> None:
+        with self.store.database.writing() as db:
+            db.execute("INSERT OR REPLACE INTO seen_in_logs VALUES (?, ?, ?)", [_number(f"{agent} {session}"), *seen])
+
     def claim(self, session: str, responses: Iterable[str]) -> set[str]:
         """Claims these for `session`, and returns those that another has claimed before."""
         own = _number(session)
@@ -88,7 +122,7 @@ class Imports:
                 return []
             return Tombstones(db).marked_elsewhere(ids, conversation)
 
-    def save(self, session: str, imported: Imported, changes: Changes) -> None:
+    def save(self, session: str, changes: Changes) -> None:
         """A trace is stored whole, and the progress comes last. So an import can be stopped anywhere, and run again."""
         steps: list[Callable[[sqlite3.Connection], object]] = []
         for _, trace_id, span_id in changes.gone:
@@ -97,18 +131,21 @@ class Imports:
         for trace in changes.by_trace():
             rows = list(map(row_of, trace.spans))  # Now, while others may still write.
             steps.append(partial(self._save_trace, trace=trace, rows=rows))
-        steps.append(partial(_note_progress, session=session, imported=imported))
+        if changes.progress:
+            steps.append(partial(_note_progress, session=session, imported=changes.progress))
         self.store.database.write_in_steps(steps, lambda db, step: step(db))
         self.store.finish_pruning()
 
     def _save_trace(self, db: sqlite3.Connection, trace: Changes, rows: list[tuple[object, ...]]) -> None:
-        turns = [span for span in trace.spans if span.is_turn] + trace.bill_only
-        begun = {turn.span_id: turn for turn in turns if _is_begun_by_hooks(db, turn)}
-        completed = [*trace.rebilled, *begun.values()]
-        if completed or trace.completing:
-            self.store.insert(db, list(map(row_of, trace.completing)), completed, bills.Source.COMPLETED)
-        self.store.insert(db, rows, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
+        turns = [span for span in trace.spans if span.is_turn]
+        begun = {turn.span_id: turn for turn in turns + trace.bill_only if _is_begun_by_hooks(db, turn)}
+        bill_only = [turn for turn in trace.bill_only if turn.span_id not in begun]
+        self.store.bill(db, [*trace.rebilled, *begun.values()], bills.Source.COMPLETED)
+        self.store.bill(db, [turn for turn in turns if turn.span_id not in begun], bills.Source.IMPORT)
+        self.store.bill(db, bill_only, bills.Source.IMPORT, keeps_spans=True)
+        pruning.note_unstored(db, [(turn.trace_id, turn.span_id) for turn in bill_only])
         bill_parts.enter(db, [*trace.parts, *parts_of(trace.completing)])
+        self.store.insert(db, [*map(row_of, trace.completing), *rows])
 
 
 def _remove_spans(db: sqlite3.Connection, ids: list[tuple[str, str]]) -> None:

@@ -2,10 +2,11 @@
 
 spans       pruned when the file is at its cap
 bills       a row for each turn and model, which outlives its spans
-            billed_turns     each billed turn's metadata attributes
+            billed_turns     each billed turn's metadata attributes, and the cap at which its spans were pruned
             bill_parts       subagents' model calls and loaded skills, by which a turn's bill is divided
             forgotten_names  digests of the names of forgotten turns' attributes
 imports     how far each past session has been imported, under a digest of its id
+            seen_in_logs     checksums of the counts that its logs had, by which a loss of lines is known
 claims      which past session each model response was imported from. Forks have copies of their parents'.
 tombstones  the stretches of sessions that were forgotten
 marks       digests of the forgotten responses and prompts, by which a fork's copies of them are known
@@ -78,7 +79,7 @@ _TO_FORMAT_3: list[Step] = [
     _hide_imported_ids,
     """CREATE TABLE billed_turns (
         id INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, span_id TEXT NOT NULL, ended INTEGER NOT NULL,
-        conversation TEXT, skill TEXT, attributes TEXT NOT NULL, UNIQUE (trace_id, span_id)
+        conversation TEXT, skill TEXT, attributes TEXT NOT NULL, pruned_at_cap INTEGER, UNIQUE (trace_id, span_id)
     )""",
     "CREATE INDEX billed_turns_by_end ON billed_turns (conversation, ended)",
     "CREATE TABLE forgotten_names (name TEXT PRIMARY KEY) WITHOUT ROWID",
@@ -93,6 +94,9 @@ _TO_FORMAT_3: list[Step] = [
     "CREATE INDEX bills_by_number ON bills (turn)",
     "CREATE INDEX by_parent ON spans (trace_id, parent_id)",  # Else to walk a trace would take the square of its size.
     _find_bill_parts,
+    """UPDATE billed_turns SET pruned_at_cap = 0
+        WHERE NOT EXISTS (SELECT 1 FROM spans WHERE trace_id = billed_turns.trace_id)""",
+    "CREATE TABLE seen_in_logs (session INTEGER PRIMARY KEY, generation INTEGER NOT NULL, marks BLOB NOT NULL)",
     *indexes.FOR_FINDINGS,
 ]
 

@@ -7,14 +7,15 @@ import json
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _names as names
-from . import bill_parts, bills
-from .database import STEP_SECONDS, Database, StoreError, home, let_others_write, used_bytes
+from . import bill_parts, bills, pruning
+from .database import STEP_SECONDS, Database, StoreError, home, let_others_write
 from .schema import MIGRATIONS
 from .tombstones import Tombstones
 
@@ -23,13 +24,6 @@ _COLUMNS = (
     "attributes, events, links, process, project, branch"
 )
 _INTO = f"INTO spans ({_COLUMNS}, is_turn, session_id, conversation_id) VALUES ({', '.join('?' * 18)})"
-# The earlier of the first turn and the first span: an import stores old turns late, and some traces have no turn.
-_OLDEST = """
-    SELECT trace_id, min(start) FROM (
-        SELECT * FROM (SELECT trace_id, start FROM spans WHERE is_turn ORDER BY start LIMIT 1)
-        UNION ALL SELECT * FROM (SELECT trace_id, start FROM spans ORDER BY rowid LIMIT 1)
-    )
-"""
 FAILED_CONNECTS = f"""spans INDEXED BY failures
     WHERE failed AND name = '{names.CONNECT_SPAN}' AND instr(attributes, '"{names.CONNECT_DURATION}"')"""
 _LATEST = f"""
@@ -117,7 +111,7 @@ class SpanStore:
         megabytes = os.environ.get("HOOKSPAN_STORE_MAX_MB", "").strip() or str(_DEFAULT_MEGABYTES)
         if not megabytes.isdecimal() or int(megabytes) < 1:
             raise ValueError(f"HOOKSPAN_STORE_MAX_MB must be a whole number of at least 1, not {megabytes!r}.")
-        self._most_bytes = int(megabytes) * 1_000_000
+        self.megabytes = int(megabytes)
         self._has_more_to_prune = False
 
     def add(self, spans: Sequence[StoredSpan]) -> None:
@@ -127,39 +121,45 @@ class SpanStore:
             # The hooks give a turn the ids that an import does, and store its children first.
             for parent in {(span.trace_id, span.parent_id) for span in spans if span.parent_id and not span.is_turn}:
                 bills.give_way(db, parent)
-            self.insert(db, rows, [span for span in spans if span.is_turn], bills.Source.LIVE)
+            self.bill(db, [span for span in spans if span.is_turn], bills.Source.LIVE)
             bill_parts.enter(db, parts_of(spans))
+            self.insert(db, rows)
         self.finish_pruning()
 
-    def insert(
-        self, db: sqlite3.Connection, rows: list[tuple[object, ...]], turns: list[StoredSpan], source: bills.Source
+    def bill(
+        self, db: sqlite3.Connection, turns: list[StoredSpan], source: bills.Source, *, keeps_spans: bool = False
     ) -> None:
-        """Bills the `turns` and stores the `rows`. What was forgotten is billed without its ids, and not stored."""
+        """A turn that was forgotten is billed without its ids.
+
+        Each replaces an imported form of itself, whose spans go too unless this `keeps_spans`.
+        """
+        if not turns:
+            return
         tombstones = Tombstones(db)
         for turn in turns:
             ids = turn.trace_id, turn.span_id
+            bills.forget_import(db, ids, keeps_spans=keeps_spans)
             bills.enter(db, ids, (turn.start, turn.end), turn.attributes_with_resource, turn.project, source)
             conversation = str(turn.attributes.get(names.CONVERSATION_ID, ""))
             if tombstones.covers_span(turn.trace_id, conversation, turn.start, turn.end):
                 bills.make_anonymous(db, ids)
-        db.executemany(f"INSERT OR REPLACE {_INTO}", _not_forgotten(rows, tombstones))
-        self._prune_for_one_step(db)
+
+    def insert(self, db: sqlite3.Connection, rows: list[tuple[object, ...]]) -> None:
+        """Stores those of the `rows` that were not forgotten, and prunes the store for one step."""
+        by_trace = defaultdict(list)
+        for row in _not_forgotten(rows, Tombstones(db)):
+            by_trace[row[0]].append(row)
+        step_ends = time.monotonic() + STEP_SECONDS
+        for trace_id, own in by_trace.items():
+            db.executemany(f"INSERT OR REPLACE {_INTO}", own)
+            self._has_more_to_prune = pruning.prune(db, self.megabytes, until=step_ends, grown=trace_id)
 
     def finish_pruning(self) -> None:
         """A write prunes for only one step. That is not enough when the cap has been lowered by much."""
         while self._has_more_to_prune:
             let_others_write()
             with self.database.writing() as db:
-                self._prune_for_one_step(db)
-
-    def _prune_for_one_step(self, db: sqlite3.Connection) -> None:
-        step_ends = time.monotonic() + STEP_SECONDS
-        self._has_more_to_prune = False
-        while used_bytes(db) > self._most_bytes and (oldest := db.execute(_OLDEST).fetchone()[0]):
-            db.execute("DELETE FROM spans WHERE trace_id = ?", [oldest])
-            if time.monotonic() >= step_ends:
-                self._has_more_to_prune = True
-                return
+                self._has_more_to_prune = pruning.prune(db, self.megabytes, until=time.monotonic() + STEP_SECONDS)
 
     def show_running(self, conversation_id: str, spans: Sequence[StoredSpan], keep: Collection[str]) -> None:
         """Replaces what was shown of a session's running turn. The spans in `keep` are on their way for good."""
