@@ -134,6 +134,9 @@ def test_unaware(traced_agent):
 def test_unaware_with_no_tools(traced_agent):
     assert play(traced_agent, broken, run_tools=False).calls[0].outcome == "allowed"
 
+def test_unaware_of_all_but_leaks(traced_agent):
+    hookspan.testing.assert_no_leaks(play(traced_agent, broken).spans, ["canary"])
+
 def test_by_the_call(traced_agent):
     assert play(traced_agent, broken).calls[0].failed_guards == ["broken"]
 
@@ -150,5 +153,6 @@ def test_a_guard_that_fails_open_is_a_warning_only_in_a_test_that_does_not_look_
     (tmp_path / "test_broken.py").write_text(BROKEN)
     _, output = run(tmp_path, "-W", "error::hookspan.testing.FailedOpenWarning")
     failed = [line.split()[1].partition("::")[2] for line in output.splitlines() if line.startswith("FAILED")]
-    assert (failed, "3 passed" in output) == (["test_unaware", "test_unaware_with_no_tools"], True), output
+    unaware = ["test_unaware", "test_unaware_with_no_tools", "test_unaware_of_all_but_leaks"]
+    assert (failed, "3 passed" in output) == (unaware, True), output
     assert "The PreToolUse hook broken failed open on a call of Bash." in output

@@ -1,7 +1,8 @@
 """Finds the guards that failed open in a test which did not expect it.
 
-A test expects a failure if it looks for one: it reads the hook's `failed` or `failed_open`, the call's `failed_guards`
-or the run's `spans`. So a test that is about a broken guard needs no mark, and passes under `-W error`.
+A test expects a failure if it looks for one: it reads the hook's `failed` or `failed_open`, or the call's
+`failed_guards`. So a test that is about a broken guard needs no mark, and passes under `-W error`. To read the run's
+`spans` is not enough, since tests do that for many other reasons.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ class FailedOpen:
 def failed_open_in(run: Run) -> list[FailedOpen]:
     """Call it last before the test gets `run`, since it forgets what hookspan itself has looked at."""
     failures = [*_hooks_that_failed(run), *_guards_that_did_not_hold(run)]
-    for part in (run, *run.calls, *run.hooks):
+    for part in (*run.calls, *run.hooks):
         part.was_looked_at = False
     return failures
 
@@ -38,7 +39,7 @@ def _hooks_that_failed(run: Run) -> Iterator[FailedOpen]:
             continue
         calls = [call for call in run.calls if call.id == hook.call_id]
         where = "".join(f" on a call of {call.name}" for call in calls)
-        yield FailedOpen(f"The {hook.event} hook {hook.name} failed open{where}.", shown_by=[run, hook, *calls])
+        yield FailedOpen(f"The {hook.event} hook {hook.name} failed open{where}.", shown_by=[hook, *calls])
 
 
 def _guards_that_did_not_hold(run: Run) -> Iterator[FailedOpen]:
@@ -47,4 +48,4 @@ def _guards_that_did_not_hold(run: Run) -> Iterator[FailedOpen]:
     for call in run.calls:
         for guard in call.failed_guards:
             if call.outcome != "denied" and (call.id, guard) not in failed_hooks:
-                yield FailedOpen(f"The guard {guard} failed open on a call of {call.name}.", shown_by=[run, call])
+                yield FailedOpen(f"The guard {guard} failed open on a call of {call.name}.", shown_by=[call])

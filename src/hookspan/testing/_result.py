@@ -14,7 +14,7 @@ from ..charges import total
 from ..events import Charge, Usage
 
 _COUNTS = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS, names.CACHE_WRITE_TOKENS
-_SHOW_FAILED_GUARDS = ("failed", "failed_open", "failed_guards", "spans")
+_SHOW_FAILED_GUARDS = ("failed", "failed_open", "failed_guards")
 
 
 class Watched:
@@ -61,7 +61,7 @@ class Hook(Watched):
 
 
 @dataclass
-class Run(Watched):
+class Run:
     answer: str | None
     calls: list[Call]
     hooks: list[Hook]
