@@ -157,7 +157,18 @@ def test_a_guard_may_print_change_its_payload_and_keep_state(project):
     project.log(past("a"), past("b"))
     report = project.report("guards:OPTIONS")
     assert changes(report) == {"newly_denied": ["b"]}
-    assert (report["newly_denied"][0]["input"], project.warnings) == ({"command": "ls"}, "")
+    assert report["newly_denied"][0]["input"] == {"command": "ls"}
+    (warning,) = project.warnings.splitlines()
+    assert ("What guards:OPTIONS printed is not shown" in warning, "noise" in warning) == (True, False)
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(1)", "os._exit(1)", "import absent"])
+def test_a_target_that_does_not_load_is_quoted(project, ending):
+    token = "ghp_" + "aB3dE6gH9" * 4
+    project.guards(f"print('Set POLICY_URL for {token}'); {ending}")
+    project.log(past("a"))
+    said = cli("backtest", "guards:deny").stderr
+    assert ("It printed: Set POLICY_URL for" in said, token in said) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +204,7 @@ def test_a_denied_call_that_no_matcher_covers_is_newly_allowed(project):
     assert cli("backtest", "guards:OPTIONS", "--check", "--tool", "Read").exit_code == 0
 
 
-def test_a_guard_that_always_hangs_is_given_up_and_the_others_go_on(project, monkeypatch):
+def test_a_guard_that_always_hangs_is_asked_ever_less_and_the_others_go_on(project, monkeypatch):
     monkeypatch.setattr(guards, "_MOST_TIME_LOST", 0)
     project.guards("""
         async def hang(payload, call_id, context): await asyncio.sleep(1000)
@@ -201,9 +212,23 @@ def test_a_guard_that_always_hangs_is_given_up_and_the_others_go_on(project, mon
     """)
     project.log(*(past(f"c{number}") for number in range(300)))
     report = project.report("guards:OPTIONS")
-    assert [guard["calls"] for guard in report["guards"]] == [3, 300]
+    assert [guard["calls"] for guard in report["guards"]] == [5, 300]
     assert (len(report["failed"]), len(report["newly_denied"])) == (300, 300)
-    assert "hang is asked no more" in project.warnings
+    assert "hang skips its next 1,000 calls" in project.warnings
+
+
+def test_a_guard_that_hangs_on_a_few_calls_in_a_row_is_asked_again(project, monkeypatch):
+    monkeypatch.setattr(guards, "_MOST_TIME_LOST", 0)
+    project.guards("""
+        async def guard(payload, call_id, context):
+            if payload["tool_input"]["command"] == "curl":
+                await asyncio.sleep(1000)
+            return answer("deny")
+    """)
+    project.log(*(past(f"slow{n}", "curl") for n in range(4)), *(past(f"quick{n}") for n in range(30)))
+    report = project.report("guards:guard", "--timeout", "0.3")
+    assert [item["error_type"] for item in report["failed"]] == ["timeout"] * 3 + ["not_asked"] * 10
+    assert len(report["newly_denied"]) == 21
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

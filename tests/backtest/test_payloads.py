@@ -45,6 +45,24 @@ def test_the_recorded_payloads_are_rebuilt(project, tmp_path, name):
 
 
 @pytest.mark.anyio
+@pytest.mark.skipif(BEFORE_0_2_205, reason="older logs do not say that a hook asked")
+async def test_a_question_that_nobody_could_answer_is_not_new(project, stage):
+    async def guard(payload, call_id, context):
+        return verdict({"asked": "ask", "denied": "deny"}[call_id], "Why?")
+
+    stage.model.script["go!"] = [bash("echo 1", id="asked"), bash("echo 2", id="denied"), "Done."]
+    options = stage.box.options(hooks={"PreToolUse": [HookMatcher(hooks=[guard])]}, permission_mode="default")
+    async with ClaudeSDKClient(options) as client:
+        await ask(client)
+    logs = stage.box.home / ".claude" / "projects"
+    project.guards("async def ask(payload, call_id, context): return answer('ask')")
+
+    assert changes(project.report("guards:ask", logs)) == {"newly_asked": ["denied"]}
+    assert changes(project.report("guards:agree", logs)) == {"newly_allowed": ["asked", "denied"]}
+    assert changes(project.report("guards:deny", logs)) == {}
+
+
+@pytest.mark.anyio
 async def test_a_real_run_is_rebuilt_and_its_refusals_are_told_apart(project, stage, monkeypatch):
     sent = {}
 

@@ -108,3 +108,18 @@ def test_what_is_private_withheld_or_forgotten_shows_no_content(project, monkeyp
     report = project.report("guards:guard")
     assert changes(report).keys() == {"newly_denied", "newly_allowed", "rewritten", "failed"}
     assert "salary" not in str(report) + cli("backtest", "guards:guard").output
+
+
+@pytest.mark.parametrize(
+    ("updated", "shown"),
+    [
+        ({"command": "ls -l", "description": "Look"}, 'gets {"command": "ls -l"}'),
+        ({"command": "ls", "description": "Look", "timeout": 5}, 'gets {"timeout": 5}'),
+        ({"command": "ls"}, "loses description"),
+        ({"command": "pwd"}, 'gets {"command": "pwd"} and loses description'),
+    ],
+)
+def test_a_rewrite_is_shown_by_what_it_changes(project, updated, shown):
+    project.log(past("a", {"command": "ls", "description": "Look"}))
+    project.guards(f"async def guard(payload, call_id, context): return answer('allow', updatedInput={updated})")
+    assert cli("backtest", "guards:guard").stdout.splitlines()[4].strip() == shown

@@ -49,7 +49,7 @@ def changes_of(call: PastCall, runs: Sequence[HookRun]) -> Iterator[Change]:
         yield Change("newly_denied", call, denial)
     if would_run and question and (_has_run(call, question) or call.fate is Fate.DENIED_BY_HOOK):
         yield Change("newly_asked", call, question)
-    if would_run and not question and call.fate is Fate.DENIED_BY_HOOK:
+    if would_run and not question and call.fate in (Fate.DENIED_BY_HOOK, Fate.ASKED_IN_VAIN):
         yield Change("newly_allowed", call)
     if would_run and rewrite and rewrite.updated_input != call.input:
         yield Change("rewritten", call, rewrite)

@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,9 +19,12 @@ from ..agents.entries import HookRun
 EVENT = "PreToolUse"
 NOT_ASKED = "not_asked"
 _STUCK = ("timeout", "crashed")
-# A guard is given up when it has been stuck on this many calls in a row, and they have taken this long together.
+# A guard is paused when it has been stuck on this many calls in a row, and they have taken this long together.
 _MOST_IN_A_ROW = 3
 _MOST_TIME_LOST = 30 * SECOND
+# A pause skips this many calls, and each further one in a row this many times more. So a guard that hangs on a few like
+# calls is still tried on the rest, and one that always hangs costs only a few more timeouts.
+_CALLS_IN_A_PAUSE = 10
 
 
 @dataclass(frozen=True)
@@ -55,39 +58,44 @@ class Runner(Protocol):
 
 
 class Asker:
-    """Gets an answer to every question, and stops asking a guard that is stuck on each."""
+    """Gets an answer to every question, and pauses a guard that is stuck on one after another."""
 
     def __init__(self, runner: Runner, warn: Callable[[str], object]) -> None:
         self._runner = runner
         self._warn = warn
-        self._given_up: set[Guard] = set()
+        self._calls_to_skip: Counter[Guard] = Counter()
+        self._pauses: Counter[Guard] = Counter()  # Since its last answer.
         self._stuck_for: dict[Guard, list[int]] = defaultdict(list)  # The time of each such call since its last answer.
 
     def answers(self, questions: Iterable[Question]) -> Iterator[HookRun]:
         waiting = deque(questions)
         while waiting:
-            if waiting[0].guard in self._given_up:
+            if self._calls_to_skip[waiting[0].guard]:
+                self._calls_to_skip[waiting[0].guard] -= 1
                 yield _not_asked(waiting.popleft().guard)
                 continue
-            batch = list(itertools.takewhile(lambda question: question.guard not in self._given_up, waiting))
+            batch = list(itertools.takewhile(lambda question: not self._calls_to_skip[question.guard], waiting))
             for run in self._runner.answers(batch):
                 guard = waiting.popleft().guard
                 self._note(guard, run)
                 yield run
-                if guard in self._given_up:
+                if self._calls_to_skip[guard]:
                     self._runner.stop()
                     break
 
     def _note(self, guard: Guard, run: HookRun) -> None:
         if run.failure is None or run.failure.type not in _STUCK:
             self._stuck_for.pop(guard, None)
+            self._pauses.pop(guard, None)
             return
         self._warn(f"{guard.name} gave no answer about a call. {run.mistake}")
         times = self._stuck_for[guard]
         times.append(run.duration)
         if len(times) >= _MOST_IN_A_ROW and sum(times) >= _MOST_TIME_LOST:
-            self._given_up.add(guard)
-            self._warn(f"{guard.name} is asked no more: it gave no answer about {len(times)} calls in a row.")
+            self._pauses[guard] += 1
+            skipped = _CALLS_IN_A_PAUSE ** self._pauses[guard]
+            self._calls_to_skip[guard] = skipped
+            self._warn(f"{guard.name} skips its next {skipped:,} calls: it gave no answer about {len(times)} in a row.")
 
 
 def timed_out(guard: Guard, *, closed: bool) -> HookRun:

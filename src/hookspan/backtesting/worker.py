@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import logging
 import os
 import pickle
 import sys
@@ -32,6 +33,7 @@ class _NotAsync(Exception):
 
 def main(name: str, timeout: float) -> None:
     questions, answers = _take_pipes()
+    logging.getLogger("hookspan").setLevel(logging.CRITICAL)  # The report has what `fail_closed` would warn of.
 
     def send(message: object) -> None:
         pickle.dump(message, answers)
@@ -53,9 +55,8 @@ def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
     """Keeps stdin and stdout for ourselves, so that nothing which the application reads or prints gets in between."""
     questions = open(os.dup(0), "rb")  # noqa: SIM115
     answers = open(os.dup(1), "wb")  # noqa: SIM115
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)
-    os.dup2(nowhere, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     return questions, answers
 
 

@@ -33,7 +33,7 @@ _TITLES: dict[Kind, str] = {
     "newly_asked": "Newly asked: {} would be asked about",
     "newly_allowed": "Newly allowed: {} that a hook denied would run",
     "rewritten": "Rewritten: {} would get another input",
-    "failed": "Failed: a guard failed on {}",
+    "failed": "Failed: {} to a guard failed",
 }
 _MOST_GROUPS_SHOWN = 15
 _WIDEST_TEXT = 300
@@ -89,7 +89,7 @@ def backtest(
         cleanup.callback(signal.signal, signal.SIGTERM, previous)
         policy = policy_from_environment(**config.load(str(home())).get("policy", {}))
         first_moment = moment_of(since) or 0
-        runner = _runner_of(target or "", command, timeout)
+        runner = _runner_of(target or "", command, timeout, warn)
         cleanup.callback(runner.stop)
         sessions = _sessions_in(path, warn)
         report = Report(runner.guards)
@@ -112,13 +112,13 @@ def _warn(problem: str) -> None:
     print(f"hookspan: {plain(problem)}", file=sys.stderr)
 
 
-def _runner_of(target: str, command: str | None, timeout: float) -> Runner:
+def _runner_of(target: str, command: str | None, timeout: float, warn: Callable[[str], object]) -> Runner:
     from ..backtesting.callbacks import Callbacks
     from ..backtesting.command import Command
 
     if command is not None:
         return Command(command, timeout)
-    return Callbacks(target, timeout)
+    return Callbacks(target, timeout, warn)
 
 
 def _sessions_in(path: Path | None, warn: Callable[[str], object]) -> list[PastSession]:
@@ -221,7 +221,7 @@ def _draw(report: Report) -> None:
 def _draw_group(count: int, example: Json) -> None:
     details = []
     if "updated_input" in example:
-        details.append(f"becomes {_brief(example['updated_input'])}")
+        details.append(_rewrite_in_brief(example["input"], example["updated_input"]))
     speaker = example["guard"] or "It was denied"
     if example.get("failed_open"):
         speaker += " failed open"
@@ -231,6 +231,20 @@ def _draw_group(count: int, example: Json) -> None:
     print(f"{count:>7,}  {plain(example['tool'])}  {_cut(_brief(example['input']), _WIDEST_TEXT)}")
     for line in details:
         print(f"{'':9}{_cut(line, 2 * _WIDEST_TEXT)}")
+
+
+def _rewrite_in_brief(before: object, after: object) -> str:
+    """What a rewrite changes, which need not be the field that a call is shown by."""
+    if not isinstance(before, dict) or not isinstance(after, dict):
+        return f"becomes {_brief(after)}"
+    changed = {name: value for name, value in after.items() if name not in before or before[name] != value}
+    lost = [name for name in before if name not in after]
+    parts = []
+    if changed:
+        parts.append(f"gets {json.dumps(changed, ensure_ascii=False)}")
+    if lost:
+        parts.append(f"loses {', '.join(lost)}")
+    return " and ".join(parts) or "changes only in what is not shown"
 
 
 def _brief(input_: object) -> str:

@@ -19,6 +19,7 @@ _REJECTED = "The user doesn't want to "
 class Fate(Enum):
     NEVER_HOOKED = auto()  # Its tool was unknown, its input invalid, or it was cancelled before its turn.
     DENIED_BY_HOOK = auto()  # By one of PreToolUse.
+    ASKED_IN_VAIN = auto()  # A PreToolUse hook asked, and there was nobody to approve.
     REFUSED_OTHERWISE = auto()  # By a rule, the mode, a person, `can_use_tool`, or a hook that was broken.
     REFUSED_BY_SOMEONE = auto()  # An older CLI does not say by whom.
     FAILED_OR_REFUSED = auto()  # An older CLI logs a refusal and a tool's own error alike.
@@ -31,6 +32,8 @@ def fate_of(tool: str, result: CallResult, line: Json) -> Fate:
     if result.failure is None or decision.get("decision") == "accept":
         return Fate.RAN
     text = text_of(result.content)
+    if decision.get("reasonCode") == "hook:PreToolUse" and decision.get("source") == "config":
+        return Fate.ASKED_IN_VAIN  # The source of a hook's own denial is `hook`.
     if result.refusal:
         is_denial = result.refusal.event == "PreToolUse" and result.refusal.decision == "block"
         return Fate.DENIED_BY_HOOK if is_denial else Fate.REFUSED_OTHERWISE
