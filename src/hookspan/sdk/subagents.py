@@ -144,7 +144,11 @@ class Subagent:
         logged = conversation.last_logged
         if logged is None or conversation.calls.open or logged.ended < conversation.ready:
             return False
-        if logged.failure or logged.stop_reason not in (None, "tool_use"):
+        if logged.failure:
+            return True
+        if conversation.unanswered_calls and self.has_failed:
+            return False  # Whatever its stop reason, the CLI went on to ask again, and that is what failed.
+        if logged.stop_reason not in (None, "tool_use"):
             return True
         handed_back = ev.text_in(self._handed_back.parts) if self._handed_back else ""
         return bool(handed_back) and logged.text.endswith(handed_back)
