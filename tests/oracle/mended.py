@@ -110,6 +110,9 @@ MENDED = {
     "a skill that a refusal stopped lost its subagent": one_turn(
         calling(Subagent("skill", (calling(Call(seconds=3)),)), Call(), Call(), pause=0.5, trouble="refusal")
     ),
+    "a stream that broke off before its first block had a healthy chat": one_turn(
+        calling(Call(), trouble="cut"), partial_messages=True
+    ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
     ),

@@ -121,6 +121,7 @@ class Conversation:
         at = min(block.at or now, now)
         response = self._index.find(block)
         if response is None:
+            self._drop_empty_stream()
             response = self._begin_response(block, at)
             if from_frame or self.last is None or self._end_of(self.last) <= at:
                 self.last = response
@@ -187,6 +188,19 @@ class Conversation:
             if not give_up and self._must_wait(response, now):
                 return
             self._report(response)
+
+    def _drop_empty_stream(self) -> None:
+        """Forgets a stream that opened and then broke off with nothing said, now that the CLI has asked again.
+
+        Only partial messages show such a stream. Its cost is in the turn's other cost, as on every other way in.
+        """
+        last = self.last
+        if last is None or last.is_final or last.is_reported:
+            return
+        if all(block.is_opening for block in last.blocks):
+            self.responses.remove(last)
+            self._index.remove(last)
+            self.last = max(self.responses, key=self._end_of, default=self._last_reported)
 
     def _begin_response(self, block: Block, at: int) -> OpenResponse:
         response = OpenResponse(id=block.response_id, ended=at, ready=self.ready)
