@@ -9,8 +9,11 @@ import pytest
 
 from hookspan import _names as names
 from hookspan import tools
+from hookspan.agents.entries import CallResult
+from hookspan.events import Failure
 from hookspan.findings import findings_in, findings_of
 from hookspan.store.spans import SpanStore, StoredSpan
+from hookspan.turns.repeats import Repeats
 from support import cli
 
 SECOND = 10**9
@@ -133,6 +136,37 @@ def test_a_loop_is_not_also_a_tool_error(session, command):
         for number in None, 2, 3:
             session.call(command, error="Exit code 2\nno rule", repeats=number, seconds=2)
     assert [(each.kind, each.count, each.seconds) for each in found(session)] == [("loop", 3, 4)] * 3
+
+
+def test_a_loop_costs_its_part_of_the_model_calls_that_asked_for_its_repeats(session):
+    session.chat(written=9000)
+    session.call("make", error="no rule")
+    second = session.chat(read=9000, written=100, seconds=4)
+    session.call("make", error="no rule", repeats=2, at=session.now - 1)  # While the response still streams.
+    session.turn()
+    third = session.chat(read=9100, written=200)
+    session.chat(written=5000, under=session.add("invoke_agent scout", {}))  # It asked for none of them.
+    session.call("ls")
+    session.call("make", error="no rule", repeats=3)
+    session.chat(read=9300)
+    (loop,) = found(session)
+    assert loop.cost_usd == pytest.approx(second.attributes[names.CHAT_COST] + third.attributes[names.CHAT_COST] / 2)
+
+
+@pytest.mark.parametrize("scale", [None, 0])
+def test_a_loop_has_no_cost_where_the_model_has_no_price(session, scale):
+    for number in None, 2, 3:
+        session.chat(read=9000, scale=scale)
+        session.call("make", error="no rule", repeats=number)
+    assert [(each.kind, each.cost_usd) for each in found(session)] == [("loop", None)]
+
+
+@pytest.mark.parametrize(("failures", "expected"), [("..x.x", [None, 2, None, None, None]), ("xx.", [None, 2, None])])
+def test_a_failure_does_not_repeat_a_success_with_the_same_text(failures, expected):
+    repeats = Repeats()
+    ends = {".": None, "x": Failure("tool_error", "text")}
+    results = [CallResult(call_id="call", at=0, content="text", failure=ends[mark]) for mark in failures]
+    assert [repeats.number_of(None, "WebFetch", {"url": "a"}, result) for result in results] == expected
 
 
 def test_loops_that_take_turns_are_told_apart(session):

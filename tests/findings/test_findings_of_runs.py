@@ -47,7 +47,10 @@ async def test_a_wasteful_run_gives_the_same_findings_live_and_imported(stage, c
     assert cli("import").exit_code == 0
     imported = json.loads(cli("findings", "--json").stdout)
     assert [(each["kind"], each["count"]) for each in imported] == [(each.kind, each.count) for each in live]
-    assert [each["cost_usd"] for each in imported[:2]] == pytest.approx([each.cost_usd for each in live[:2]])
+    assert [each["cost_usd"] for each in imported[:3]] == pytest.approx([each.cost_usd for each in live[:3]])
+    askers = stage.all("chat")[2:5]
+    (loop,) = (each for each in live if each.kind == "loop")
+    assert loop.cost_usd == pytest.approx(sum(chat.attributes["hookspan.chat.cost.usd"] for chat in askers))
 
 
 async def test_a_slow_hook_and_a_slow_approver(stage):

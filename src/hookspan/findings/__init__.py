@@ -35,8 +35,7 @@ def findings_in(
 
 def _ranked(evidence: Evidence) -> list[Finding]:
     spans = evidence.spans
-    found_loops = loops.loops_among(spans)
-    in_loops = {(call.trace_id, call.span_id) for loop in found_loops for call in loop}
+    in_loops = {(call.trace_id, call.span_id) for loop in evidence.loops for call in loop}
     outside_loops = [span for span in spans if (span.trace_id, span.span_id) not in in_loops]
 
     # A guard that does not guard matters more than money.
@@ -44,7 +43,7 @@ def _ranked(evidence: Evidence) -> list[Finding]:
     rest = [
         *cache.cache_misses(spans),
         *results.large_results(spans, evidence.conversations),
-        *map(loops.finding_of, found_loops),
+        *(loops.finding_of(loop, evidence.askers) for loop in evidence.loops),
         *errors.tool_errors(outside_loops),
         *guards.slow_guards(spans),
         *waits.waits(spans),

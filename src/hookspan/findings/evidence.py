@@ -11,8 +11,9 @@ from ..store.indexes import IS_STEP, NOTABLE, STEP_COLUMNS
 from ..store.spans import SpanStore, StoredSpan
 from . import cache, errors, guards, loops, results, waits
 from .guards import Ending
+from .loops import Loop
 from .measures import conversation_of, is_call
-from .steps import Conversations, Step, is_step, step_of
+from .steps import Askers, Conversations, Run, Step, is_step, step_of
 
 # Whatever one of these wants must also be in the store's index of notable spans.
 _WANTED = (
@@ -33,6 +34,10 @@ _NOTABLE_ROWS = f"""
         AND (?3 IS NULL OR trace_id IN (SELECT value FROM json_each(?3)))
 """
 _CALLS = "(trace_id, span_id) IN (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))"
+_CALLS_OF_RUNS = """
+    SELECT trace_id, parent_id, start FROM spans WHERE name GLOB 'execute_tool*'
+    AND (trace_id, parent_id) IN (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))
+"""
 _STEPS = f"""
     SELECT {STEP_COLUMNS} FROM spans INDEXED BY steps
     WHERE {IS_STEP} AND conversation_id IN (SELECT value FROM json_each(?)) AND start < ?
@@ -45,7 +50,9 @@ class Evidence:
 
     spans: list[StoredSpan]
     endings: dict[tuple[str, str | None], Ending]
+    loops: list[Loop]
     conversations: Conversations
+    askers: Askers
 
 
 def evidence_of(spans: Iterable[StoredSpan]) -> Evidence:
@@ -53,14 +60,24 @@ def evidence_of(spans: Iterable[StoredSpan]) -> Evidence:
     wanted = []
     endings: dict[tuple[str, str | None], Ending] = {}
     steps = []
+    calls: list[tuple[Run, int]] = []
     for span in spans:
         if _is_wanted(span):
             wanted.append(_without_bulk(span))
         if is_call(span):
             endings[span.trace_id, span.span_id] = _ending_of(span)
+            calls.append(((span.trace_id, span.parent_id), span.start))
         if is_step(span):
             steps.append(step_of(span))
-    return Evidence(spans=_each_once(wanted), endings=endings, conversations=Conversations(steps))
+    conversations = Conversations(steps)
+    wanted = _each_once(wanted)
+    return Evidence(
+        spans=wanted,
+        endings=endings,
+        loops=loops.loops_among(wanted),
+        conversations=conversations,
+        askers=Askers(conversations, calls),
+    )
 
 
 def evidence_in(store: SpanStore, since: int, until: int, trace_ids: Collection[str] | None) -> Evidence:
@@ -73,12 +90,23 @@ def evidence_in(store: SpanStore, since: int, until: int, trace_ids: Collection[
 
     guarded = [(span.trace_id, span.parent_id) for span in spans if guards.may_have_failed(span)]
     calls = store.spans(_CALLS, json.dumps(guarded))
-    sessions = {span.attributes.get(names.CONVERSATION_ID, "") for span in spans if results.is_large(span)}
+
+    # Model calls are most of a store, so only those of the sessions that have something to price are read.
+    found_loops = loops.loops_among(spans)
+    in_loops = [call for loop in found_loops for call in loop]
+    priced = [*filter(results.is_large, spans), *in_loops]
+    sessions = {span.attributes.get(names.CONVERSATION_ID, "") for span in priced}
     steps = store.rows(_STEPS, json.dumps(list(sessions)), until)
+    conversations = Conversations(map(Step._make, steps))
+
+    repeating = {(call.trace_id, call.parent_id) for call in in_loops}
+    beside_repeats = store.rows(_CALLS_OF_RUNS, json.dumps(list(repeating)))
     return Evidence(
         spans=spans,
         endings={(call.trace_id, call.span_id): _ending_of(call) for call in calls},
-        conversations=Conversations(map(Step._make, steps)),
+        loops=found_loops,
+        conversations=conversations,
+        askers=Askers(conversations, (((trace, parent), start) for trace, parent, start in beside_repeats)),
     )
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from .. import _names as names
 from ..store.spans import StoredSpan
 from .finding import Finding
-from .measures import conversation_of, gist_of, is_call, measured_seconds, tool_of, with_quote
+from .measures import conversation_of, gist_of, is_call, measured_seconds, tool_of, total_cost, with_quote
+from .steps import Askers
 
 _SHORTEST = 3
 
@@ -37,7 +38,9 @@ def loops_among(spans: Iterable[StoredSpan]) -> list[Loop]:
     return [chain for chain in chains if _number(chain[-1]) >= _SHORTEST]
 
 
-def finding_of(loop: Loop) -> Finding:
+def finding_of(loop: Loop, askers: Askers) -> Finding:
+    """The first call was needed, so only the repeats count toward the figures."""
+    repeats = list(filter(is_repeat, loop))
     last = loop[-1]
     if last.attributes.get(names.TOOL_OUTCOME) == "denied":
         what = "was denied for the same input"
@@ -51,7 +54,8 @@ def finding_of(loop: Loop) -> Finding:
     return Finding(
         kind="loop",
         count=_number(last),
-        seconds=measured_seconds(filter(is_repeat, loop)),
+        cost_usd=total_cost(map(askers.cost_of, repeats)),
+        seconds=measured_seconds(repeats),
         trace_id=last.trace_id,
         span_id=last.span_id,
         summary=with_quote(f"{tool_of(last)} {what} {_number(last)} times", gist_of(last)),

@@ -1,8 +1,9 @@
-"""Each agent's model calls and compactions, in order. They show how long a result stayed in its context."""
+"""Each agent's model calls and compactions, in order. They show what a call and its result cost."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
@@ -46,6 +47,29 @@ def step_of(span: StoredSpan) -> Step:
     return Step._make([*place, span.name, span.is_turn, span.failed, *map(span.attributes.get, STEP_ATTRIBUTES)])
 
 
+class Askers:
+    """Which model call asked for each tool call. `calls` are the run and the start of each call of some runs."""
+
+    def __init__(self, conversations: Conversations, calls: Iterable[tuple[Run, int]]) -> None:
+        self._conversations = conversations
+        self._calls_asked_for = Counter(self._asker(run, start) for run, start in calls)
+
+    def cost_of(self, call: StoredSpan) -> float | None:
+        """What it cost to ask for the call. Calls that one response asked for have equal parts of its cost."""
+        asker = self._asker((call.trace_id, call.parent_id), call.start)
+        if asker is None or not asker.cost:
+            return None
+        return asker.cost / max(1, self._calls_asked_for[asker])
+
+    def _asker(self, run: Run, start: int) -> Step | None:
+        """The last chat to begin before the call. Its end says nothing, as a call can start while it streams."""
+        chats = self._conversations.chats_in(run)
+        earlier = bisect_left(chats, start, key=attrgetter("start"))
+        if earlier == 0:
+            return None
+        return chats[earlier - 1]
+
+
 class Conversations:
     """Sorts steps by whose context they belong to. A session's turns share one, and each subagent has its own."""
 
@@ -60,6 +84,8 @@ class Conversations:
             else:
                 by_run[step.trace_id, step.parent_id].append(step)
 
+        self._by_run = by_run
+        self._chats: dict[Run, list[Step]] = {}
         by_agent: dict[Agent, list[Step]] = defaultdict(list)
         for run, inside in by_run.items():
             by_agent[self._agent_of(run)] += inside
@@ -68,6 +94,13 @@ class Conversations:
     def steps_beside(self, call: StoredSpan) -> list[Step]:
         """All steps of the agent that made the call."""
         return self._steps.get(self._agent_of((call.trace_id, call.parent_id)), [])
+
+    def chats_in(self, run: Run) -> list[Step]:
+        """In order of their starts."""
+        if run not in self._chats:
+            chats = [step for step in self._by_run.get(run, []) if step.name != "compact"]
+            self._chats[run] = sorted(chats, key=attrgetter("start"))
+        return self._chats[run]
 
     def _agent_of(self, run: Run) -> Agent:
         """A run whose span is not stored is taken for an agent of its own."""

@@ -73,7 +73,7 @@ class Repeats:
         key = agent, _digest_of_call(tool, input_)
         outcome = _digest_of_result(result)
         earlier = self._seen.get(key)
-        is_familiar = earlier is not None and earlier.result == outcome
+        is_familiar = earlier is not None and earlier.result == outcome and earlier.has_failed == has_failed
         count = 1
         if earlier and is_familiar and earlier.edits == self._edits:
             count = earlier.count + 1
