@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from agents.support import TURN, configure, flushed, home, received
 from history.logs import bill, call, imported, prompt, reply, write
 from history.test_overlap import nanoseconds
+from hookspan import _names as names
 from hookspan.export.local import stored
 from hookspan.store.spans import SpanStore, StoredSpan
 from hookspan.store.usage import GROUPS
@@ -200,6 +201,45 @@ def test_a_forgotten_user_stays_in_the_total_and_in_no_attribute(where):
     assert b"ann-4242" not in SpanStore().path.read_bytes()
     assert (bill("mail"), bill("subagent")) == ({None: 3}, {"scout": 1, None: 2})
     assert_one_total("mail")
+
+
+def test_releases_can_be_compared_after_their_turns_are_forgotten():
+    old = turn(1, resource={"service.version": "1.0", "host.name": "anns-laptop"}, tenant="a")
+    SpanStore().add([old, turn(2, resource={"service.version": "1.1"})])
+    assert cli("forget", "--before", "1d", "--yes").exit_code == 0
+    assert bill("service.version", "--where", "service.name=shop") == {"1.0": 1, "1.1": 2}
+    assert bill("tenant") == bill("host.name") == {None: 3}
+
+
+def test_a_compaction_is_billed_to_the_agent_that_was_compacted():
+    def compaction(second, agent, output, cost, parent):
+        span = chat(1, second, agent, output, None, parent=parent)
+        attributes = span.attributes | {names.COMPACT_TRIGGER: "auto", names.COMPACT_COST: cost}
+        del attributes[names.CHAT_TIMING]
+        return replace(span, name="compact", attributes=attributes)
+
+    own = compaction(110, "bot", 7, 0.07, parent="turn1")
+    scouts = [chat(1, 120, "scout", 20, 0.2), compaction(130, "scout", 5, 0.05, parent="subagent")]
+    SpanStore().add([own, *scouts, turn(1, charge("claude-opus-4-1", 40, 0.4))])
+    assert bill("subagent") == {"scout": 25, None: 15}
+    assert bill("subagent", of="cost_usd") == pytest.approx({"scout": 0.25, None: 0.15})
+    assert_one_total()
+
+
+@pytest.mark.parametrize("is_imported_first", [False, True])
+def test_a_subagent_that_came_by_two_ways_counts_once(tmp_path, is_imported_first):
+    logs = tmp_path / "logs"
+    write(logs / "s1.jsonl", prompt(1), reply(9, 40))
+    write(logs / "s1" / "subagents" / "agent-own.jsonl", prompt(3), reply(5, 10))
+    whole = replace(turn(1, charge("claude-opus-4-1", 50, 0.5), conversation="s1"), start=nanoseconds(1))
+    part = chat(1, 0, "scout", 10, 0.1)
+    part.attributes[names.CONVERSATION_ID] = "s1"
+    if is_imported_first:
+        imported(logs)
+    SpanStore().add([replace(part, start=nanoseconds(3), end=nanoseconds(5)), replace(whole, end=nanoseconds(10))])
+    imported(logs)
+    assert bill("subagent") == {"scout": 10, None: 40}
+    assert_one_total()
 
 
 @pytest.mark.parametrize("is_pruned", [False, True])

@@ -14,6 +14,7 @@ from .tombstones import digest
 LONGEST_VALUE = 256  # In characters. A bill is never pruned, so it must stay small.
 _LONGEST_LIST = 32
 _AMOUNTS = (names.COST, names.OTHER_COST, names.TURN_CHARGES, names.LANGFUSE_USAGE)
+_OF_THE_RELEASE = ("service.name", "service.version", "deployment.environment.name", "deployment.environment")
 _OF_THE_ENDING = (names.ERROR_TYPE, names.COST_ESTIMATED, names.LOWER_BOUND)
 
 
@@ -60,9 +61,15 @@ def known_before_the_end(db: sqlite3.Connection, ids: tuple[str, str]) -> dict[s
 
 
 def clear(db: sqlite3.Connection, ids: tuple[str, str]) -> None:
-    """Any of an application's attributes may name a person, so all go. Digests tell their names from misspelt ones."""
-    db.executemany("INSERT OR IGNORE INTO forgotten_names VALUES (?)", [[digest(name)] for name in _of_turn(db, ids)])
-    db.execute("UPDATE billed_turns SET attributes = '{}' WHERE trace_id = ? AND span_id = ?", ids)
+    """Any of an application's own attributes may name a person, so only those that name its release stay.
+
+    Digests of the names tell those that are gone from misspelt ones.
+    """
+    attributes = _of_turn(db, ids)
+    db.executemany("INSERT OR IGNORE INTO forgotten_names VALUES (?)", [[digest(name)] for name in attributes])
+    left = {name: value for name, value in attributes.items() if name in _OF_THE_RELEASE}
+    statement = "UPDATE billed_turns SET attributes = ? WHERE trace_id = ? AND span_id = ?"
+    db.execute(statement, [json.dumps(left, ensure_ascii=False), *ids])
 
 
 def is_known(db: sqlite3.Connection, name: str) -> bool:
