@@ -106,3 +106,9 @@ def test_the_page_reads_in_a_browser(tmp_path):
                 assert page.evaluate("document.documentElement.scrollWidth") <= width
                 assert page.evaluate(LOWEST_CONTRAST) >= 4.5
         assert fetched == [file.as_uri()]
+
+
+@pytest.mark.parametrize(("is_estimate", "shown"), [(True, "~$0.77"), (False, "$0.77")])
+def test_a_finding_is_marked_as_an_estimate_where_the_bill_is(is_estimate, shown):
+    SpanStore().add([turn(1, **{"hookspan.cost.estimated": is_estimate}), cache_miss(1)])
+    assert f"<strong>{shown}</strong>" in page_of()

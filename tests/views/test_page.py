@@ -139,3 +139,25 @@ def test_a_huge_session_is_cut_down_but_keeps_its_failure_whole():
     assert len(page) < 7_000_000  # The outputs alone have 31 MB.
     assert "first " + "word " * 1000 in page
     assert "To keep this page small" in page
+
+
+@pytest.mark.parametrize(
+    ("lengths", "widths", "marked"),
+    [
+        ([10, 20, 3600], [25, 50, 50], 1),
+        ([3000, 10, 20, 20, 6000], [25, 25, 50, 50, 50], 2),
+        ([10, 20, 100], [5, 10, 50], 0),
+        ([10, 1000], [0.5, 50], 0),
+    ],
+)
+def test_a_few_very_long_turns_do_not_make_slivers_of_the_rest(lengths, widths, marked):
+    trace = Trace()
+    for seconds in lengths:
+        trace.call(trace.turn(seconds=seconds), {"command": "ls"}, seconds=seconds / 2)
+        trace.now += seconds
+    trace.store()
+    summary, _, turns = html().partition('<section class="turn"')
+    assert list(map(float, re.findall(r"%;width:([\d.]+)%", turns))) == widths
+    assert turns.count("a full bar is") == marked
+    listed = re.findall(r"%;width:([\d.]+)%", summary.partition('id="turns"')[2])
+    assert list(map(float, listed)) == [round(100 * each / max(lengths), 1) for each in lengths]

@@ -46,6 +46,7 @@ def bill_page(
         more_findings=findings[_FIRST_FINDINGS:_MOST_FINDINGS],
         finding_count=len(findings),
         dollars=bill.dollars,
+        is_estimate=total["estimated"],
     )
 
 

@@ -18,6 +18,7 @@ from .labels import kind_of, tags_of, tone_of
 
 _DEEPEST = 8  # Deeper spans are listed at this level, which bounds the indent and the template's recursion.
 _IMPORTED = "SELECT 1 FROM bills WHERE trace_id = ? AND is_imported != ? LIMIT 1"
+_FAR_LONGER = 10  # Times as long.
 _TEXTS = names.INPUT_VALUE, names.OUTPUT_VALUE, names.OUTPUT_MESSAGES, names.TOOL_ARGUMENTS, names.TOOL_RESULT
 _TOKENS = names.INPUT_TOKENS, names.OUTPUT_TOKENS, names.CACHE_READ_TOKENS
 
@@ -90,6 +91,16 @@ class Turn:
         return self.tokens_of_calls[name]
 
 
+def usual_scale(lengths: list[int]) -> int:
+    """The longest of the turns' lengths, but for a few so much longer that they would make slivers of the rest."""
+    longest_first = sorted(lengths, reverse=True)
+    fewer_than_half = (len(lengths) - 1) // 2
+    for left_out in range(fewer_than_half, 0, -1):
+        if longest_first[left_out - 1] > _FAR_LONGER * longest_first[left_out]:
+            return longest_first[left_out]
+    return max(lengths, default=0)
+
+
 class Outline:
     """`steps` has every span, in the order of their trees. `outside` has the topmost of those that are in no turn."""
 
@@ -110,8 +121,14 @@ class Outline:
         for number, turn in enumerate(self.turns, start=1):
             turn.number = number
         self.is_imported = any(list(store.rows(_IMPORTED, trace_id, Source.LIVE)) for trace_id in trace_ids)
-        # The one scale of all time bars.
         self.longest = max([1, *(step.length for step in [turn.root for turn in self.turns] or self.outside)])
+        self.usual_scale = usual_scale([turn.root.length for turn in self.turns]) or self.longest
+
+    def scale_of(self, turn: Turn | None) -> int:
+        """The time that the full width of a bar inside this turn stands for."""
+        if turn and turn.root.length > self.usual_scale:
+            return self.longest
+        return self.usual_scale
 
     def _read(self, store: SpanStore, trace_id: str) -> None:
         places = {place.span_id: place for place in store.outline(trace_id)}

@@ -150,8 +150,11 @@ class Rows:
             return ""
         else:
             origin = self._outline.outside[0].place.start
-        left = min(max(100 * (start - origin) / self._outline.longest, 0), 99)
-        width = min(100 * length / self._outline.longest, 100 - left)
+        scale = self._outline.scale_of(step.turn)
+        if step.turn and step is step.turn.root:  # In the list of turns, they are compared with each other.
+            scale = self._outline.longest
+        left = min(max(100 * (start - origin) / scale, 0), 99)
+        width = min(100 * length / scale, 100 - left)
         return f"left:{left:.1f}%;width:{width:.1f}%"
 
 
