@@ -8,14 +8,14 @@ from dataclasses import asdict
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from ..findings import Finding, findings_in
 from ..store.search import traces_named
 from ..store.spans import SpanStore
+from ..views.bill import dollars
 from ..views.text import duration, plain
 from .empty import why_empty
-from .output import AsJson, console, explained, fail, print_json
+from .output import AsJson, explained, fail, print_json, print_lines
 from .times import Since, moment_of
 
 _MOST_OF_A_KIND = 7  # So that many loops, say, do not bury the rest.
@@ -48,7 +48,7 @@ def findings(
 
 def print_findings(found: Sequence[Finding]) -> None:
     """Each has a line of figures, a line that says what happened, and a line of advice."""
-    out = console()
+    lines = []
     seen: Counter[str] = Counter()
     number = 0
     for finding in found:
@@ -58,19 +58,14 @@ def print_findings(found: Sequence[Finding]) -> None:
         number += 1
         figures = [f"{number}. {finding.kind} x{finding.count:,}"]
         if finding.cost_usd is not None:
-            figures.append(_dollars(finding.cost_usd))
+            figures.append(dollars(finding.cost_usd))
         if finding.seconds is not None:
             figures.append(duration(round(finding.seconds * 1e9)))
-        heading = Text.assemble(("  ".join(figures), "bold"), (f"  trace {plain(finding.trace_id[:12])}", "dim"))
-        out.print(heading, soft_wrap=True)
-        out.print(Text(f"   {plain(finding.summary)}"), soft_wrap=True)
-        out.print(Text(f"   {plain(finding.advice)}", style="cyan"), soft_wrap=True)
+        trace = typer.style(f"  trace {plain(finding.trace_id[:12])}", dim=True)
+        lines.append(typer.style("  ".join(figures), bold=True) + trace)
+        lines.append(f"   {plain(finding.summary)}")
+        lines.append(typer.style(f"   {plain(finding.advice)}", italic=True))
     left_out = [f"{count - _MOST_OF_A_KIND:,} {kind}" for kind, count in seen.items() if count > _MOST_OF_A_KIND]
     if left_out:
-        out.print(f"\nMore findings, which --json has: {', '.join(left_out)}.", soft_wrap=True)
-
-
-def _dollars(cost: float) -> str:
-    if cost < 0.1:
-        return f"${cost:.4f}"
-    return f"${cost:,.2f}"
+        lines += ["", f"More findings, which --json has: {', '.join(left_out)}."]
+    print_lines(lines)

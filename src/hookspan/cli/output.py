@@ -7,28 +7,42 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
-from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from ..store.database import StoreError
 from ..views.text import plain
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
-
-
 def console() -> Console:
-    if hasattr(sys.stdout, "reconfigure"):  # Bars and names should not crash a terminal that is not UTF-8.
+    """For drawings. Plain lines do without it, as it is slow to import."""
+    from rich.console import Console
+
+    class PipeableConsole(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    _allow_any_character()
+    return PipeableConsole(markup=False, highlight=False, emoji=False)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """What `typer.style` added to them reaches only a terminal."""
+    _allow_any_character()
+    for line in lines:
+        typer.echo(line, file=sys.stdout)
+
+
+def _allow_any_character() -> None:
+    """Bars and names should not crash a terminal that is not UTF-8."""
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
-    return _Console(markup=False, highlight=False, emoji=False)
 
 
 def print_json(value: object) -> None:
@@ -37,13 +51,16 @@ def print_json(value: object) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
     """Aligned columns that are never wrapped or cut, since ids get copied from them."""
+    from rich.cells import cell_len
+
     cells = [list(headings), *(["" if cell is None else plain(cell) for cell in row] for row in rows)]
     widths = [max(cell_len(row[index]) for row in cells) for index in range(len(headings))]
-    out = console()
-    for number, row in enumerate(cells):
+    lines = []
+    for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [gap + c if name in right else c + gap for name, c, gap in zip(headings, row, gaps, strict=True)]
-        out.print(Text("  ".join(padded).rstrip(), style="" if number else "bold"), soft_wrap=True)
+        lines.append("  ".join(padded).rstrip())
+    print_lines([typer.style(lines[0], bold=True), *lines[1:]])
 
 
 def fail(message: object) -> NoReturn:
