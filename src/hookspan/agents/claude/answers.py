@@ -1,25 +1,27 @@
-"""What a hook's answer does, and whether that is what its author meant.
+"""Works out what a hook's answer does, and whether that is what its author meant.
 
 The CLI checks an answer against a schema, and is silent about the result. A key that it does not know is dropped. A
 known key with a wrong value, even None, makes it throw the whole answer away. And each event acts on only some of what
 passes. In all three cases the agent goes on as if the hook had agreed.
 
 So an answer is read twice: strictly, as the CLI reads it (`_effect`), and loosely, for anything that looks like an
-attempt to refuse, to rewrite or to add context. An intent with no effect is a mistake. `tests/sdk/test_guards.py` holds
-these rules to each pinned binary. What only the call itself can show is judged later, in `turns/effects.py`.
+attempt to refuse, to rewrite or to add context (`intents.py`). An intent with no effect is a mistake.
+`tests/sdk/test_guards.py` holds these rules to each pinned binary. What only the call itself can show is judged later,
+in `turns/effects.py`.
 """
 
 from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ... import tools
 from ..._json import Json, mapping, string
-from .slips import plain, slips_in
+from .intents import Intent, has_context, intent_of
+from .slips import slips_in
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 DECIDE_BEFOREHAND = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")  # A late answer is of no use to these.
@@ -59,22 +61,9 @@ _PERMISSION: _Schema = {"behavior": ("allow", "deny"), "message": str, "interrup
 _BASH_OUTPUT: _Schema = {"stdout": str, "stderr": str, "interrupted": bool}
 _KINDS = {bool: "true or false", str: "a string", dict: "a dict"}
 
-_REFUSALS = ("deny", "denied", "block", "reject", "refuse", "forbid", "disallow", "prevent", "abort", "cancel", "stop")
-_DECISION_KEYS = (
-    "permissiondecision",
-    "decision",
-    "behavior",
-    "behaviour",
-    "permission",
-    "action",
-    "verdict",
-    "result",
-)
-_CONSENT_KEYS = ("allow", "allowed", "approve", "approved", "permit", "permitted", "proceed", "ok")
-_REWRITE_KEYS = ("updatedinput", "modifiedinput", "updatedtoolinput", "updatedtooloutput", "updatedmcptooloutput")
-
 _PRE = '{"hookSpecificOutput": {"hookEventName": "PreToolUse", %s}}'
-_FORMS = {
+# The answer that works, for each event and intent. Our advice quotes it.
+_FORMS: dict[tuple[str, Intent], str] = {
     ("PreToolUse", "refuse"): _PRE % '"permissionDecision": "deny", "permissionDecisionReason": "..."',
     ("PreToolUse", "ask"): _PRE % '"permissionDecision": "ask"',
     ("PreToolUse", "rewrite"): _PRE % '"updatedInput": {...}',
@@ -86,6 +75,7 @@ _FORMS = {
     ),
 }
 
+_PYTHON_KEYS = {"continue_": "continue", "async_": "async"}  # The SDK respells these as it sends an answer.
 _encode = json.JSONEncoder(allow_nan=False).encode
 
 
@@ -105,14 +95,19 @@ class Verdict:
     mistake: str | None = None
     caution: str | None = None
 
+    @property
+    def refuses(self) -> bool:
+        return self.decision in ("deny", "block")
+
 
 def verdict_of(event: str, answer: object, payload: Json) -> Verdict:
+    """The verdict on what a callback returned for `payload`, as the SDK will send it to the CLI."""
     if not hasattr(answer, "items"):
         return Verdict(mistake=f"A hook must return a dict, not {type(answer).__name__}. Return {{}} to do nothing.")
     if not answer:
         return Verdict()
     given: Any = answer
-    sent = {{"continue_": "continue", "async_": "async"}.get(name, name): value for name, value in given.items()}
+    sent = {_PYTHON_KEYS.get(name, name): value for name, value in given.items()}
     try:
         text = _encode(sent)
     except (TypeError, ValueError, RecursionError) as error:
@@ -123,31 +118,38 @@ def verdict_of(event: str, answer: object, payload: Json) -> Verdict:
 
 
 def verdict_of_printed(event: str, answer: Json, tool: str) -> Verdict:
-    """Of a hook that is no callback. No SDK respells its keys, and we do not see the output that it was shown."""
+    """The verdict on the answer of a hook that is no callback.
+
+    No SDK respells its keys, and we do not see the output that it was shown.
+    """
     return _verdict(event, answer, {"tool_name": tool})
 
 
 @functools.lru_cache(maxsize=128)
 def _usual_verdict(event: str, text: str) -> Verdict:
-    """A guard gives the same few answers over and over."""
+    """The verdict on a short answer. It is cached, since a guard gives the same few over and over."""
     return _verdict(event, json.loads(text), {})
 
 
 def _verdict(event: str, sent: Json, payload: Json) -> Verdict:
+    """The answer's effect, with the gravest way in which that falls short of what was meant."""
     fault = _schema_fault(sent)
-    verdict = Verdict() if fault else _effect(event, sent, payload)
+    verdict = Verdict()
+    if not fault:
+        verdict = _effect(event, sent, payload)
     if event not in EVENTS:
-        return verdict
-    slips = slips_in(sent)
-    slip = next((slip for slip in slips if slip.matters), None)
-    intent = _intent(sent)
-    is_refusal = verdict.decision in ("deny", "block")
+        return verdict  # The event may be newer than we are, so we cannot say what is a mistake.
 
+    slips = slips_in(sent)
+    grave_slips = [slip for slip in slips if slip.matters]
+    intent = intent_of(sent)
     if intent and not _is_met(intent, verdict):
-        why = slip or fault or _why(event, intent, sent)
+        why = fault or _why_unmet(event, intent, sent)
+        if grave_slips:
+            why = str(grave_slips[0])
         verdict.mistake = f"The answer has no effect: {why}. {_advice(event, intent)}"
-    elif slip and not is_refusal:
-        verdict.mistake = f"Part of the answer is lost: {slip}."
+    elif grave_slips and not verdict.refuses:
+        verdict.mistake = f"Part of the answer is lost: {grave_slips[0]}."
     elif lost := _lost_context(event, sent, fault):
         verdict.mistake = f"Its context never reaches the model: {lost}"
     elif slips and not verdict.caution:
@@ -157,8 +159,7 @@ def _verdict(event: str, sent: Json, payload: Json) -> Verdict:
 
 def _lost_context(event: str, answer: Json, fault: str | None) -> str | None:
     """Why the model is not told what the answer has for it, and what works."""
-    has_context = any(name == "additionalcontext" and value for name, value in _fields(answer, depth=0))
-    if not has_context:
+    if not has_context(answer):
         return None
     if event in _TAKE_NO_CONTEXT:
         return f"{event} takes none. Add it from another event, such as PostToolUse."
@@ -181,8 +182,11 @@ def _schema_fault(answer: Json) -> str | None:
         return "hookSpecificOutput needs the event's name in hookEventName"
     if event == "PermissionRequest" and "behavior" not in mapping(specific.get("decision")):
         return 'its decision must be a dict with a "behavior"'
-    fault = _wrong_value(specific, _SPECIFIC.get(str(event), {"additionalContext": str}))
-    return fault or (_wrong_value(specific["decision"], _PERMISSION) if event == "PermissionRequest" else None)
+    if fault := _wrong_value(specific, _SPECIFIC.get(str(event), {"additionalContext": str})):
+        return fault
+    if event == "PermissionRequest":
+        return _wrong_value(specific["decision"], _PERMISSION)
+    return None
 
 
 def _specific(answer: Json) -> Json:
@@ -190,51 +194,76 @@ def _specific(answer: Json) -> Json:
 
 
 def _wrong_value(fields: Json, schema: _Schema) -> str | None:
+    """What is wrong with the first of `fields` whose value the schema does not allow."""
     for name, wanted in schema.items():
-        if name in fields and not (
-            fields[name] in wanted if isinstance(wanted, tuple) else type(fields[name]) is wanted
-        ):
-            allowed = " or ".join(f'"{word}"' for word in wanted) if isinstance(wanted, tuple) else _KINDS[wanted]
-            return f"{name} must be {allowed}, or left out"
+        if name not in fields:
+            continue
+        if isinstance(wanted, tuple):
+            if fields[name] not in wanted:
+                words = " or ".join(f'"{word}"' for word in wanted)
+                return f"{name} must be {words}, or left out"
+        elif type(fields[name]) is not wanted:
+            return f"{name} must be {_KINDS[wanted]}, or left out"
     return None
 
 
 def _effect(event: str, answer: Json, payload: Json) -> Verdict:
+    """What the CLI does with an answer that fits its schema."""
     specific = _specific(answer)
-    verdict = Verdict()
     if specific and specific["hookEventName"] != event:
         if event == "PreToolUse":
-            verdict.decision = "deny"
-            verdict.caution = "Its hookEventName is another event's, which makes the call fail whatever it says."
-        return verdict
-    if event == "PermissionRequest":
-        permission = mapping(specific.get("decision"))
-        verdict = Verdict(permission.get("behavior"), permission.get("message"), permission.get("updatedInput"))
-        verdict.stops_turn = verdict.decision == "deny" and permission.get("interrupt") is True
-    elif event in ("PreToolUse", "PreModelSwitch"):
-        verdict.decision = specific.get("permissionDecision") or answer.get("decision")
-        verdict.reason = specific.get("permissionDecisionReason") or answer.get("reason")
-        verdict.updated_input = specific.get("updatedInput")
-    elif event.startswith("Elicitation") and specific.get("action") in ("decline", "cancel"):
-        verdict.decision = "deny"
+            caution = "Its hookEventName is another event's, which makes the call fail whatever it says."
+            return Verdict(decision="deny", caution=caution)
+        return Verdict()
+
+    verdict = _specific_effect(event, answer)
     if answer.get("decision") == "block" and event in _CAN_BLOCK and verdict.decision != "deny":
         verdict.decision = "block"
         verdict.reason = answer.get("reason")
         verdict.stops_turn = event in ("UserPromptSubmit", "PostToolBatch")
     if answer.get("continue") is False and event not in _CANNOT_STOP:
-        verdict.stops_turn = True
-        if verdict.decision not in ("deny", "block") or event != "PreToolUse":
-            verdict.decision = "stop"
-            verdict.reason = answer.get("stopReason")
-        if event == "PreToolUse" and verdict.decision == "stop":
-            verdict.caution = f"It stops the turn only after this call has run. {_advice(event, 'refuse')}"
+        _add_stop(verdict, event, reason=answer.get("stopReason"))
     if event == "PostToolUse":
         verdict.updated_output = _new_output(specific, payload)
         verdict.rewrites_output = verdict.updated_output is not None and _fits(verdict.updated_output, payload)
     return verdict
 
 
+def _specific_effect(event: str, answer: Json) -> Verdict:
+    """What the answer decides in the words that are this event's own."""
+    specific = _specific(answer)
+    if event == "PermissionRequest":
+        permission = mapping(specific.get("decision"))
+        return Verdict(
+            decision=permission.get("behavior"),
+            reason=permission.get("message"),
+            updated_input=permission.get("updatedInput"),
+            stops_turn=permission.get("behavior") == "deny" and permission.get("interrupt") is True,
+        )
+    if event in ("PreToolUse", "PreModelSwitch"):
+        return Verdict(
+            decision=specific.get("permissionDecision") or answer.get("decision"),
+            reason=specific.get("permissionDecisionReason") or answer.get("reason"),
+            updated_input=specific.get("updatedInput"),
+        )
+    if event.startswith("Elicitation") and specific.get("action") in ("decline", "cancel"):
+        return Verdict(decision="deny")
+    return Verdict()
+
+
+def _add_stop(verdict: Verdict, event: str, reason: object) -> None:
+    """Adds the effect of `"continue": false`. By itself, that does not keep a call from running."""
+    verdict.stops_turn = True
+    if event == "PreToolUse" and verdict.refuses:
+        return
+    verdict.decision = "stop"
+    verdict.reason = reason
+    if event == "PreToolUse":
+        verdict.caution = f"It stops the turn only after this call has run. {_advice(event, 'refuse')}"
+
+
 def _new_output(specific: Json, payload: Json) -> object:
+    """The output that the answer puts in place of the tool's. For an MCP tool there is a second key for it."""
     tool = string(payload.get("tool_name"))
     if "updatedToolOutput" not in specific and (not tool or tools.is_mcp(tool)):
         return specific.get("updatedMCPToolOutput")
@@ -242,7 +271,10 @@ def _new_output(specific: Json, payload: Json) -> object:
 
 
 def _fits(output: object, payload: Json) -> bool:
-    """A built-in tool's new output must have the shape of its own. An output that we never saw proves nothing."""
+    """Whether the CLI takes `output` in place of the tool's own.
+
+    A built-in tool's new output must have the shape of its own. An output that we never saw proves nothing.
+    """
     tool = string(payload.get("tool_name")) or ""
     if tool == "Bash":
         fields = mapping(output)
@@ -252,44 +284,21 @@ def _fits(output: object, payload: Json) -> bool:
     return type(output) is type(payload["tool_response"])
 
 
-def _intent(answer: Json) -> str | None:
-    """One of "refuse", "stop", "ask" and "rewrite". To allow and to observe need no check."""
-    fields = dict(_fields(answer, depth=0))
-    for name, value in _fields(answer, depth=0):
-        word = value.strip().lower() if isinstance(value, str) else ""
-        is_no = value is False or (type(value) is int and value == 0) or word in ("false", "no")
-        if name in _DECISION_KEYS and (word.startswith(_REFUSALS) or is_no):
-            return "refuse"
-        if (name in _CONSENT_KEYS and is_no) or (name.startswith(_REFUSALS) and value is True):
-            return "refuse"
-        if name == "continue" and is_no:
-            return "stop"
-        if name in _DECISION_KEYS and word in ("ask", "defer", "confirm"):
-            return "ask"
-    if "permissiondecisionreason" in fields and not any(name in fields for name in _DECISION_KEYS):
-        return "refuse"
-    return "rewrite" if any(fields.get(name) is not None for name in _REWRITE_KEYS) else None
-
-
-def _fields(value: object, depth: int) -> Iterator[tuple[str, object]]:
-    """Every field at any depth, under its name in lower case and without separators. A rewrite's data is not read."""
-    for member in value if isinstance(value, list) else [value]:
-        for name, inner in mapping(member).items():
-            yield plain(name), inner
-            if depth < 3 and plain(name) not in (*_REWRITE_KEYS, "content", "updatedpermissions"):
-                yield from _fields(inner, depth + 1)
-
-
-def _is_met(intent: str, verdict: Verdict) -> bool:
-    refuses = verdict.decision in ("deny", "block")
+def _is_met(intent: Intent, verdict: Verdict) -> bool:
+    """Whether the answer does what it was meant to. A refusal goes at least as far as any intent."""
+    if verdict.refuses:
+        return True
     if intent == "rewrite":
-        return refuses or verdict.updated_input is not None or verdict.rewrites_output
+        return verdict.updated_input is not None or verdict.rewrites_output
     if intent == "ask":
-        return refuses or verdict.decision in ("ask", "defer")
-    return refuses or (verdict.stops_turn and (intent == "stop" or verdict.caution is None))
+        return verdict.decision in ("ask", "defer")
+    if intent == "stop":
+        return verdict.stops_turn
+    # To stop the turn is as good as to refuse, unless the caution says that the call still runs.
+    return verdict.stops_turn and verdict.caution is None
 
 
-def _why(event: str, intent: str, answer: Json) -> str:
+def _why_unmet(event: str, intent: Intent, answer: Json) -> str:
     if event in _ONLY_TELL:
         return f"{event} only tells what has happened"
     if intent == "stop" and answer.get("continue") is False:
@@ -301,7 +310,8 @@ def _why(event: str, intent: str, answer: Json) -> str:
     return f"the CLI reads no such key there for {event}"
 
 
-def _advice(event: str, intent: str) -> str:
+def _advice(event: str, intent: Intent) -> str:
+    """A sentence that says which answer does what was meant."""
     if intent == "stop" and event not in _CANNOT_STOP:
         return 'Return {"continue": False, "stopReason": "..."}.'
     form = _FORMS.get((event, intent))

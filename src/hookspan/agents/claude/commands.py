@@ -1,8 +1,8 @@
-"""What a transcript says of each run of a hook that settings or a plugin configure.
+"""Reads what a transcript says of each run of a hook that settings or a plugin configure, as a `HookRun`.
 
-The CLI records a run that prints, fails or blocks. One that succeeds in silence leaves nothing, except at Stop.
-A record does not say of which type its hook is. Its `command` is a command line, a URL, a prompt or a status message,
-and the record of an HTTP hook that failed has none.
+The CLI records a run that prints, fails or blocks. One that succeeds in silence leaves nothing, except at Stop. A
+record does not say of which type its hook is. Its `command` is a command line, a URL, a prompt or a status message, and
+the record of an HTTP hook that failed has none.
 """
 
 from __future__ import annotations
@@ -19,8 +19,9 @@ from .matchers import Tools
 
 APPROVER = "can_use_tool"  # It stands for the event of that callback, and for its name where that is not known.
 NAMED_BY_TYPE = ("http", "prompt", "agent", "mcp_tool", "callback")
-UNKNOWN_TYPE = "hook"
+UNKNOWN_TYPE = "hook"  # The name of a hook whose record does not show what it is.
 
+# The CLI's own words, by which we know what became of a hook.
 _BLOCKED = re.compile(r"(?s)(\w+)(?::\S+ hook error: | operation blocked by hook:\n)(?:\[(.*?)\]: )?(.*)")
 _INVALID_REWRITE = re.compile(r"[^\n]{0,200}updatedInput[^\n]{0,200} failed schema validation")
 _APPROVER_FAILED = re.compile(r"Tool permission request failed: (?!.*(?:AbortError|[Ss]tream closed))")
@@ -41,66 +42,101 @@ _SCRIPT_CANNOT_START = re.compile(
 
 
 def name_the_rest(run: HookRun, tool: str | None, hooks: list[ConfiguredHook]) -> HookRun | None:
-    """Adds what the settings know: its matcher, and its name if its record left that in doubt.
+    """Adds to `run` what the settings know: its matcher, and its name if its record left that in doubt.
 
-    A refusal in JSON names no command, so that one is named if only one hook can have made it.
+    Returns None if the run cannot be put down to any hook, or if it only repeats another record.
     """
     if run.complains_of in ("input", "output") or run.event == APPROVER:
         return run
-    firing = [hook for hook in hooks if hook.event == run.event and (tool is None or Tools().fires(hook.matcher, tool))]
+    firing = _hooks_that_fire(hooks, run.event, tool)
     if run.complains_of == "verdict" and not any(hook.type == "agent" for hook in firing):
         return None  # A hook of any other type has a record of its own.
-    if run.failure and run.failure.type == _NOT_WAITED_FOR:
-        firing = [hook for hook in firing if hook.is_async]
-    candidates = [hook for hook in firing if run.command and run.command in (hook.command, hook.status)]
-    candidates = candidates or [hook for hook in firing if hook.name == run.name]
-    if not candidates and run.name in (None, UNKNOWN_TYPE, "prompt") and len(firing) == 1:
-        candidates = firing
+    candidates = _hooks_that_fit(run, firing)
     if candidates:
         run.name = candidates[0].name
         run.matcher = candidates[0].matcher
     if run.name == "http" and run.server is None:
-        run.server = " or ".join(dict.fromkeys(_server_of(hook.command) for hook in candidates))
+        servers = dict.fromkeys(_server_of(hook.command) for hook in candidates)
+        run.server = " or ".join(servers)
     if run.name is None:
         return None
     return run
 
 
+def _hooks_that_fire(hooks: list[ConfiguredHook], event: str, tool: str | None) -> list[ConfiguredHook]:
+    of_event = [hook for hook in hooks if hook.event == event]
+    if tool is None:
+        return of_event
+    return [hook for hook in of_event if Tools().fires(hook.matcher, tool)]
+
+
+def _hooks_that_fit(run: HookRun, firing: list[ConfiguredHook]) -> list[ConfiguredHook]:
+    """Those of the `firing` hooks whose run this may be, by the best evidence that there is."""
+    if run.failure and run.failure.type == _NOT_WAITED_FOR:
+        firing = [hook for hook in firing if hook.is_async]
+    same_command = [hook for hook in firing if run.command in (hook.command, hook.status)]
+    if run.command and same_command:
+        return same_command
+    same_name = [hook for hook in firing if hook.name == run.name]
+    if same_name:
+        return same_name
+    # A refusal in JSON names no command, so it is named only if just one hook can have made it.
+    if run.name in (None, UNKNOWN_TYPE, "prompt") and len(firing) == 1:
+        return firing
+    return []
+
+
 def run_of(attachment: Json, at: int, prompts: Collection[object] = ()) -> HookRun | None:
-    """The run that an attachment tells of. `prompts` are the commands that are known to be prompts."""
+    """The run that an attachment records. `prompts` are the commands that are known to be prompts.
+
+    Returns None for our own hooks, and for a callback, which the traced client sees for itself.
+    """
     kind = attachment.get("type")
-    blocking = mapping(attachment.get("blockingError"))
-    command = string(attachment.get("command") or blocking.get("command"))
+    command = string(attachment.get("command") or mapping(attachment.get("blockingError")).get("command"))
     event = string(attachment.get("hookEvent"))
     call_id = string(attachment.get("toolUseID"))
-    errors = string(attachment.get("stderr")) or ""
     if event is None or command == "callback" or MARK in (command or ""):
         return None
     if kind == "hook_error_during_execution" and str(attachment.get("content")).startswith(_DISCARDED_MASK):
-        return HookRun(at, event, "callback", call_id, complains_of="output")
+        return HookRun(at, event, name="callback", call_id=call_id, complains_of="output")
     if kind == "async_hook_response":
         return _late_refusal(attachment, event, at)
 
-    if errors == _NO_VERDICT or (command and command in prompts):
-        name = "prompt"
-    elif command:
-        name = _name_of(command)
-    elif kind == "hook_non_blocking_error":
-        name = "http"
-    else:
+    name = _name_in(attachment, command, prompts)
+    if name is None:
         return None
-    run = HookRun(at, event, name, call_id, command=command)
-    run.duration = nanoseconds(attachment.get("durationMs")) or 0
+    duration = nanoseconds(attachment.get("durationMs")) or 0
+    run = HookRun(at, event, name=name, call_id=call_id, duration=duration, command=command)
+    _note_ending(run, attachment)
+    return run
 
+
+def _name_in(attachment: Json, command: str | None, prompts: Collection[object]) -> str | None:
+    """What to call the hook of an attachment, or None if the attachment is not the record of a run."""
+    if attachment.get("stderr") == _NO_VERDICT:
+        return "prompt"
+    if command and command in prompts:
+        return "prompt"
+    if command:
+        return _name_of(command)
+    if attachment.get("type") == "hook_non_blocking_error":
+        return "http"  # Only such a hook fails with no command on record.
+    return None
+
+
+def _note_ending(run: HookRun, attachment: Json) -> None:
+    """Notes whether the hook blocked, timed out, answered or failed."""
+    kind = attachment.get("type")
+    errors = string(attachment.get("stderr")) or ""
     if kind == "hook_blocking_error":
-        _note_block(run, (string(blocking.get("blockingError")) or "").removeprefix(f"[{command}]: "))
+        reason = string(mapping(attachment.get("blockingError")).get("blockingError")) or ""
+        _note_block(run, reason.removeprefix(f"[{run.command}]: "))
     elif kind == "hook_cancelled" and attachment.get("timedOut", True):
         run.fail("timeout", "It timed out, and so decided nothing.", message="The command timed out.")
     elif kind == "hook_success" or "validation failed" in errors[:100]:
         _read_answer(run, attachment)
     if kind in ("hook_non_blocking_error", "hook_error_during_execution"):
         _note_error(run, count(attachment.get("exitCode")), errors)
-    return run
 
 
 def run_of_exit(event: str, tool: str, command: str, *, code: int, stdout: str, stderr: str) -> HookRun:
@@ -121,28 +157,33 @@ def _is_json_object(text: str) -> bool:
 
 
 def prompts_at_stop(summary: Json) -> list[object]:
-    """`/goal` makes such a hook of what the user typed."""
+    """The commands in a Stop summary that are really prompts. `/goal` makes such a hook of what the user typed."""
     return [about.get("command") for about in mappings(summary.get("hookInfos")) if "promptText" in about]
 
 
 def runs_at_stop(summary: Json, at: int, prompts: Collection[object]) -> Iterator[HookRun]:
+    """The runs that a Stop summary lists. Unlike other records, it has the silent ones too."""
     for about in mappings(summary.get("hookInfos")):
         if run := run_of({**about, "hookEvent": "Stop", "toolUseID": summary.get("toolUseID")}, at, prompts):
             yield run
 
 
 def refusal_in(text: str, at: int, call_id: str | None = None) -> HookRun | None:
-    """From the words with which the CLI reports that a call or a prompt did not get past a hook."""
+    """The run of the hook that stopped a call or a prompt, if `text` is the CLI's report of that."""
     if blocked := _BLOCKED.match(text):
         event, command, reason = blocked.groups()
-        run = HookRun(at, event, _name_of(command) if command else None, call_id, command=command)
+        run = HookRun(at, event, name=None, call_id=call_id, command=command)
+        if command:
+            run.name = _name_of(command)
         _note_block(run, reason.partition("\n\nOriginal prompt:")[0].strip())
         return run
     if _INVALID_REWRITE.match(text):
-        event = "PreToolUse" if text.startswith("PreToolUse") else "PermissionRequest"
-        return HookRun(at, event, "callback", call_id, complains_of="input")
+        event = "PermissionRequest"
+        if text.startswith("PreToolUse"):
+            event = "PreToolUse"
+        return HookRun(at, event, name="callback", call_id=call_id, complains_of="input")
     if _APPROVER_FAILED.match(text):
-        run = HookRun(at, APPROVER, APPROVER, call_id)
+        run = HookRun(at, event=APPROVER, name=APPROVER, call_id=call_id)
         run.fail("raised", "It gave no PermissionResult, so the call was refused.", message=text, closed=True)
         return run
     return None
@@ -150,7 +191,7 @@ def refusal_in(text: str, at: int, call_id: str | None = None) -> HookRun | None
 
 def without_verdict(event: str, call_id: str, at: int) -> HookRun:
     """The run of an agent hook that ended with no verdict, if that is what the CLI's notice is about."""
-    run = HookRun(at, event, "agent", call_id, complains_of="verdict")
+    run = HookRun(at, event, name="agent", call_id=call_id, complains_of="verdict")
     run.fail("no_verdict", "Its agent ran out of time, or ended with no verdict. Allow more time, or ask for less.")
     return run
 
@@ -166,23 +207,40 @@ def _late_refusal(attachment: Json, event: str, at: int) -> HookRun | None:
 
 
 def _name_of(command: str) -> str:
-    """A URL may hold a secret, and a prompt is content. So only what is plainly a command line lends its name."""
+    """A name that is fit to show, for the hook whose record has this `command`.
+
+    A URL may hold a secret, and a prompt is content. So only what is plainly a command line lends its name.
+    """
     if re.match(r"(?i)https?://", command):
         return "http"
-    first, *rest = command.split() or [""]
-    is_path = re.match(r"""["']?[/.~$](?!ARGUMENTS)|\w+=|[\w:.-]+(?:[/\\]|\.\w)""", first)
-    script, is_direct = script_of(command)
-    # A sentence can begin with a word such as "python" or "run", but is seldom short, and has no file or flag.
-    has_runner = first != "run" and not is_direct and (len(rest) < 3 or re.search(r"[./]\w| --?\w", command))
-    is_program = re.fullmatch(r"[a-z][\w-]*", first) and (not rest or re.match(r"""--?\w|["'$<>|]""", rest[0]))
-    if "://" in script:
-        return UNKNOWN_TYPE
-    if is_path or has_runner or is_program or first in ("echo", "exit", "cd"):
+    if _is_command_line(command):
         return name_of(command)
     return UNKNOWN_TYPE
 
 
+def _is_command_line(text: str) -> bool:
+    """Whether `text` is plainly for a shell, and not a prompt or a status message."""
+    script, is_direct = script_of(text)
+    if "://" in script:
+        return False
+    first, *rest = text.split() or [""]
+    begins_with_path = re.match(r"""["']?[/.~$](?!ARGUMENTS)|\w+=|[\w:.-]+(?:[/\\]|\.\w)""", first)
+    if begins_with_path or first in ("echo", "exit", "cd"):
+        return True
+
+    # A sentence can begin with a word such as "python" or "run", but is seldom short, and has no file or flag.
+    begins_with_runner = first != "run" and not is_direct
+    has_file_or_flag = re.search(r"[./]\w| --?\w", text)
+    if begins_with_runner and (len(rest) < 3 or has_file_or_flag):
+        return True
+
+    may_be_a_program = re.fullmatch(r"[a-z][\w-]*", first)
+    goes_on_like_a_command = not rest or re.match(r"""--?\w|["'$<>|]""", rest[0])
+    return bool(may_be_a_program and goes_on_like_a_command)
+
+
 def _note_block(run: HookRun, reason: str) -> None:
+    """Notes a block: as the hook's decision, or as its failure if the reason shows that its script never ran."""
     is_closed = not run.event.startswith("PostTool")  # After a call, a block holds nothing back.
     if run.command and _SCRIPT_IS_MISSING.match(reason):
         mistake = "Its script was not found, and exit code 2 blocks whatever it is asked about. Correct its path."
@@ -196,6 +254,7 @@ def _note_block(run: HookRun, reason: str) -> None:
 
 
 def _note_error(run: HookRun, code: int | None, errors: str) -> None:
+    """Notes a failure that blocked nothing, with what the hook's author can do about it."""
     if run.name == "http":
         _note_http_error(run, code, errors)
     elif run.name == "prompt":
@@ -213,12 +272,14 @@ def _note_error(run: HookRun, code: int | None, errors: str) -> None:
 
 
 def _note_http_error(run: HookRun, status: int | None, errors: str) -> None:
-    """The CLI's own message is left out, since it quotes the URL with its password and query."""
+    """Notes why an HTTP hook failed. The CLI's message is left out, since it quotes the URL's password and query."""
     if address := re.match(r"(?:HTTP \d+ from|connect E[A-Z]+|getaddrinfo E[A-Z_]+) (\S+)", errors):
         run.server = _server_of(address[1])
     if not status:
-        cause = re.search(r"\bE(?:CONN|NOT|AI_|HOST|NET|TIMED)[A-Z]+\b", errors)
-        run.fail("unreachable", f"Its server was not reached ({cause[0] if cause else 'no answer'}). Check its URL.")
+        cause = "no answer"
+        if code := re.search(r"\bE(?:CONN|NOT|AI_|HOST|NET|TIMED)[A-Z]+\b", errors):
+            cause = code[0]
+        run.fail("unreachable", f"Its server was not reached ({cause}). Check its URL.")
     elif 200 <= status < 300:
         run.fail("ignored_answer", "The answer has no effect: the body must be a hook's answer, as one JSON object.")
     else:
@@ -233,10 +294,11 @@ def _server_of(address: str) -> str:
 
 def _is_a_refusal(event: str, text: str) -> bool:
     """Whether all of `text` is an answer that refuses. A line of a log that only quotes one is not."""
-    return verdict_of_printed(event, parse(text.strip()), tool="").decision in ("deny", "block")
+    return verdict_of_printed(event, parse(text.strip()), tool="").refuses
 
 
 def _read_answer(run: HookRun, attachment: Json) -> None:
+    """Notes what the hook's printed answer does. A refusal that the CLI could not read is a failure."""
     output = (string(attachment.get("stdout")) or "").strip()
     answer = parse(output)
     if not answer:

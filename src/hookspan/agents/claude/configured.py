@@ -12,6 +12,7 @@ from pathlib import Path
 from ..._json import Json, mapping, mappings, string
 from ..hooks_file import MARK
 
+# Words that may stand before a script on a command line: interpreters, launchers, and `NAME=value`.
 _RUNNERS = re.compile(
     r"(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|env|exec|uvx?|run|npx|bunx?|deno|tsx|pwsh|poetry|\w+=.*"
 )
@@ -39,9 +40,13 @@ class ConfiguredHook:
         """A command is named by its script, and any other hook by its type."""
         if self.type != "command":
             return self.type
-        if self.words is not None:
-            return name_of(shlex.join(self.words))
-        return name_of(self.command)
+        return name_of(self._command_line)
+
+    @property
+    def _command_line(self) -> str:
+        if self.words:
+            return shlex.join(self.words)
+        return self.command
 
     def with_folders(self, text: str, project: str) -> str:
         """`text` with the folders filled in that the CLI gives to this hook."""
@@ -58,8 +63,9 @@ class ConfiguredHook:
 
     def script_in(self, project: str) -> tuple[str, bool]:
         """As `script_of`, with the variables in the script's path filled in."""
-        script, is_direct = script_of(shlex.join(self.words) if self.words else self.command)
-        return os.path.expandvars(os.path.expanduser(self.with_folders(script, project))), is_direct
+        script, is_direct = script_of(self._command_line)
+        script = os.path.expanduser(self.with_folders(script, project))
+        return os.path.expandvars(script), is_direct
 
 
 def configured(documents: Iterable[tuple[str, Json]]) -> list[ConfiguredHook]:
@@ -112,12 +118,17 @@ def script_of(command: str) -> tuple[str, bool]:
         if word in ("-c", "-e"):  # The code follows inline.
             break
         if _RUNNERS.fullmatch(os.path.basename(word)) or re.match(r"\w+=", word):
-            runner = runner if "=" in word else word
+            if "=" not in word:  # Setting a variable runs nothing.
+                runner = word
         elif not word.startswith("-"):
             return word.rstrip(";"), not runner
     return runner, True
 
 
 def name_of(command: str) -> str:
-    name = re.search(r"[\w.-]+", re.split(r"[/\\]", script_of(command)[0])[-1])
-    return name[0] if name else "command"
+    """What to call a command line: the file name of its script, with no folder or argument that may hold a secret."""
+    script, _ = script_of(command)
+    file_name = re.split(r"[/\\]", script)[-1]
+    if name := re.search(r"[\w.-]+", file_name):
+        return name[0]
+    return "command"

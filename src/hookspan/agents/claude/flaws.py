@@ -33,7 +33,10 @@ _LONGEST_SCRIPT = 200_000
 
 @dataclass(frozen=True)
 class Flaw:
-    """`guard` is fit for a span. `message` has the file's path and the fix, and is for a person at this machine."""
+    """One thing that is wrong with the settings, told in two ways.
+
+    `guard` is fit for a span. `message` has the file's path and the fix, and is for a person at this machine.
+    """
 
     guard: BrokenGuard
     message: str
@@ -50,7 +53,7 @@ class Source:
 
 
 def source_at(label: str, path: str) -> Source:
-    """A file that is not there has no settings, and nothing wrong with it."""
+    """Reads a settings file. One that is not there has no settings, and nothing wrong with it."""
     try:
         return Source(label, path, read_text(path))
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -60,12 +63,16 @@ def source_at(label: str, path: str) -> Source:
 
 
 def sources_at(paths: Mapping[str, str]) -> list[Source]:
-    """`paths` has each file by its label. In the home folder, the user's file is also the project's."""
+    """Reads the files that `paths` has by their labels, each once.
+
+    In the home folder, the user's file is also the project's.
+    """
     labels = {path: label for label, path in paths.items()}
     return [source_at(label, path) for path, label in labels.items()]
 
 
 def sources_of_plugins(folders: Iterable[str]) -> list[Source]:
+    """Reads the files in which these plugins may have hooks."""
     sources = []
     for folder in dict.fromkeys(map(os.path.realpath, folders)):
         sources += [source_at("plugin", path) for path in plugin_files([folder])]
@@ -76,7 +83,10 @@ def sources_of_plugins(folders: Iterable[str]) -> list[Source]:
 
 
 def flaws_in(sources: list[Source], project: str = ".") -> list[Flaw]:
-    """A later source wins over an earlier one. `project` is the folder in which the hooks run."""
+    """Every flaw in these settings, each once.
+
+    A later source wins over an earlier one. `project` is the folder in which the hooks run.
+    """
     flaws: list[Flaw] = []
     for source in sources:
         flaws += _in_source(source)
@@ -97,22 +107,35 @@ def missing_plugin(path: str) -> Flaw:
 
 
 def flaws_only_the_cli_found(keys: Mapping[str, str | None], sources: list[Source]) -> list[Flaw]:
-    """The CLI knows all of its schema. `keys` has the key at fault in each file that it says it ignores."""
-    by_path = {os.path.realpath(source.where): source for source in sources}
-    in_text = [source for source in sources if not os.path.isabs(source.where)]
+    """A flaw for each file that the CLI says it ignores, and that we took for valid.
+
+    The CLI knows all of its schema, and we only a part. `keys` has the key at fault in each such file, by its path.
+    """
     flaws = []
     for path, key in keys.items():
-        source = by_path.get(os.path.realpath(path))
-        if source is None:  # It keeps settings that were given as text under a name of its own.
-            source = in_text[-1] if in_text else Source("other", path)
+        source = _source_named(path, sources)
         if any(flaw.guard.flaw == "rejected" for flaw in _in_source(source)):
             continue
-        why = f'the value of "{key}" is not one that it takes' if key else "it is not valid"
+        why = "it is not valid"
+        if key:
+            why = f'the value of "{key}" is not one that it takes'
         flaws.append(_rejected(source, why))
     return flaws
 
 
+def _source_named(path: str, sources: list[Source]) -> Source:
+    """The source that the CLI means by `path`. It keeps settings that were given as text under a name of its own."""
+    for source in reversed(sources):
+        if os.path.realpath(source.where) == os.path.realpath(path):
+            return source
+    for source in reversed(sources):
+        if not os.path.isabs(source.where):
+            return source
+    return Source("other", path)
+
+
 def _in_source(source: Source) -> Iterator[Flaw]:
+    """The flaws that one source has by itself. One that is not a JSON object is looked at no further."""
     if source.read_error:
         yield _rejected(source, f"it cannot be read ({source.read_error}). Make it a file that this user may read")
         return
@@ -142,6 +165,7 @@ def _refuse_constant(word: str) -> NoReturn:
 
 
 def _why_not_json(text: str, error: Exception) -> str:
+    """Where the text stops being JSON, with the fix for the two commonest causes."""
     if not isinstance(error, json.JSONDecodeError):
         return "it is not JSON. Look for NaN, Infinity or very deep nesting"
     before = text[: error.pos].rstrip()
@@ -165,12 +189,15 @@ def _repeated_keys(source: Source) -> Iterator[Flaw]:
 
     json.loads(source.text, object_pairs_hook=note_repeats)
     for key in lost:
-        event = key if key in EVENTS else "settings"
+        event = "settings"
+        if key in EVENTS:
+            event = key
         message = f'"{key}" is written twice in {source.where}, and Claude Code reads only the last. Merge them.'
         yield Flaw(BrokenGuard(event, source.label, "repeated_key"), message)
 
 
 def _in_top_keys(source: Source, document: Json) -> Iterator[Flaw]:
+    """Finds hooks that stand at the wrong level of the file, and misspelt keys at its top."""
     for event in EVENTS:
         if document.get(event):
             message = (
@@ -188,6 +215,7 @@ def _in_top_keys(source: Source, document: Json) -> Iterator[Flaw]:
 
 
 def _in_event(source: Source, event: str, groups: object) -> Iterator[Flaw]:
+    """Finds the flaws in one event's list of groups, each of which is a matcher and its hooks."""
     if not isinstance(groups, list):
         yield _invalid(source, event, f"hooks.{event}", "it must be a list, in [ ]")
         return
@@ -216,7 +244,10 @@ def _in_valid_hook(source: Source, event: str, matcher: str | None, entry: Json)
 
 
 def _not_waited_for(source: Source, project: str) -> Iterator[Flaw]:
-    """A logger may well run in the background. A guard that is missed here is caught when it does try to refuse."""
+    """Finds the guards that run in the background, where they cannot refuse.
+
+    A logger may well run in the background. A guard that is missed here is caught when it does try to refuse.
+    """
     for hook in configured([(source.where, parse(source.text))]):
         if hook.is_async and hook.event in DECIDE_BEFOREHAND and _may_refuse(hook, project):
             message = (
@@ -238,6 +269,7 @@ def _may_refuse(hook: ConfiguredHook, project: str) -> bool:
 
 
 def _why_it_never_fires(event: str, matcher: str | None, entry: Json) -> str | None:
+    """Why a valid hook never runs, if its type or its "if" is one that cannot apply."""
     if (event, entry["type"]) in _UNSUPPORTED:
         return f'{event} does not support the type "{entry["type"]}". Use a command'
     condition = string(entry.get("if"))
@@ -260,16 +292,24 @@ def _why_it_never_fires(event: str, matcher: str | None, entry: Json) -> str | N
 
 
 def _switched_off(sources: list[Source]) -> Iterator[Flaw]:
-    """Only guards count: whoever switches off hooks that merely observe loses no protection."""
-    documents = [(source, parse(source.text)) for source in sources]
-    switches = [each for each in documents if each[0].label != "plugin" and "disableAllHooks" in each[1]]
-    if not switches or switches[-1][1]["disableAllHooks"] is not True:
+    """Finds a `disableAllHooks` that switches guards off. Whoever switches off mere observers loses no protection."""
+    switched_off_by = None
+    hooks = []
+    for source in sources:
+        document = parse(source.text)
+        if source.label != "managed":
+            hooks += configured([(source.where, document)])
+        if source.label != "plugin" and "disableAllHooks" in document:  # The last source that has the key decides.
+            switched_off_by = None
+            if document["disableAllHooks"] is True:
+                switched_off_by = source
+
+    if switched_off_by is None:
         return
-    source = switches[-1][0]
-    hooks = configured((each.where, document) for each, document in documents if each.label != "managed")
     if names := [hook.name for hook in hooks if hook.event in _DECIDE_A_CALL]:
-        message = f'"disableAllHooks" in {source.where} switches off {", ".join(names)}. Remove it to be guarded.'
-        yield Flaw(BrokenGuard("settings", source.label, "switched_off"), message)
+        where = switched_off_by.where
+        message = f'"disableAllHooks" in {where} switches off {", ".join(names)}. Remove it to be guarded.'
+        yield Flaw(BrokenGuard("settings", switched_off_by.label, "switched_off"), message)
 
 
 def _slips(guard: BrokenGuard, where: str, fields: Json, known: Iterable[str]) -> Iterator[Flaw]:
@@ -283,6 +323,7 @@ def _rejected(source: Source, why: str) -> Flaw:
 
 
 def _invalid(source: Source, event: str, place: str, why: str) -> Flaw:
+    """The flaw of an invalid entry at `place`. Under an event that decides a call, it costs the whole file."""
     if event in _DECIDE_A_CALL and source.label not in ("plugin", "managed"):
         return _rejected(source, f"at {place}, {why}")
     message = f"Claude Code skips {place} in {source.where}, and an older version skips the whole file: {why}."

@@ -1,4 +1,6 @@
-"""The frames that Claude Code sends to the SDK, as typed values. `at` is the CLI's own time, which old ones lack.
+"""The frames that Claude Code sends to the SDK, as typed values. `wire.py` makes them.
+
+In each, `at` is the time that the CLI put on the frame, in nanoseconds since the epoch, or None if it put none.
 
 A turn with one call, as the SDK reads it:
 
@@ -34,10 +36,12 @@ class Launch:
 
 @dataclass(slots=True)
 class Init:
+    """What the CLI runs with. It sends this as each turn begins, after any UserPromptSubmit request."""
+
     at: int | None
     session_id: str | None
     cwd: str | None
-    added_folders: list[object]
+    added_folders: list[object]  # Where the agent may work, besides `cwd`.
     tools: list[str]
     pending_servers: list[str]  # MCP servers whose tools are not known yet.
     plugins: list[str]  # Their folders.
@@ -49,24 +53,32 @@ class Init:
 
     @property
     def failed_servers(self) -> list[str]:
-        """Such as "failed" and "needs-auth". One that is pending may yet start, and one that is disabled should not."""
+        """The names of the MCP servers with a status such as "failed" or "needs-auth".
+
+        One that is pending may yet start, and one that is disabled is not meant to.
+        """
         return [name for name, status in self.servers.items() if status not in ("connected", "pending", "disabled")]
 
 
 @dataclass(slots=True)
 class Compacting:
-    pass
+    """The CLI has begun to summarise the conversation."""
 
 
 @dataclass(slots=True)
 class SettingsRejected:
-    """Sent from SDK 0.2.205 on. `keys` has each ignored file's path, with the key at fault if the CLI names one."""
+    """The CLI ignores some settings files. It says so from 2.1.358 (SDK 0.2.205) on.
+
+    `keys` has the path of each such file, with the key at fault if the CLI names one.
+    """
 
     keys: dict[str, str | None]
 
 
 @dataclass(slots=True)
 class ModeChanged:
+    """The session has a new permission mode."""
+
     permission_mode: str
 
 
@@ -80,7 +92,10 @@ class NoVerdict:
 
 @dataclass(slots=True)
 class Assistant:
-    """A block of a response or, with none, a notice of the CLI's. `launched_by` is a call's id, in a subagent."""
+    """One block of a model's response or, if `block` is None, a notice of the CLI's own.
+
+    In a subagent, `launched_by` is the id of the call that launched it, and `launch` is what the frame says of it.
+    """
 
     at: int | None
     launched_by: str | None
@@ -101,6 +116,8 @@ class StreamEnd:
 
 @dataclass(slots=True)
 class User:
+    """What goes back to the model: the results of calls, or a notice of the CLI's."""
+
     results: list[CallResult]
     says_cut_off: bool  # The CLI tells the model that its last response broke off.
     session_id: str | None
@@ -108,7 +125,10 @@ class User:
 
 @dataclass(slots=True)
 class TaskStarted:
-    """A task is a subagent or a command that may go on in the background."""
+    """A task has begun. A task is a subagent, a workflow, or a command that may go on in the background.
+
+    For a subagent, `task_id` is what hooks call its `agent_id`. `call_id` is the call that launched the task.
+    """
 
     at: int | None
     task_id: str
@@ -133,6 +153,8 @@ class WorkflowAgent:
 
 @dataclass(slots=True)
 class TaskProgress:
+    """A task is still at work. For a workflow, this is where its subagents are listed."""
+
     task_id: str
     last_tool: str | None
     workflow_agents: list[WorkflowAgent]
@@ -140,6 +162,8 @@ class TaskProgress:
 
 @dataclass(slots=True)
 class TaskUpdated:
+    """A task has moved to the background, or has ended. `at` and `failure` count only if it `has_ended`."""
+
     task_id: str
     in_background: bool
     has_ended: bool
@@ -149,6 +173,8 @@ class TaskUpdated:
 
 @dataclass(slots=True)
 class TaskNotification:
+    """A task has ended. `failure` is None if it completed."""
+
     at: int | None
     task_id: str
     call_id: str | None
@@ -158,12 +184,17 @@ class TaskNotification:
 
 @dataclass(slots=True)
 class PermissionDenied:
+    """The CLI refused a call by itself: a deny rule covers it, or there is no callback to approve it."""
+
     call_id: str | None
 
 
 @dataclass(slots=True)
 class News:
-    """An event that lacks only its owner and, if its time is 0, that."""
+    """A compaction, a change of model, a retry or a rate limit, which is nearly ready for the tracker.
+
+    Whoever passes `event` on must fill in its owner, and also its time if that is 0.
+    """
 
     agent_id: str | None
     event: Compacted | ModelChanged | ModelRetried | RateLimited
@@ -171,20 +202,22 @@ class News:
 
 @dataclass(slots=True)
 class TurnResult:
+    """The end of a turn, with its answer and its bill."""
+
     at: int | None
     uuid: str | None
     session_id: str | None
-    origin: str
-    duration: int
-    prompt_uuids: list[str] | None
+    origin: str  # Who began the turn: "user", or the CLI's word, such as "task-notification".
+    duration: int  # In nanoseconds.
+    prompt_uuids: list[str] | None  # Of the prompts that the turn answered, if they were sent with one.
     answer: object
     failure: Failure | None
     called_no_model: bool
     is_error: bool
     own_usage: Usage  # Of the turn's main conversation, without subagents.
     totals: Charges  # These run on from turn to turn.
-    increment: Charges | None  # Since the last result. Only newer versions say.
-    deferred_call: str | None
+    increment: Charges | None  # Since the last result. The CLI says so from 2.1.358 on.
+    deferred_call: str | None  # The id of a call that a hook put off until the session is resumed.
 
 
 @dataclass(slots=True)
@@ -203,8 +236,8 @@ class Request:
     transcript_path: str | None = None
     prompt_id: str | None = None
     prompt: str | None = None
-    duration: int | None = None
-    result: CallResult | None = None
+    duration: int | None = None  # How long the tool ran, in nanoseconds.
+    result: CallResult | None = None  # For the `POST_EVENTS`.
     payload: Json = field(default_factory=dict)
 
 

@@ -30,7 +30,10 @@ _NEEDED_TEXTS = {
 
 
 def as_hooks_see_it(tool: str, logged: Json, cwd: str) -> Json:
-    """A file's path is made absolute, and Read's numbers are numbers even if the model quoted them."""
+    """The input that a hook was shown for a call whose input was `logged`.
+
+    A file's path is made absolute, and Read's numbers are numbers even if the model quoted them.
+    """
     seen = dict(logged)
     field = _PATH_FIELDS.get(tool)
     if field and (path := string(seen.get(field))):

@@ -1,4 +1,4 @@
-"""A session's transcript and those of its subagents, as one log."""
+"""Reads a session's transcript and those of its subagents as one log. This is Claude Code's `LogFormat`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ MARKS_ENDINGS = True
 
 
 def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
+    """Each entry from `since` on, with the id of its subagent. A subagent's entries end with a note about it."""
     main = Path(path)
-    main = main if main.exists() else lookups.moved_to(main) or main
+    if not main.exists():
+        main = lookups.moved_to(main) or main
     known = set(subagents)
     for entry in _entries(main, main, since):
         if isinstance(entry, CallResult) and entry.launched:
@@ -37,16 +39,23 @@ def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[
 
 def _entries(file: Path, main: Path, since: int) -> Iterator[Entry]:
     for entry in Transcript(file, since).read():
-        yield replace(entry, charges=lookups.charges_of(entry, main)) if isinstance(entry, Compacted) else entry
+        if isinstance(entry, Compacted):
+            yield replace(entry, charges=lookups.charges_of(entry, main))
+        else:
+            yield entry
 
 
 def note_in(about: Path) -> SubagentNote:
+    """What the `.meta.json` file beside a subagent's transcript says of it."""
     meta = read_json(str(about))
+    workflow = None
+    if about.parent.parent.name == "workflows":  # Each run of a workflow has a folder there, named by its id.
+        workflow = about.parent.name
     return SubagentNote(
-        0,
-        string(meta.get("agentType")),
-        string(meta.get("toolUseId")),
+        at=0,
+        name=string(meta.get("agentType")),
+        call_id=string(meta.get("toolUseId")),
         is_finished=meta.get("finished") is True,
         description=string(meta.get("description")),
-        workflow=about.parent.name if about.parent.parent.name == "workflows" else None,
+        workflow=workflow,
     )

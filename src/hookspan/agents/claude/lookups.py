@@ -1,4 +1,4 @@
-"""What a transcript, or a file beside it, has to be searched for. All of it is rarely needed."""
+"""Searches a transcript, or a file beside it, for facts that are needed too rarely to read along the way."""
 
 from __future__ import annotations
 
@@ -14,21 +14,26 @@ from ..entries import Block
 from ..jsonl import FIRST_LOOK, lines_since, skip_history, time_of
 from .messages import block_of, usage_of
 
-_RECORD_LAG = 2 * SECOND
+_RECORD_LAG = 2 * SECOND  # How far outside a compaction the lines that record its model calls may be dated.
 
 
 def moved_to(transcript: Path) -> Path | None:
-    """A session that enters a worktree takes its transcript, and those of its subagents, to that project's folder."""
+    """Where a transcript is now, if it is in another project's folder.
+
+    A session that enters a worktree takes its transcript, and those of its subagents, to that project's folder.
+    """
     with suppress(OSError, ValueError):
         return next(transcript.parent.parent.glob(f"*/{transcript.name}"), None)
     return None
 
 
 def instructions_in(transcript: Path, shape: str) -> Instructions | None:
+    """The system prompt and the tools that the CLI logged under the digest `shape`."""
     for line in _lines_with(transcript, shape):
         if line.get("type") == "api-request-shape":
             given = mapping(line.get("shape"))
-            system = [text for part in mappings(given.get("system")) if (text := string(part.get("text")))]
+            texts = [string(part.get("text")) for part in mappings(given.get("system"))]
+            system = [text for text in texts if text]
             return Instructions(system=system, tools=mappings(given.get("tools")))
     return None
 
@@ -57,34 +62,50 @@ class TranscriptHistory:
         return None, None
 
     def _last_block(self, file: BinaryIO, before: int) -> tuple[Block | None, int | None]:
-        is_of_subagent = self._path.name.startswith("agent-")
+        """As `before`, among the lines from where `file` now stands."""
         last = None
         compacted_at = None
         request: Json = {}
-        for text in file:
-            if not (b'"assistant"' in text or b'"api-request"' in text or b'"compact_boundary"' in text):
-                continue
-            line = parse(text)
-            at = time_of(line)
-            if at is None or (line.get("isSidechain") and not is_of_subagent):  # Old CLIs kept all in one file.
-                continue
+        for at, line in self._requests_and_responses(file):
             if line.get("type") == "api-request":
                 request = line
             elif at >= before:
                 break
             elif line.get("subtype") == "compact_boundary":
                 compacted_at = at
-            elif (block := block_of(line)) and block.usage and block.usage.input_tokens:
-                block.requested_model = string(line.get("requestedModel"))
-                if block.request and block.request == request.get("id"):
-                    block.requested_at = time_of(request)
-                    block.shape = string(request.get("shapeHash"))
+            elif block := _counted_block(line, request):
                 last = block
                 compacted_at = None
         return last, compacted_at
 
+    def _requests_and_responses(self, file: BinaryIO) -> Iterator[tuple[int, Json]]:
+        """The lines that may be this conversation's requests, responses or compactions, each with its time."""
+        is_of_subagent = self._path.name.startswith("agent-")
+        for text in file:
+            if not (b'"assistant"' in text or b'"api-request"' in text or b'"compact_boundary"' in text):
+                continue
+            line = parse(text)
+            if line.get("isSidechain") and not is_of_subagent:
+                continue  # Old CLIs kept their subagents' lines in the session's file.
+            at = time_of(line)
+            if at is not None:
+                yield at, line
+
+
+def _counted_block(line: Json, request: Json) -> Block | None:
+    """The line's block, if that counts any input. `request` is the last `api-request` line before it."""
+    block = block_of(line)
+    if block is None or block.usage is None or not block.usage.input_tokens:
+        return None
+    block.requested_model = string(line.get("requestedModel"))
+    if block.request and block.request == request.get("id"):
+        block.requested_at = time_of(request)
+        block.shape = string(request.get("shapeHash"))
+    return block
+
 
 def deferred_in(transcript: Path, call_id: str) -> ToolRequest | None:
+    """The request of a call that a hook deferred. The call runs only once its session is resumed."""
     for line in _lines_with(transcript, '"hook_deferred_tool"'):
         call = mapping(line.get("attachment"))
         if call.get("toolUseID") == call_id:
@@ -93,7 +114,7 @@ def deferred_in(transcript: Path, call_id: str) -> ToolRequest | None:
 
 
 def charges_of(compaction: Compacted, transcript: Path) -> Charges | None:
-    """The tokens of its summary, with no cost. Newer CLIs keep a record of such calls beside the transcript.
+    """The tokens that a compaction's summary took, with no cost. Newer CLIs record them beside the transcript.
 
     Nothing in the record names the compaction, and its lines are dated as they are written, which may be after the
     compaction has ended. But a request says whose context it sends, and where that begins: at that agent's previous
@@ -120,6 +141,8 @@ def charges_of(compaction: Compacted, transcript: Path) -> Charges | None:
 
 
 class _SummaryRequest(NamedTuple):
+    """A request to summarise the context of `agent_id`. `begins_at` is the uuid of that context's first line."""
+
     at: int
     model: str | None
     agent_id: str | None
@@ -132,7 +155,12 @@ def _summary_request(call: Json, at: int) -> _SummaryRequest | None:
     runs = [run for run in mappings(mapping(sent.get("from")).get("runs")) if run.get("agentId") != "model-calls"]
     if call.get("source") != "compact" or not runs:
         return None
-    return _SummaryRequest(at, string(sent.get("model")), string(runs[-1].get("agentId")), string(runs[0].get("first")))
+    return _SummaryRequest(
+        at=at,
+        model=string(sent.get("model")),
+        agent_id=string(runs[-1].get("agentId")),
+        begins_at=string(runs[0].get("first")),
+    )
 
 
 def _lines_with(path: Path, text: str) -> Iterator[Json]:

@@ -1,4 +1,8 @@
-"""The assistant and user messages of Claude Code, which are nearly the same in a frame and in a transcript."""
+"""Reads Claude Code's assistant and user messages, which are nearly the same in a frame and in a transcript.
+
+A `line` here is either of the two. Where a key is looked up in two spellings, the one in snake case is the frame's and
+the one in camel case is the transcript's.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from . import outcomes
 from .versions import DETAILS_CALLS, version_in
 
 _SYNTHETIC = "<synthetic>"  # The "model" of the CLI's own notices.
+# The errors by which a notice with no HTTP status is known to be the API's refusal.
 _REFUSALS = ("rate_limit", "authentication_failed", "billing_error")
 _NO_DIAGNOSIS = ("previous_message_not_found", "unavailable")  # The API could not compare the two requests.
 _WORKFLOW_LAUNCH = re.compile(
@@ -22,15 +27,18 @@ _RESUMED_AGENT = re.compile(r'\{"success":true,.*?"resumedAgentId":"(?P<resumedA
 
 
 def usage_of(usage: Json) -> Usage:
+    """The API's token counts. Its `input_tokens` leaves out the cache's reads and writes, and ours has them."""
     fresh = count(usage.get("input_tokens"))
     read = count(usage.get("cache_read_input_tokens"))
     written = count(usage.get("cache_creation_input_tokens"))
-    total = None if fresh is None else fresh + (read or 0) + (written or 0)
+    total = None
+    if fresh is not None:
+        total = fresh + (read or 0) + (written or 0)
     return Usage(
-        total,
-        count(usage.get("output_tokens")),
-        read,
-        written,
+        input_tokens=total,
+        output_tokens=count(usage.get("output_tokens")),
+        cache_read_input_tokens=read,
+        cache_write_input_tokens=written,
         reasoning_tokens=count(mapping(usage.get("output_tokens_details")).get("thinking_tokens")),
         one_hour_write_tokens=count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
         web_searches=count(mapping(usage.get("server_tool_use")).get("web_search_requests")),
@@ -44,7 +52,9 @@ def text_of(content: object) -> str:
     """Message content as text, with a type and a size for each image or document."""
     if isinstance(content, list):
         return "\n".join(_block_text(mapping(block)) for block in content)
-    return content if isinstance(content, str) else ""
+    if isinstance(content, str):
+        return content
+    return ""
 
 
 def message_text(line: Json) -> str:
@@ -52,35 +62,45 @@ def message_text(line: Json) -> str:
 
 
 def block_of(line: Json, with_parts: bool = True) -> Block | None:
+    """The piece of a response that an assistant message holds, or None if it is only a notice of the CLI's.
+
+    Without parts, the block has the response's ids and counts, and nothing of what the model said.
+    """
     message = mapping(line.get("message"))
     response_id = string(message.get("id"))
     model = string(message.get("model"))
     if response_id is None:
         return None
     if model == _SYNTHETIC:
-        return _refusal(response_id, line)
-    at = time_of(line)
+        return _refused_request(response_id, line)
+
     usage = mapping(message.get("usage"))
-    consulted = [each for each in mappings(usage.get("iterations")) if each.get("type") == "advisor_message"]
-    content = mappings(message.get("content")) if with_parts else []
     stop_reason = string(message.get("stop_reason"))
-    return Block(
-        response_id,
-        at,
-        model,
-        parts=[part for part in map(_part, content) if part],
+    block = Block(
+        response_id=response_id,
+        at=time_of(line),
+        model=model,
         usage=usage_of(usage),
         stop_reason=stop_reason,
         is_final=stop_reason is not None,
         uuid=string(line.get("uuid")),
         request=string(line.get("requestRef")),
-        server_calls=[call for item in content if (call := _server_call(item, at))],
-        advice=[(string(each.get("model")), usage_of(each)) for each in consulted],
         stated_miss=_stated_miss(message),
     )
+    for iteration in mappings(usage.get("iterations")):
+        if iteration.get("type") == "advisor_message":
+            block.advice.append((string(iteration.get("model")), usage_of(iteration)))
+    if with_parts:
+        for item in mappings(message.get("content")):
+            if part := _part(item):
+                block.parts.append(part)
+            elif call := _server_call(item, block.at):
+                block.server_calls.append(call)
+    return block
 
 
 def compaction_of(line: Json, at: int) -> Compacted:
+    """The compaction that a `compact_boundary` reports, which ended at `at`. It has no owner yet."""
     about = mapping(line.get("compact_metadata") or line.get("compactMetadata"))
     return Compacted(
         id=f"compact:{line.get('uuid') or at}",
@@ -96,39 +116,48 @@ def compaction_of(line: Json, at: int) -> Compacted:
 
 
 def fallback_of(line: Json, at: int) -> ModelChanged:
+    """The change of model that a `model_fallback` reports. It has no owner yet."""
     old = string(line.get("original_model") or line.get("originalModel"))
     new = string(line.get("fallback_model") or line.get("fallbackModel"))
     return ModelChanged(at=at, owner="", old=old, new=new, trigger=string(line.get("trigger")))
 
 
 def results_of(line: Json, at: int | None) -> list[CallResult]:
+    """The results of calls that a user message brings back to the model."""
     results = []
     for item in mappings(mapping(line.get("message")).get("content")):
         call_id = string(item.get("tool_use_id"))
-        if call_id and item.get("type") == "tool_result":
-            details = mapping(line.get("tool_use_result") or line.get("toolUseResult"))
-            result = CallResult(call_id, at, _content(item))
-            notes = _notes(line, call_id)
-            if item.get("is_error") is True or outcomes.was_cut_short(details):
-                outcomes.explain(result, text_of(result.content), details, notes)
-            result.allowed_by = outcomes.allowed_by(notes)
-            result.input_was_changed = _input_was_changed(line, notes)
-            _add_launch(result, details or _launch_in(result.content))
-            results.append(result)
+        if call_id is None or item.get("type") != "tool_result":
+            continue
+        result = CallResult(call_id, at, content=_content(item))
+        details = mapping(line.get("tool_use_result") or line.get("toolUseResult"))  # The tool's own output.
+        notes = _notes(line, call_id)
+        if item.get("is_error") is True or outcomes.was_cut_short(details):
+            outcomes.explain(result, text_of(result.content), details, notes)
+        result.allowed_by = outcomes.allowed_by(notes)
+        result.input_was_changed = _input_was_changed(line, notes)
+        _add_launch(result, details or _launch_in(result.content))
+        results.append(result)
     return results
 
 
 def reported_result(payload: Json, call_id: str, at: int) -> CallResult:
-    """The result as a PostToolUse or PostToolUseFailure hook is told it."""
+    """The result of a call, from the payload of a PostToolUse or PostToolUseFailure hook."""
+    details: Json
     is_error = "error" in payload
-    result = CallResult(call_id, at, payload["error"] if is_error else payload.get("tool_response"))
-    details = {"interrupted": payload.get("is_interrupt")} if is_error else mapping(result.content)
+    if is_error:
+        result = CallResult(call_id, at, content=payload["error"])
+        details = {"interrupted": payload.get("is_interrupt")}
+    else:
+        result = CallResult(call_id, at, content=payload.get("tool_response"))
+        details = mapping(result.content)
     if is_error or outcomes.was_cut_short(details):
-        outcomes.explain(result, text_of(result.content), details, {})
-    return result.given(ran=True)
+        outcomes.explain(result, text_of(result.content), details, notes={})
+    return result.given(ran=True)  # These hooks fire only for a tool that ran.
 
 
 def _stated_miss(message: Json) -> CacheMiss | None:
+    """Why the request missed the prompt cache, if the API's diagnostics say."""
     if not message.get("diagnostics"):
         return None
     stated = mapping(mapping(message["diagnostics"]).get("cache_miss_reason"))
@@ -138,36 +167,56 @@ def _stated_miss(message: Json) -> CacheMiss | None:
     return CacheMiss(reason=reason, tokens=count(stated.get("cache_missed_input_tokens")))
 
 
-def _refusal(response_id: str, line: Json) -> Block | None:
-    """The CLI's notice that the API refused a call. Its others, as of a stream that broke off, have no status."""
+def _refused_request(response_id: str, line: Json) -> Block | None:
+    """The failed response that stands for the CLI's notice that the API refused a request.
+
+    The CLI's other notices, such as that of a stream that broke off, have no status and give None.
+    """
     text = message_text(line)
-    quoted = re.search(r"API Error: (\d{3})\b", text[:200])
-    status = count(line.get("api_error_status") or line.get("apiErrorStatus")) or (int(quoted[1]) if quoted else None)
+    status = count(line.get("api_error_status") or line.get("apiErrorStatus")) or _status_quoted_in(text)
     if status is None and line.get("error") not in _REFUSALS:
         return None
     failure = Failure("api_error", text)
-    return Block(response_id, time_of(line), uuid=string(line.get("uuid")), failure=failure, status=status)
+    return Block(response_id, at=time_of(line), uuid=string(line.get("uuid")), failure=failure, status=status)
+
+
+def _status_quoted_in(notice: str) -> int | None:
+    if quoted := re.search(r"API Error: (\d{3})\b", notice[:200]):
+        return int(quoted[1])
+    return None
 
 
 def _server_call(item: Json, at: int | None) -> ServerCall | None:
+    """The request or the result of a tool that the API runs itself, if this content block is one."""
     kind = str(item.get("type"))
     if kind in ("server_tool_use", "mcp_tool_use") and (call_id := string(item.get("id"))):
         return ServerCall(id=call_id, at=at, name=string(item.get("name")) or kind, input=item.get("input"))
-    if not (kind.endswith("_tool_result") and (call_id := string(item.get("tool_use_id")))):
-        return None
+    if kind.endswith("_tool_result") and (call_id := string(item.get("tool_use_id"))):
+        return _server_result(call_id, item, at)
+    return None
+
+
+def _server_result(call_id: str, item: Json, at: int | None) -> ServerCall:
     content = item.get("content")
-    code = string(mapping(content).get("error_code"))
-    if isinstance(content, list):  # A search result's page comes encrypted, for the model alone.
-        content = [
-            {name: value for name, value in each.items() if name != "encrypted_content"} for each in mappings(content)
-        ]
-    return ServerCall(
-        id=call_id, at=at, result=content, failure=Failure("tool_error", code) if code or item.get("is_error") else None
-    )
+    error_code = string(mapping(content).get("error_code"))
+    failure = None
+    if error_code or item.get("is_error"):
+        failure = Failure("tool_error", error_code)
+    if isinstance(content, list):
+        content = [_without_encrypted_page(found) for found in mappings(content)]
+    return ServerCall(id=call_id, at=at, result=content, failure=failure)
+
+
+def _without_encrypted_page(found: Json) -> Json:
+    """A search result without the text of its page, which comes encrypted for the model alone."""
+    return {name: value for name, value in found.items() if name != "encrypted_content"}
 
 
 def _notes(line: Json, call_id: str) -> Json:
-    """What the CLI noted about who allowed or refused a call. A transcript has other names for it than a frame."""
+    """What the CLI noted about who allowed or refused a call, under the names that a frame has for it.
+
+    A frame has the notes in one place. A transcript spreads them over its line, under other names.
+    """
     for notes in mappings(line.get("tool_result_meta")):
         if notes.get("id") == call_id:
             return notes
@@ -175,9 +224,12 @@ def _notes(line: Json, call_id: str) -> Json:
     if decision and "ruleSource" not in decision and version_in(line.get("version")) < DETAILS_CALLS:
         # As in a frame, the reason is then the only sign of a rule.
         decision = {**decision, "reason_type": decision.get("reasonType")}
+    refused_by = None
+    if decision.get("decision") == "reject" and "ruleSource" in decision:
+        refused_by = "rule"
     return {
         "permission_decision": decision,
-        "refused_by": "rule" if decision.get("decision") == "reject" and "ruleSource" in decision else None,
+        "refused_by": refused_by,
         "non_execution_kind": line.get("toolDenialKind"),
         "call_ended": line.get("toolCallEnded"),
         "by_person": line.get("toolDenialByPerson") and line.get("toolDenialBeforeRun"),
@@ -185,7 +237,10 @@ def _notes(line: Json, call_id: str) -> Json:
 
 
 def _input_was_changed(line: Json, notes: Json) -> bool | None:
-    """A frame does not name the CLI's version. Whoever reads one must not believe a False from before DETAILS_CALLS."""
+    """Whether a hook or an approver changed the call's input, or None if the CLI would not have said.
+
+    A frame does not name the CLI's version, so its reader must itself distrust a False from before `DETAILS_CALLS`.
+    """
     if notes.get("input_changed") is True or "executedInput" in line:
         return True
     if "id" in notes or version_in(line.get("version")) >= DETAILS_CALLS:
@@ -194,14 +249,17 @@ def _input_was_changed(line: Json, notes: Json) -> bool | None:
 
 
 def _launch_in(content: object) -> Json:
-    """A subagent's results come without their details, so what they launched has to be read from their text."""
+    """What a call launched, read from the text of its result. In a subagent, results come without their details."""
     if not isinstance(content, str):
         return {}
     launch = _WORKFLOW_LAUNCH.match(content[:2000]) or _RESUMED_AGENT.match(content[:2000])
-    return launch.groupdict() if launch else {}
+    if launch is None:
+        return {}
+    return launch.groupdict()
 
 
 def _add_launch(result: CallResult, details: Json) -> None:
+    """Notes on `result` the subagent, background command, skill or workflow that its call started."""
     result.launched = string(details.get("agentId") or details.get("resumedAgentId") or details.get("backgroundTaskId"))
     result.in_background = bool(details.get("isAsync") or details.get("backgroundTaskId"))
     result.skill = string(details.get("commandName"))
@@ -209,19 +267,26 @@ def _add_launch(result: CallResult, details: Json) -> None:
         result.workflow = string(details["runId"])
         result.launched = string(details["taskId"])
     if details.get("status") == "completed" and "agentId" in details:
-        text = text_of(details.get("content"))
-        result.last_response = Block(
-            "",
-            result.at,
-            string(details.get("resolvedModel")),
-            parts=[Answer(text=text)] if text else [],
-            usage=usage_of(mapping(details.get("usage"))),
-            stop_reason="end_turn",
-            is_final=True,
-        )
+        result.last_response = _last_response(details, result.at)
+
+
+def _last_response(details: Json, at: int | None) -> Block:
+    """The last response of a subagent that its call waited for. No frame of its own brings that one."""
+    block = Block(
+        response_id="",
+        at=at,
+        model=string(details.get("resolvedModel")),
+        usage=usage_of(mapping(details.get("usage"))),
+        stop_reason="end_turn",
+        is_final=True,
+    )
+    if text := text_of(details.get("content")):
+        block.parts.append(Answer(text=text))
+    return block
 
 
 def _content(result: Json) -> object:
+    """A result's content: one text if it has only texts and images, and otherwise as it came."""
     content = result.get("content")
     if isinstance(content, list) and all(mapping(block).get("type") in ("text", "image") for block in content):
         return text_of(content)
@@ -239,6 +304,7 @@ def _block_text(block: Json) -> str:
 
 
 def _part(item: Json) -> Answer | ToolRequest | None:
+    """The text, the reasoning or the request for a call that one content block holds, if it holds any."""
     kind = item.get("type")
     if kind == "tool_use" and (call_id := string(item.get("id"))):
         # A copy: the application gets the same dict, and may change it before the span is made.

@@ -1,4 +1,4 @@
-"""How a subagent's transcript begins.
+"""Finds where a subagent's own conversation begins in its transcript.
 
 Most begin with their task, as a plain prompt. A skill's has its task as a note of the CLI's. A subagent of the type
 `fork` inherits its parent's conversation, so its transcript begins with copies of its parent's lines. Its own first
@@ -19,13 +19,18 @@ _FORK_DIRECTIVE = "</fork-boilerplate>\n\nYour directive: "
 
 
 class Place(Enum):
+    """What part a line has in the opening of a transcript."""
+
     INHERITED = auto()  # A copy of one of the parent's lines.
     TASK = auto()  # The subagent's task, in a line that does not look like a prompt.
     ORDINARY = auto()
 
 
 class Opening:
-    """Is shown each line of the transcript at `path`. It `is_past` if the reader starts further on."""
+    """Sorts the first lines of the transcript at `path`. It must be shown each line, in order.
+
+    The opening `is_past` from the start if the reader begins further on in the file.
+    """
 
     def __init__(self, path: Path, is_past: bool = False) -> None:
         self._path = path
@@ -59,7 +64,7 @@ class Opening:
 
     @cached_property
     def _launching_call_of_fork(self) -> str | None:
-        """None if the subagent is no fork."""
+        """The id of the call that launched the subagent, or None if the subagent is no fork."""
         about = read_json(str(self._path.with_suffix(".meta.json")))
         if about.get("agentType") != "fork":
             return None
@@ -67,5 +72,6 @@ class Opening:
 
 
 def task_in(line: Json) -> str:
+    """The subagent's task, from the line whose place is `TASK`."""
     text = message_text(line)
     return text.partition(_FORK_DIRECTIVE)[2] or text

@@ -1,7 +1,7 @@
-"""How a call or a turn really ended.
+"""Works out how a call, a turn or a task really ended.
 
 The CLI reports a denial, an interrupt and a failure alike, as a result with `is_error`. Newer versions add notes that
-say which it was. With older ones there is only the wording, and a tool's own output can read like a refusal; such a
+say which it was. With older ones there is only the wording, and a tool's own output can read like a refusal. Such a
 verdict is marked as a guess, which `CallResult.given` takes back if the tool was seen to run.
 """
 
@@ -25,6 +25,7 @@ _INTERRUPTS = (
 )
 # Older versions report the signal by which they ended the command.
 _KILLED_BY_INTERRUPT = re.compile(r"Exit code \d+\n\[Request interrupted by user")
+# How the error of a call that never reached its tool begins, with the outcome and the error's type.
 _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     ("Error: No such tool available", "error", "unknown_tool"),
     ("InputValidationError", "error", "invalid_input"),
@@ -38,7 +39,7 @@ _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
 
 
 def was_cut_short(details: Json) -> bool:
-    """A command that timed out or was interrupted can come without `is_error`."""
+    """Whether a command timed out or was interrupted. Its result can then come without `is_error`."""
     return bool(details.get("timedOutAfterMs") or details.get("interrupted"))
 
 
@@ -51,55 +52,77 @@ def explain(result: CallResult, text: str, details: Json, notes: Json) -> None:
         result.refusal = refusal_in(text, result.at or 0, result.call_id)
     elif result.outcome == "interrupted" and text.startswith(_PERSON_STOPPED_IT):
         text = "The call was interrupted."  # The CLI's words are for the model, and read like a rejection.
-    code = _EXIT_CODE.match(text)
-    result.failure = Failure(error_type, text, int(code[1]) if code else None)
+    exit_code = None
+    if stated := _EXIT_CODE.match(text):
+        exit_code = int(stated[1])
+    result.failure = Failure(error_type, message=text, exit_code=exit_code)
 
 
 def allowed_by(notes: Json) -> str | None:
-    """For a command, the frames do not tell a rule from the mode. None then, as for a CLI that notes nothing."""
+    """Who allowed a call: "user", "hook", "rule" or "mode". None if the CLI's notes do not say."""
     decision = mapping(notes.get("permission_decision"))
-    source = string(decision.get("source")) or ""
     if decision.get("decision") != "accept":
         return None
-    if source.startswith(("user", "hook")):
-        return source[:4]
+    source = string(decision.get("source")) or ""
+    if source.startswith("user"):  # Such as "user_temporary".
+        return "user"
+    if source.startswith("hook"):
+        return "hook"
     if "ruleSource" in decision or decision.get("reason_type") == "rule":
         return "rule"
-    return None if decision.get("reason_type") == "subcommandResults" else "mode"
+    if decision.get("reason_type") == "subcommandResults":
+        return None  # For a shell command, the frames do not tell a rule from the mode.
+    return "mode"
 
 
 def _classify(text: str, details: Json, notes: Json) -> tuple[Outcome, str, bool]:
-    """The outcome, the error's type, and whether they are a guess."""
+    """The outcome, the error's type, and whether they are a guess from the wording alone."""
     decision = mapping(notes.get("permission_decision")).get("decision")
     if decision == "reject" or notes.get("refused_by") or notes.get("by_person"):
         return "denied", "denied", False
-    for pattern, outcome, error_type in _NEVER_RAN:
-        if decision != "accept" and re.match(pattern, text):
-            return outcome, error_type, True
+    if decision != "accept":
+        for pattern, outcome, error_type in _NEVER_RAN:
+            if re.match(pattern, text):
+                return outcome, error_type, True
+    outcome, error_type = _classify_unrefused(text, details, notes)
+    return outcome, error_type, False
+
+
+def _classify_unrefused(text: str, details: Json, notes: Json) -> tuple[Outcome, str]:
+    """The outcome and the error's type of a call that has no refuser noted, and does not read like a refusal."""
     reads_as_interrupt = text.startswith(_INTERRUPTS) or _KILLED_BY_INTERRUPT.match(text)
-    if reads_as_interrupt or details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped"):
-        return "interrupted", "interrupted", False
+    noted_as_interrupt = details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped")
+    if reads_as_interrupt or noted_as_interrupt:
+        return "interrupted", "interrupted"
     if details.get("timedOutAfterMs") or "Command timed out" in text[:200]:
-        return "error", "timeout", False
-    if notes.get("non_execution_kind") in ("interrupted", "cancelled"):
-        return "interrupted", "interrupted", False
-    if notes.get("non_execution_kind"):
-        return "denied", "denied", False
-    return "error", "exit_code" if _EXIT_CODE.match(text) else "tool_error", False
+        return "error", "timeout"
+    why_not_run = notes.get("non_execution_kind")
+    if why_not_run in ("interrupted", "cancelled"):
+        return "interrupted", "interrupted"
+    if why_not_run:
+        return "denied", "denied"
+    if _EXIT_CODE.match(text):
+        return "error", "exit_code"
+    return "error", "tool_error"
 
 
 def _refused_by(text: str, notes: Json) -> str | None:
-    """A rule, the permission mode or a person. A hook is left to be named by whoever saw it answer."""
+    """Who refused a call: a rule, the permission mode or a person. A hook is named by whoever saw it answer."""
     decision = mapping(notes.get("permission_decision"))
     if decision.get("decision") == "reject" and decision.get("source") != "hook":
         return string(notes.get("refused_by")) or string(decision.get("source"))
     if notes.get("by_person"):
         return "user"
-    return "config" if text.startswith("Permission to use ") else None
+    if text.startswith("Permission to use "):
+        return "config"
+    return None
 
 
 def of_turn(result: Json) -> Failure | None:
-    """From a `result` frame."""
+    """Why the turn of a `result` frame failed, or None if it did not.
+
+    The frame's subtype alone does not tell: a blocked prompt and a request that the API refused both end as "success".
+    """
     text = string(result.get("result")) or ""
     subtype = string(result.get("subtype")) or "success"
     if str(result.get("terminal_reason")).startswith("aborted"):
@@ -109,10 +132,14 @@ def of_turn(result: Json) -> Failure | None:
     if not result.get("is_error") and not subtype.startswith("error"):
         return None
     errors = "; ".join(error for error in result.get("errors") or () if isinstance(error, str))
-    return Failure("api_error" if subtype == "success" else subtype, errors or text or subtype)
+    message = errors or text or subtype
+    if subtype == "success":
+        return Failure("api_error", message)
+    return Failure(subtype, message)
 
 
 def of_task(status: object) -> Failure | None:
+    """Why a task that ended with this status failed, or None if it completed."""
     if status == "completed":
         return None
     if status in ("stopped", "killed"):

@@ -6,6 +6,8 @@ The CLI holds a built-in tool's new output to that tool's schema, and shows the 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ... import tools
 from ..._json import Json, mapping, number, string
 
@@ -44,18 +46,26 @@ def why_it_may_be_discarded(output: object, payload: Json) -> str | None:
 
 
 def _difference(new: object, real: object, place: str) -> str | None:
-    if real is None or (number(new) is not None and number(real) is not None):
+    """The first way in which `new` is not shaped as `real` is. `place` is what the message calls it."""
+    if real is None:
         return None
+    if number(new) is not None and number(real) is not None:
+        return None  # JSON has only one type of number.
     if isinstance(real, dict) and isinstance(new, dict):
         return _difference_of_fields(new, real, place)
     if isinstance(real, list) and isinstance(new, (list, tuple)):
-        for item in new:
-            if real and all(_difference(item, each, place) for each in real):
-                return f"an item of {place} is not shaped as the tool's own are"
-        return None
+        return _difference_of_items(new, real, place)
     if isinstance(new, type(real)):
         return None
     return f"{place} must be of the type {type(real).__name__}"
+
+
+def _difference_of_items(new: Sequence[object], real: Sequence[object], place: str) -> str | None:
+    """Each new item must be shaped as some real one is. An empty list shows no shape."""
+    for item in new:
+        if real and all(_difference(item, each, place) for each in real):
+            return f"an item of {place} is not shaped as the tool's own are"
+    return None
 
 
 def _difference_of_fields(new: Json, real: Json, place: str) -> str | None:

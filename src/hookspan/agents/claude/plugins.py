@@ -9,7 +9,7 @@ from .settings import read_json, settings_of
 
 
 def enabled_plugins(config: str, project: str | None) -> list[str]:
-    """The folders of those that the settings switch on in `project`."""
+    """The folders of the plugins that the settings switch on in `project`. `config` is the CLI's own folder."""
     switches: dict[str, object] = {}
     for _, document in settings_of(config, project):
         switches.update(mapping(document.get("enabledPlugins")))
@@ -26,7 +26,7 @@ def enabled_plugins(config: str, project: str | None) -> list[str]:
 
 
 def _folder_of(install: Json, marketplace: Json) -> str | None:
-    """A plugin from a marketplace that is a local folder is read there, and not from its installed copy."""
+    """Where the CLI reads a plugin. One from a marketplace that is a local folder is read in that folder."""
     is_local = mapping(marketplace.get("source")).get("source") == "directory"
     root = string(marketplace.get("installLocation"))
     relative = string(mapping(install.get("entryDeclarations")).get("relativeSource"))

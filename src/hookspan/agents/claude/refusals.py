@@ -52,6 +52,7 @@ def _withheld(payload: Json, notice: str) -> object:
 
 
 def _with_texts_replaced(value: object, notice: str, key: str = "") -> object:
+    """`value` in its own shape, with `notice` for each text, and with each list cut to its first item."""
     if isinstance(value, dict):
         return {name: _with_texts_replaced(inner, notice, name) for name, inner in value.items()}
     if isinstance(value, list):

@@ -18,6 +18,8 @@ from ..._json import Json, mapping, number
 
 
 class _Kind(NamedTuple):
+    """What a key's value may be: in words for a message, and as a test."""
+
     description: str
     accepts: Callable[[object], bool]
 
@@ -121,6 +123,7 @@ def slips_in(fields: Json, known: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _written_as(key: str, fields: Json) -> str:
+    """A remark that quotes the misspelling of `key` in `fields`, or "" if there is none."""
     for written, _ in slips_in(fields, [key]):
         return f' (not "{written}")'
     return ""

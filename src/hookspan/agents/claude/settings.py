@@ -1,4 +1,8 @@
-"""What Claude Code's environment, settings files and status file say. Command hooks load this too."""
+"""Reads Claude Code's environment, its settings files and its status file.
+
+Throughout, `config` is the CLI's own folder, as `config_folder` gives it, and `project` is the folder in which a
+session began. Command hooks load this module, so it imports little.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ..._json import Json, mapping, mappings, nanoseconds, parse
 
 _PLUGIN_FILES = (("hooks", "hooks.json"), (".claude-plugin", "plugin.json"))
+# The provider's name on a span, by the end of the `CLAUDE_CODE_USE_*` variable that chooses it.
 _CLOUDS = {
     "BEDROCK": "aws.bedrock",
     "MANTLE": "aws.bedrock",
@@ -19,10 +24,12 @@ _CLOUDS = {
 
 
 def is_on(env: Mapping[str, object], name: str) -> bool:
+    """Whether the CLI takes the environment variable `name` for true."""
     return str(env.get(name, "")).strip().lower() in ("1", "true", "yes", "on")
 
 
 def provider_of(env: Mapping[str, str]) -> str:
+    """Who serves the model, in the words of the GenAI conventions."""
     for cloud, provider in _CLOUDS.items():
         if is_on(env, f"CLAUDE_CODE_USE_{cloud}"):
             return provider
@@ -31,29 +38,35 @@ def provider_of(env: Mapping[str, str]) -> str:
 
 def server_of(env: Mapping[str, str]) -> str | None:
     """The API's host and port. A cloud's own default depends on its region, and is left out."""
-    cloud = next(
-        (
-            cloud
-            for cloud in (*_CLOUDS, "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
-            if is_on(env, f"CLAUDE_CODE_USE_{cloud}")
-        ),
-        None,
-    )
-    url = env.get(f"ANTHROPIC_{cloud}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL")
-    if not url:
-        return None if cloud else "api.anthropic.com:443"
-    return url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2] or None
+    for cloud in (*_CLOUDS, "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"):
+        if is_on(env, f"CLAUDE_CODE_USE_{cloud}"):
+            return _host_and_port(env.get(f"ANTHROPIC_{cloud}_BASE_URL") or "")
+    return _host_and_port(env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com:443")
+
+
+def _host_and_port(url: str) -> str | None:
+    """A URL without its scheme, login, path and query. A command hook cannot afford to import `urllib`."""
+    _, _, rest = url.partition("://")
+    authority = rest.partition("/")[0].partition("?")[0]
+    _, _, server = authority.rpartition("@")
+    return server or None
 
 
 def fingerprint_of(*parts: object) -> str:
+    """A short digest, by which two configurations can be told apart."""
     import hashlib
 
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def config_folder(env: Mapping[str, str]) -> str:
-    home = env.get("USERPROFILE" if os.name == "nt" else "HOME") or os.path.expanduser("~")
-    return env.get("CLAUDE_CONFIG_DIR") or os.path.join(home, ".claude")
+    """Where a CLI with this environment keeps its settings and transcripts."""
+    if chosen := env.get("CLAUDE_CONFIG_DIR"):
+        return chosen
+    home = env.get("HOME")
+    if os.name == "nt":
+        home = env.get("USERPROFILE")
+    return os.path.join(home or os.path.expanduser("~"), ".claude")
 
 
 def settings_files(config: str, project: str | None) -> dict[str, str]:
@@ -66,14 +79,14 @@ def settings_files(config: str, project: str | None) -> dict[str, str]:
 
 
 def read_text(path: str) -> str:
-    """The CLI takes a JSON file with a byte order mark, in UTF-16, or with bytes that are not UTF-8."""
+    """A file's text as the CLI reads it: also with a byte order mark, in UTF-16, or with bytes that are not UTF-8."""
     with open(path, "rb") as file:
         data = file.read()
     return data.decode(json.detect_encoding(data), "replace")
 
 
 def read_json(path: str) -> Json:
-    """A file that the CLI could not read either is empty. `flaws.py` says why it could not."""
+    """The object in a JSON file. It is empty if the file cannot be read, and `flaws.py` then says why."""
     try:
         return parse(read_text(path))
     except (OSError, ValueError):
@@ -81,6 +94,7 @@ def read_json(path: str) -> Json:
 
 
 def settings_env(config: str, project: str | None) -> dict[str, object]:
+    """The environment variables that the user's and the project's settings set."""
     env: dict[str, object] = {}
     for path in settings_files(config, project).values():
         env.update(mapping(read_json(path).get("env")))
@@ -88,7 +102,10 @@ def settings_env(config: str, project: str | None) -> dict[str, object]:
 
 
 def idle_since(config: str, pid: int) -> int | None:
-    """When the CLI of this process last came to rest, if it is at rest. "shell" is that, with a background command."""
+    """When the CLI of this process last came to rest, or None if it is at work.
+
+    The status "shell" means that it is at rest, with a command in the background.
+    """
     status = read_json(os.path.join(config, "sessions", f"{pid}.json"))
     if status.get("status") not in ("idle", "shell"):
         return None
@@ -96,30 +113,35 @@ def idle_since(config: str, pid: int) -> int | None:
 
 
 def managed_settings() -> str:
-    folder = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
-    return os.path.join(folder, "managed-settings.json")
+    """The path of the settings that an administrator imposes."""
+    if sys.platform == "darwin":
+        return "/Library/Application Support/ClaudeCode/managed-settings.json"
+    return "/etc/claude-code/managed-settings.json"
 
 
 def mcp_configs(env: Mapping[str, str], project: str | None) -> list[Json]:
-    """Each has the servers that the CLI finds by itself under `mcpServers`."""
+    """The documents in which the CLI finds MCP servers by itself. Each has them under `mcpServers`."""
     folder = env.get("CLAUDE_CONFIG_DIR") or os.path.dirname(config_folder(env))
     state = read_json(os.path.join(folder, ".claude.json"))
     if project is None:
         return [state]
-    return [state, mapping(mapping(state.get("projects")).get(project)), read_json(os.path.join(project, ".mcp.json"))]
+    state_of_project = mapping(mapping(state.get("projects")).get(project))
+    return [state, state_of_project, read_json(os.path.join(project, ".mcp.json"))]
 
 
 def given_in(document: Json) -> Iterator[tuple[Json, str]]:
     """Where settings or an MCP config may hold secrets: named values, and a command line or URL."""
     yield mapping(document.get("env")), str(document.get("apiKeyHelper", ""))
     for server in map(mapping, mapping(document.get("mcpServers")).values()):
-        arguments = server.get("args") if isinstance(server.get("args"), list) else []
-        line = " ".join(map(str, [server.get("url", ""), server.get("command", ""), *(arguments or ())]))
-        yield {**mapping(server.get("oauth")), **mapping(server.get("env")), **mapping(server.get("headers"))}, line
+        values = {**mapping(server.get("oauth")), **mapping(server.get("env")), **mapping(server.get("headers"))}
+        words = [server.get("url", ""), server.get("command", "")]
+        if isinstance(server.get("args"), list):
+            words += server["args"]
+        yield values, " ".join(map(str, words))
 
 
 def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[Json, str]]:
-    """`given_in` all the files that the CLI finds by itself."""
+    """What `given_in` finds in all the files that the CLI reads by itself."""
     settings = [document for _, document in settings_of(config_folder(env), project)]
     for document in [*settings, *_other_managed_files(), *mcp_configs(env, project)]:
         yield from given_in(document)
@@ -128,7 +150,10 @@ def given_to_cli(env: Mapping[str, str], project: str | None) -> Iterator[tuple[
 
 
 def given_in_plugin(folder: str) -> Iterator[tuple[Json, str]]:
-    """A plugin has its MCP servers in `.mcp.json`, in its manifest, or in the files that the manifest names."""
+    """What `given_in` finds in the MCP servers of the plugin in `folder`.
+
+    A plugin has its MCP servers in `.mcp.json`, in its manifest, or in the files that the manifest names.
+    """
     declared = read_json(os.path.join(folder, ".claude-plugin", "plugin.json")).get("mcpServers")
     if not isinstance(declared, list):
         declared = [declared]
@@ -142,9 +167,8 @@ def given_in_plugin(folder: str) -> Iterator[tuple[Json, str]]:
 def _installed_plugins(config: str) -> list[str]:
     """The folders of the plugins that `claude plugin install` has installed."""
     folders = []
-    for installs in mapping(
-        read_json(os.path.join(config, "plugins", "installed_plugins.json")).get("plugins")
-    ).values():
+    listing = read_json(os.path.join(config, "plugins", "installed_plugins.json"))
+    for installs in mapping(listing.get("plugins")).values():
         for install in mappings(installs) or [mapping(installs)]:  # The file's first version had one for each plugin.
             if isinstance(folder := install.get("installPath"), str):
                 folders.append(folder)
@@ -179,8 +203,9 @@ def added_in_settings(config: str, project: str | None) -> list[str]:
     folders = []
     for _, document in settings_of(config, project):
         listed = mapping(document.get("permissions")).get("additionalDirectories")
-        folders += [folder for folder in listed if isinstance(folder, str)] if isinstance(listed, list) else []
-    return [os.path.normpath(os.path.join(project or "", os.path.expanduser(folder))) for folder in folders]
+        if isinstance(listed, list):
+            folders += [os.path.expanduser(folder) for folder in listed if isinstance(folder, str)]
+    return [os.path.normpath(os.path.join(project or "", folder)) for folder in folders]
 
 
 def plugin_files(folders: Iterable[str]) -> list[str]:
@@ -193,7 +218,7 @@ def plugin_files(folders: Iterable[str]) -> list[str]:
 
 
 def files_named_by_manifest(folder: str) -> list[str]:
-    """In place of the hooks themselves, a plugin's manifest may have one path to them, or a list of paths."""
+    """The files of hooks that a plugin's manifest points to, with one path or a list of them."""
     given = read_json(os.path.join(folder, ".claude-plugin", "plugin.json")).get("hooks")
     if not isinstance(given, list):
         given = [given]
@@ -201,4 +226,5 @@ def files_named_by_manifest(folder: str) -> list[str]:
 
 
 def plugin_hooks(folders: Iterable[str]) -> list[tuple[str, Json]]:
+    """Each file in which these plugins may have hooks, as its path and what it holds."""
     return [(path, read_json(path)) for path in plugin_files(folders)]

@@ -22,6 +22,8 @@ _LIKENESS = 0.83  # That of a six-letter word with two letters swapped.
 
 
 class Slip(NamedTuple):
+    """A key as it was `written`, the real key that was likely `meant`, and the value that is lost with it."""
+
     written: str
     meant: str
     value: object
@@ -38,17 +40,19 @@ class Slip(NamedTuple):
 
 
 def slips_in(answer: Json) -> list[Slip]:
+    """The misspelt keys at each of the three levels of an answer."""
     specific = mapping(answer.get("hookSpecificOutput"))
     permission = mapping(specific.get("decision"))
     return [*_slips(answer, _TOP), *_slips(specific, _SPECIFIC), *_slips(permission, _PERMISSION)]
 
 
 def plain(key: str) -> str:
-    """In lower case, and without separators."""
+    """A key in lower case and without separators, so that its spellings compare as equal."""
     return key.lower().replace("_", "").replace("-", "")
 
 
 def _slips(fields: Json, real_keys: Sequence[str]) -> Iterator[Slip]:
+    """A key counts as a slip only if the real one that it is like is absent."""
     for key, value in fields.items():
         if key in real_keys:
             continue

@@ -9,13 +9,16 @@ from ..._json import Json, count, mapping, number, parse
 from ...charges import Charges, by_model
 from ...events import Charge, Usage
 
-_COUNTS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-_TAIL = 4 << 20
+_TAIL = 4 * 1024 * 1024  # How many bytes of a transcript's end are searched for its totals.
 
 
 def totals_of(models: object) -> Charges:
-    """`[1m]` asks for a longer context, and names no other model."""
-    return by_model((name.removesuffix("[1m]"), _charge(mapping(each))) for name, each in mapping(models).items())
+    """The tokens and the cost of each model in a `modelUsage`."""
+    charges = []
+    for name, figures in mapping(models).items():
+        model = name.removesuffix("[1m]")  # That asks for a longer context, and names no other model.
+        charges.append((model, _charge(mapping(figures))))
+    return by_model(charges)
 
 
 def left_in(transcript: Path) -> Charges | None:
@@ -27,13 +30,19 @@ def left_in(transcript: Path) -> Charges | None:
     except OSError:
         return None
     found = tail.rfind(b'{"type":"cost-state"')
-    if found < 0:
-        return None if start else {}
-    return totals_of(parse(tail[found:].partition(b"\n")[0]).get("modelUsage"))
+    if found >= 0:
+        line, _, _ = tail[found:].partition(b"\n")
+        return totals_of(parse(line).get("modelUsage"))
+    if start > 0:
+        return None  # They may be in the part that was not searched.
+    return {}
 
 
 def _charge(model: Json) -> Charge:
-    fresh, output, read, written = (int(number(model.get(name)) or 0) for name in _COUNTS)
+    fresh = int(number(model.get("inputTokens")) or 0)
+    output = int(number(model.get("outputTokens")) or 0)
+    read = int(number(model.get("cacheReadInputTokens")) or 0)
+    written = int(number(model.get("cacheCreationInputTokens")) or 0)
     usage = Usage(
         input_tokens=fresh + read + written,
         output_tokens=output,

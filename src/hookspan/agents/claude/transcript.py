@@ -51,6 +51,7 @@ from .opening import Opening, Place, task_in
 from .totals import totals_of
 from .versions import DETAILS_CALLS, version_in
 
+# Lines that begin like this are large, and give no entry, so they are skipped unparsed.
 BULK = (b'{"type":"api-request-blob"', b'{"type":"api-request-shape"')
 # A brief reader takes only the lines that have one of these words, as a key or as a value.
 _BRIEF = re.compile(
@@ -65,38 +66,52 @@ _ENDINGS = {"hook_stopped_continuation": "stopped_by_hook", "max_turns_reached":
 
 
 class Transcript:
-    """The entries of `path` from the time `since`.
+    """Follows one transcript, and gives its entries from the time `since` on.
 
-    A `brief` one leaves out what frames have told already, tool results and the text of responses, and so reads faster.
+    A `brief` reader is for a traced client. It leaves out what frames have told already, which is tool results and the
+    text of responses, and so reads faster.
     """
 
     def __init__(self, path: Path, since: int, brief: bool = False) -> None:
         self.path = path
         self._since = since
         self._brief = brief
+
+        # How far the file has been read.
         self.is_missing = False  # At the last read.
-        self._offset: int | None = None
-        self._requested_at: int | None = None
-        self._request: Json = {}  # The latest.
-        self._streams_tried = 0  # The requests for the next response that the API did not refuse.
-        self._command: PromptEntry | None = None  # If that was the last thing that the user said.
-        self._unanswered: PromptEntry | None = None  # The latest prompt, until the model has it.
-        self._unfinished: Block | None = None  # The last line's, if that had no stop reason.
+        self._offset: int | None = None  # None until the file has been found.
         self._opening = Opening(path)
-        self._started_calls: set[str] = set()  # These two hold the ids of calls that have no result yet.
-        self._mcp_calls: set[str] = set()
-        self._began: int | None = None
-        self._latest: int | None = None  # For a line that has no time of its own.
+        self._began: int | None = None  # The time of the first line that was read.
+        self._latest: int | None = None  # The time of the last, for a line that has none of its own.
         self._totals: Charges | None = {}  # As the last process left them. None if that is not known.
-        self._last_block: str | None = None
-        self._prompt_uuid: str | None = None  # Of the latest prompt's line, until the model answers.
-        self._failed_servers: list[str] = []  # For the next response.
+
+        # The latest prompt, to which later lines may add.
+        self._command: PromptEntry | None = None  # If a command was the last thing that the user said.
+        self._unanswered: PromptEntry | None = None  # The prompt, until the model has it.
+        self._prompt_uuid: str | None = None  # Of its line, until the model answers.
+
+        # What is known of the next response before it comes.
+        self._request: Json = {}  # The latest `api-request` line.
+        self._requested_at: int | None = None
+        self._streams_tried = 0  # The requests for it that the API did not refuse.
+        self._failed_servers: list[str] = []
+
+        # The latest block of a response.
+        self._last_block: str | None = None  # Its uuid, or else its response's id.
+        self._unfinished: Block | None = None  # The block, if it had no stop reason.
+
+        # The ids of calls that have no result yet.
+        self._started_calls: set[str] = set()
+        self._mcp_calls: set[str] = set()
+
+        # The Stop hooks that are running.
         self._stop_was_refused = False
-        self._stop_hooks: set[tuple[str | None, str | None]] = set()
-        self._before_summary: list[tuple[Json, int]] = []
+        self._stop_hooks: set[tuple[str | None, str | None]] = set()  # The id and name of each run already given.
+        self._before_summary: list[tuple[Json, int]] = []  # Their attachments and times, held for their summary.
 
     @property
     def found(self) -> bool:
+        """Whether any read has found the file."""
         return self._offset is not None
 
     def read(self) -> list[Entry]:
@@ -106,7 +121,10 @@ class Transcript:
             if self._offset == os.stat(self.path).st_size:
                 return []
             with open(self.path, "rb", FIRST_LOOK) as file:
-                return [entry for line in self._lines(file) for entry in self.entries_of(line)]
+                entries: list[Entry] = []
+                for line in self._lines(file):
+                    entries += self.entries_of(line)
+                return entries
         except OSError:
             self.is_missing = True
             return []
@@ -118,10 +136,14 @@ class Transcript:
         return has_started
 
     def _lines(self, file: BinaryIO) -> Iterator[Json]:
+        """The whole lines that are new and of interest. A file that has shrunk is read anew."""
         if self._offset is None or self._offset > os.fstat(file.fileno()).st_size:
             self._offset = skip_history(file, self._since)
-            self._totals = None if self._offset else {}
-            self._opening = Opening(self.path, is_past=self._offset > 0)
+            has_skipped_lines = self._offset > 0
+            self._opening = Opening(self.path, is_past=has_skipped_lines)
+            self._totals = {}
+            if has_skipped_lines:
+                self._totals = None  # They may have been on one of those lines.
         file.seek(self._offset)
         for line in file:
             if not line.endswith(b"\n"):
@@ -134,71 +156,91 @@ class Transcript:
             yield parse(line)
 
     def entries_of(self, line: Json) -> list[Entry]:
-        at = time_of(line)
+        """The entries that one line gives. The lines must come in the file's order, since they build on each other."""
         kind = line.get("type")
         if kind == "cost-state":
             return self._cost_state(line)
         place = self._opening.place_of(line)
-        at = self._latest = at or self._latest
+        at = time_of(line) or self._latest
+        self._latest = at
         if at is None or place is Place.INHERITED:
             return []
-        if kind != "call-started":  # That line is written at once, ahead of older ones.
-            self._began = self._began or at
-        # A forked session begins with a line of its own, and then has its parent's older ones, and its totals.
-        if kind in ("assistant", "system") and at < max(self._since, (self._began or 0) - _DISORDER):
-            self._totals = None
+        self._notice_inherited_totals(kind, at)
         if at < self._since:
             return []
+
         if kind == "assistant":
             return self._assistant(line, at)
         if place is Place.TASK:
             return [self._prompt(task_in(line), at, line)]
         if kind == "user":
-            self._unfinished = None
-            return self._results(line, at) or self._user(line, at)
+            return self._user(line, at)
         if kind == "attachment":
             return self._attachment(mapping(line.get("attachment")), at)
         if kind == "system":
             return self._system(line, at)
-        if kind == "call-started" and (call_id := string(line.get("toolUseId"))):
-            self._started_calls.add(call_id)
-            return [CallStart(call_id, at)]
-        if kind == "api-request" and str(line.get("querySource")).startswith(_OWN_REQUEST):
-            self._requested_at = self._requested_at or at  # Retries belong to the same call.
-            self._request = line
-            self._streams_tried += 1
+        if kind == "call-started":
+            return self._call_started(line, at)
+        if kind == "api-request":
+            self._note_request(line, at)
         return []
 
+    def _notice_inherited_totals(self, kind: object, at: int) -> None:
+        """Marks the running totals as unknown if this line shows that the session did not begin at zero.
+
+        A forked session begins with a line of its own, and then has its parent's older ones, and its totals.
+        """
+        if kind != "call-started":  # That line is written at once, ahead of older ones.
+            self._began = self._began or at
+        if kind in ("assistant", "system") and at < max(self._since, (self._began or 0) - _DISORDER):
+            self._totals = None
+
+    def _call_started(self, line: Json, at: int) -> list[Entry]:
+        call_id = string(line.get("toolUseId"))
+        if call_id is None:
+            return []
+        self._started_calls.add(call_id)
+        return [CallStart(call_id, at)]
+
+    def _note_request(self, line: Json, at: int) -> None:
+        """Keeps an `api-request` line for the response that answers it."""
+        if not str(line.get("querySource")).startswith(_OWN_REQUEST):
+            return
+        self._requested_at = self._requested_at or at  # Retries belong to the same call.
+        self._request = line
+        self._streams_tried += 1
+
     def _cost_state(self, line: Json) -> list[Entry]:
+        """The running totals that a process wrote as it exited, and what it added to them."""
         before = self._totals
         self._totals = totals_of(line.get("modelUsage"))
-        increment = None if before is None else beyond(self._totals, before)
+        increment = None
+        if before is not None:
+            increment = beyond(self._totals, before)
         has_unknown_model = line.get("hasUnknownModelCost") is True
         return [Totals(at=0, charges=self._totals, increment=increment, has_unknown_model=has_unknown_model)]
 
     def _assistant(self, line: Json, at: int) -> list[Entry]:
-        requested_at = self._requested_at
+        block = block_of(line, with_parts=not self._brief)
+        if block:
+            block.at = at
+            block.cost = number(line.get("costUSD"))  # Only the oldest CLIs say.
+            self._add_request(block, line)
         # After a stream that gave nothing, the CLI asks for the whole response at once.
         was_streamed = self._streams_tried < 2 and len(mappings(mapping(line.get("message")).get("content"))) < 2
+
+        # The model has answered, so nothing waits for it any more.
         self._requested_at = None
         self._streams_tried = 0
         self._stop_was_refused = False
         self._command = None
         self._unanswered = None
-        block = block_of(line, with_parts=not self._brief)
-        if block:
-            block.at = at
-            block.cost = number(line.get("costUSD"))  # Only the oldest CLIs say.
-            asked = mapping(self._request.get("params"))
-            block.requested_at = requested_at
-            block.requested_model = string(line.get("requestedModel") or (block.failure and asked.get("model")))
-            block.max_tokens = count(asked.get("max_tokens"))
-            block.shape = string(self._request.get("shapeHash"))
-            block.failed_servers = tuple(self._failed_servers)
-            self._failed_servers.clear()
-        if line.get("isApiErrorMessage"):  # The CLI may try again.
-            ending = Ending(at, Failure("api_error", message_text(line)), is_final=False)
-            return [block, ending] if block else [ending]
+
+        if line.get("isApiErrorMessage"):
+            ending = Ending(at, Failure("api_error", message_text(line)), is_final=False)  # The CLI may try again.
+            if block is None:
+                return [ending]
+            return [block, ending]
         if block is None:
             return []
         if block.is_final and was_streamed and _broke_off(line):
@@ -209,6 +251,19 @@ class Transcript:
         self._mcp_calls.update(part.id for part in block.parts if isinstance(part, ToolRequest) and is_mcp(part.name))
         return [*self._broken_off_before(block), block]
 
+    def _add_request(self, block: Block, line: Json) -> None:
+        """Adds to `block` what earlier lines said of the request that it answers."""
+        params = mapping(self._request.get("params"))
+        requested_model = line.get("requestedModel")
+        if block.failure and not requested_model:
+            requested_model = params.get("model")
+        block.requested_at = self._requested_at
+        block.requested_model = string(requested_model)
+        block.max_tokens = count(params.get("max_tokens"))
+        block.shape = string(self._request.get("shapeHash"))
+        block.failed_servers = tuple(self._failed_servers)
+        self._failed_servers.clear()
+
     def _compaction(self, line: Json, at: int) -> Compacted:
         kept = mapping(mapping(line.get("compactMetadata")).get("preservedSegment"))
         first_kept = string(kept.get("headUuid"))
@@ -216,9 +271,14 @@ class Transcript:
         return replace(compaction_of(line, at), keeps_only_prompt=keeps_only_prompt)
 
     def _broken_off_before(self, block: Block) -> list[Block]:
-        """A response that has no end, and is followed by another request with nothing new in it, broke off."""
+        """A failed block for the response before `block`, if that broke off.
+
+        It did if it has no end, and is followed by another request with nothing new in it.
+        """
         unfinished = self._unfinished
-        self._unfinished = block if block.stop_reason is None else None
+        self._unfinished = None
+        if block.stop_reason is None:
+            self._unfinished = block
         if unfinished is None or unfinished.request == block.request:
             return []
         return [replace(unfinished, parts=[], failure=CUT_OFF)]
@@ -230,7 +290,10 @@ class Transcript:
         return [*results]
 
     def _only_reads(self, result: CallResult, line: Json) -> bool | None:
-        """A call that may write has a `call-started` line. In a subagent none has, but an MCP call's result says so."""
+        """Whether the CLI took the call for one that only reads, or None if it does not show.
+
+        A call that may write has a `call-started` line. In a subagent none has, but an MCP call's result says so.
+        """
         is_of_mcp = result.call_id in self._mcp_calls
         self._mcp_calls.discard(result.call_id)
         if self.take_start_of(result.call_id) or "mcpCallNotReadOnly" in line:
@@ -242,6 +305,10 @@ class Transcript:
         return True
 
     def _user(self, line: Json, at: int) -> list[Entry]:
+        """Tells a prompt from the results of calls, and from all else that the CLI writes in the user's name."""
+        self._unfinished = None
+        if results := self._results(line, at):
+            return results
         self._requested_at = None
         self._streams_tried = 0
         text = message_text(line)
@@ -256,6 +323,7 @@ class Transcript:
         return [self._prompt(text, at, line)]
 
     def _note_to_the_model(self, text: str, at: int) -> list[Entry]:
+        """Reads the two notes that matter: a command's skill, and a Stop hook's refusal."""
         if self._command and text.startswith("Base directory for this skill"):
             self._command.skill = self._command.text.split()[0].removeprefix("/")
         if text.startswith(_STOP_FEEDBACK):
@@ -270,15 +338,18 @@ class Transcript:
         prompt.branch = string(line.get("gitBranch"))
         prompt.after = self._last_block
         self._prompt_uuid = string(line.get("uuid"))
-        self._command = prompt if prompt.is_command and prompt.text else None
+        self._command = None
+        if prompt.is_command and prompt.text:
+            self._command = prompt
         self._unanswered = prompt
         return prompt
 
     def _attachment(self, attachment: Json, at: int) -> list[Entry]:
         kind = string(attachment.get("type"))
         if kind == "queued_command":
-            prompt = self._unanswered = _prompt_of(text_of(attachment.get("prompt")), at, attachment)
+            prompt = _prompt_of(text_of(attachment.get("prompt")), at, attachment)
             prompt.joins = True
+            self._unanswered = prompt
             return [prompt]
         if kind == "hook_deferred_tool":
             return [CallResult(str(attachment.get("toolUseID")), at, outcome="deferred"), Ending(at)]
@@ -298,13 +369,7 @@ class Transcript:
         if line.get("preventContinuation"):
             return self._blocked_prompt(line, at)
         if subtype == "stop_hook_summary":
-            goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
-            prompts = commands.prompts_at_stop(line)
-            runs = self._new(commands.run_of(attachment, when, prompts) for attachment, when in self._before_summary)
-            runs += self._new(commands.runs_at_stop(line, at, prompts))
-            self._before_summary.clear()
-            self._stop_hooks.clear()
-            return runs if goes_on else [*runs, Ending(at)]
+            return self._stop_summary(line, at)
         if subtype == "compact_boundary":
             self._unanswered = None  # The files that follow are the CLI's own choice.
             return [self._compaction(line, at)]
@@ -316,50 +381,70 @@ class Transcript:
             return [fallback_of(line, at)]
         if subtype == "api_error":
             self._streams_tried = 0
-            status = count(mapping(line.get("error")).get("status"))
-            return [
-                ModelRetried(
-                    at=at,
-                    owner="",
-                    attempt=count(line.get("retryAttempt")),
-                    status=status,
-                    error_type=None,
-                    delay_ms=number(line.get("retryInMs")),
-                )
-            ]
-        return [Ending(at)] if subtype == "turn_duration" else []
+            return [_retry_of(line, at)]
+        if subtype == "turn_duration":
+            return [Ending(at)]
+        return []
+
+    def _stop_summary(self, line: Json, at: int) -> list[Entry]:
+        """The runs of the Stop hooks, and then the turn's end, unless one of them sent the agent back to work."""
+        prompts = commands.prompts_at_stop(line)
+        runs_with_own_line = [commands.run_of(attachment, when, prompts) for attachment, when in self._before_summary]
+        entries = self._new_runs(runs_with_own_line)
+        entries += self._new_runs(commands.runs_at_stop(line, at, prompts))
+        self._before_summary.clear()
+        self._stop_hooks.clear()
+        goes_on = self._stop_was_refused or line.get("hookAdditionalContext")
+        if not goes_on:
+            entries.append(Ending(at))
+        return entries
 
     def _blocked_prompt(self, line: Json, at: int) -> list[Entry]:
-        """A prompt that a hook blocks has no line of its own. The notice quotes it."""
+        """The whole turn of a prompt that a hook blocked. It may have no line of its own, but the notice quotes it."""
         notice = string(line.get("content")) or ""
         text = notice.partition("\n\nOriginal prompt: ")[2]
         entries: list[Entry] = []
-        if not line.get("isSidechain") and not (self._unanswered and self._unanswered.text == text):
+        has_own_line = self._unanswered is not None and self._unanswered.text == text
+        if not line.get("isSidechain") and not has_own_line:
             entries.append(self._prompt(text, at, line))
         self._unanswered = None
-        return [*entries, *self._new([commands.refusal_in(notice, at)]), Ending(at, Failure("prompt_blocked"))]
+        entries += self._new_runs([commands.refusal_in(notice, at)])
+        entries.append(Ending(at, Failure("prompt_blocked")))
+        return entries
 
     def _hook_run(self, attachment: Json, at: int) -> list[Entry]:
         if attachment.get("hookEvent") == "Stop":  # Only the summary that follows tells a command from a prompt.
             self._before_summary.append((attachment, at))
             return []
-        return self._new([commands.run_of(attachment, at)])
+        return self._new_runs([commands.run_of(attachment, at)])
 
-    def _new(self, runs: Iterable[HookRun | None]) -> list[Entry]:
-        """A Stop hook that has a line of its own is in the summary too."""
+    def _new_runs(self, runs: Iterable[HookRun | None]) -> list[Entry]:
+        """The runs that have not been given yet. A Stop hook that has a line of its own is in the summary too."""
         new = [run for run in runs if run and (run.call_id, run.name) not in self._stop_hooks]
         self._stop_hooks.update((run.call_id, run.name) for run in new if run.event.endswith("Stop"))
         return [*new]
 
 
 def subagent_path(main: Path, agent_id: str) -> Path:
+    """Where a subagent of the session with the transcript `main` has its own."""
     return main.with_suffix("") / "subagents" / f"agent-{agent_id}.jsonl"
 
 
-def _broke_off(line: Json) -> bool:
-    """A stream that broke off is written with its provisional count, and by newer CLIs with a made-up stop reason.
+def _retry_of(line: Json, at: int) -> ModelRetried:
+    return ModelRetried(
+        at=at,
+        owner="",
+        attempt=count(line.get("retryAttempt")),
+        status=count(mapping(line.get("error")).get("status")),
+        delay_ms=number(line.get("retryInMs")),
+    )
 
-    Those versions number a stream's blocks, and add `stop_details` when its real end comes.
+
+def _broke_off(line: Json) -> bool:
+    """Whether this line's stream broke off, although the line has a stop reason.
+
+    Such a stream is written with its provisional count, and by newer CLIs with a made-up stop reason. Those versions
+    number a stream's blocks, and add `stop_details` only when its real end comes.
     """
     return "apiBlockIndex" in line and "stop_details" not in line["message"]
 
@@ -384,4 +469,5 @@ def _as_typed(text: str) -> str | None:
 
 
 def _tagged(tag: str, text: str) -> str:
+    """What stands between `<tag>` and `</tag>` in `text`, or "" if they are not there."""
     return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]
