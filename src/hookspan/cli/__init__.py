@@ -74,7 +74,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
-    # Imports and rows make many objects and hardly any cycles. By default, looking for those is a tenth of a command.
+    # Imports and rows make many objects and hardly any cycles. So the collector need seldom look for those.
     gc.set_threshold(100_000)
     named = [word for word in sys.argv[1:2] if word in _COMMANDS]
     app_with(named or _COMMANDS)(prog_name="hookspan")
