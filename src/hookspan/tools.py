@@ -66,6 +66,8 @@ _TELLING = (
 
 _READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
 _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
+_SILENCED_ERRORS = r" 2>(?:&1| ?/dev/null)(?![^\s;&|])"
+_LOG_FILE = r"\.(?:log|out)['\"]"
 _READING_LINE = rf"{_READING_STEP}(?:(?:;|&&|\|){_READING_STEP})*"
 
 
@@ -129,7 +131,12 @@ def is_reading_command(tool: str, input_: object) -> bool:
     command = input_.get("command") if is_shell(tool) and isinstance(input_, dict) else None
     if not isinstance(command, str) or len(command) > 1000 or "--output" in command:
         return False
-    return re.fullmatch(_READING_LINE, command) is not None
+    return re.fullmatch(_READING_LINE, re.sub(_SILENCED_ERRORS, "", command)) is not None
+
+
+def reads_a_log(tool: str, input_: object) -> bool:
+    """Whether this is a file tool's look at a file that is named like a running program's output."""
+    return is_reader(tool) and re.search(_LOG_FILE, str(input_)) is not None
 
 
 def is_writing_command(tool: str, input_: object) -> bool:

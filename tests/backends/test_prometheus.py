@@ -113,6 +113,10 @@ def test_each_alert_fires_on_its_first_failure_and_each_panel_has_data(play, pro
     play("costly", Reply("Done.", usage={"output_tokens": 5_000_000}))
     assert_only_new_alert("HookspanHighSpend")
 
+    cold = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 30_000}
+    play("lost cache", Reply(bash("true"), usage=cold), Reply("Done.", usage=cold))
+    prometheus.wait_for('increase(hookspan_cache_miss_cost_total{hookspan_cache_miss_reason="unknown"}[5m]) > 0')
+
     collector.answer = lambda request: 400
     play("refused")
     assert_only_new_alert("HookspanSpansLost")

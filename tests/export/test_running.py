@@ -13,6 +13,7 @@ from agents.runners import Claude
 from agents.support import wait_for
 from collector import attributes
 from hookspan.store.spans import SpanStore
+from hookspan.testing import Reply
 from support import bash, cli
 
 APP = """
@@ -21,6 +22,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 
 telemetry = hookspan.configure()
 signal.signal(signal.SIGUSR1, lambda *_: telemetry.shutdown())
+signal.signal(signal.SIGUSR2, lambda *_: telemetry.flush())
 
 async def main():
     options = ClaudeAgentOptions(allowed_tools=["Bash"], permission_mode="default")
@@ -80,6 +82,19 @@ def test_a_running_turn_is_shown_and_stays_when_it_is_killed(start, way):
     assert (listed(), "until [ -e go ]" in cli("show").stdout) == (["running"], True)
     os.killpg(process.pid, signal.SIGKILL)
     wait_for(lambda: listed() == ["unfinished"] and len(shown()) == len(HANGING))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR2], ids=["SIGTERM", "flush"])
+def test_a_call_that_waits_for_its_size_is_shown_and_is_not_lost(stage, start, collector, number):
+    def exported_calls():
+        return [attributes(span)["hookspan.tool.outcome"] for span in collector.spans if "execute_tool" in span.name]
+
+    stage.model.script["go!"] = [bash("true"), Reply("Done.", delay=60)]
+    process = start(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, HOOKSPAN_LOCAL="true")
+    wait_for(lambda: ("execute_tool", "finished") in shown())
+    assert exported_calls() == []
+    process.send_signal(number)
+    wait_for(lambda: exported_calls() == ["ok"])
 
 
 def test_a_running_turn_is_shown_beside_an_endpoint(start, collector):

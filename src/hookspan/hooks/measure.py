@@ -53,8 +53,11 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
     operation = get(names.OPERATION)
     if operation == "chat":
         metrics.chat.record(seconds, labels(*_OF_MODEL, names.ERROR_TYPE))
-        cause = labels(names.AGENT_NAME, names.REQUEST_MODEL, names.CACHE_MISS_REASON)
-        metrics.cache_missed(get(names.CACHE_MISS_COST), cause)
+        metrics.cache_used(
+            labels(names.AGENT_NAME, names.REQUEST_MODEL),
+            miss_reason=get(names.CACHE_MISS_REASON),
+            miss_cost_usd=get(names.CACHE_MISS_COST),
+        )
     elif operation == "invoke_agent":
         metrics.agent.record(seconds, labels(names.AGENT_NAME, names.ERROR_TYPE))
     elif operation == "execute_tool":

@@ -18,6 +18,7 @@
     subagents           a subagent, and the call that launched it
     conversation, calls the model responses and tool calls of one turn or subagent
     compactions         those, and their tokens
+    flushing            lets a provider's flush release the calls that are held back
     configuration       what a turn runs with
     fingerprint         the digest of that, and which options count
     transcripts         finds and follows the files that have the final token counts

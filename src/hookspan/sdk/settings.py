@@ -33,6 +33,7 @@ from ..privacy.policy import Default, held_to, policy_from_environment
 from ..tracker import failures
 from ..tracker.caller import Value, checked
 from ..tracker.labels import checked_names
+from . import flushing
 from .configuration import Configuration
 from .connection import Connection
 from .guarding import Guarding, sources_for
@@ -91,6 +92,7 @@ class Settings:
         env = {**os.environ, **mapping(getattr(options, "env", None))}
         config = Path(config_folder(env))
         tracer = trace.get_tracer(names.SCOPE, __version__, self.tracer_provider)
+        flushing.follow(tracer)
         policy = held_to(self.from_variables, self.policy or Default.policy)
         gate = Gate(policy, _length_limit(tracer))
         _teach(gate, options, env, config)

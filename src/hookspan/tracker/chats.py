@@ -89,9 +89,12 @@ class Chats:
             }
         seconds = self._tree.end(chat, event.at, attributes, event.failure)
         self._metrics.chat.record(seconds, labels_of(chat, event.failure, about))
-        if miss := event.cache_miss:
-            cause = {names.REQUEST_MODEL: asked, names.CACHE_MISS_REASON: label(miss.reason)}
-            self._metrics.cache_missed(miss.cost_usd, labels_of(chat, None, cause))
+        miss = event.cache_miss
+        self._metrics.cache_used(
+            labels_of(chat, None, {names.REQUEST_MODEL: asked}),
+            miss_reason=label(miss.reason) if miss else None,
+            miss_cost_usd=miss.cost_usd if miss else None,
+        )
         if event.usage:
             self._metrics.count_tokens(event.usage, labels_of(chat, None, about))
             charge = ev.Charge(event.usage, event.cost_usd, is_estimate=True)

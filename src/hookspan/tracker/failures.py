@@ -40,7 +40,7 @@ class FailureCounter:
         if self._ledger:
             self._ledger.series(self._name, self._counter, labels)
 
-    def add(self, count: int, labels: Labels) -> None:
+    def add(self, count: float, labels: Labels) -> None:
         self.expect(labels)
         if self._ledger:
             self._ledger.add(count, self._ledger.series(self._name, self._counter, labels))
@@ -83,7 +83,7 @@ class _Ledger:
 
     def __init__(self, provider: MeterProvider, is_ours: bool) -> None:
         self.is_ours = is_ours
-        self.held: dict[_Series, int] = {}
+        self.held: dict[_Series, float] = {}
         self._provider = weakref.ref(provider)
         self._series: dict[object, _Series] = {}
         self._collections = 0
@@ -92,7 +92,7 @@ class _Ledger:
         new = _Series(counter, labels, first_collection=self._collections + 1)
         return self._series.setdefault((name, frozenset(labels.items())), new)
 
-    def add(self, count: int, series: _Series) -> None:
+    def add(self, count: float, series: _Series) -> None:
         with _lock:
             will_be_collected = self.is_ours or self._collections > 0
             if will_be_collected and self._collections < series.first_collection:

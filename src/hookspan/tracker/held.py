@@ -1,7 +1,7 @@
 """Calls that have ended, and whose spans wait for the size of their results.
 
 That size shows only in the count of the next model call. A held span is whole but for that one attribute, and keeps
-its own end time. It goes out without the attribute when its agent ends, at `flush()`, or after `PATIENCE`.
+its own end time. It goes out without the attribute when its agent ends, at any flush, or after `PATIENCE`.
 """
 
 from __future__ import annotations

@@ -19,6 +19,7 @@ _TOKENS = [float(4**n) for n in range(14)]
 # These get a zero ahead of time, so that they are counted with no delay. `failures.py` says how the others get theirs.
 _USUAL_GUARD_ERRORS = ("ignored_answer", "cancelled", "RuntimeError", "ValueError", "KeyError", "TypeError")
 _USUAL_CONNECT_ERRORS = ("CLINotFoundError", "CLIConnectionError", "ProcessError")
+_USUAL_MISS_REASONS = ("expired", "model_changed", "system_changed", "tools_changed", "compacted", "unknown")
 
 
 class Metrics:
@@ -37,8 +38,8 @@ class Metrics:
         self.hook = histogram("hookspan.hook.duration", "s", "Duration of a hook callback.", _SHORT_SECONDS)
         self._tokens = histogram("gen_ai.client.token.usage", "{token}", "Tokens of a model call.", _TOKENS)
         self._cache = meter.create_counter("hookspan.cache.tokens", "{token}", "Tokens read from or put in the cache.")
-        self._miss_cost = meter.create_counter(
-            "hookspan.cache.miss_cost", "{USD}", "What cache misses cost above hits."
+        self._miss_cost = FailureCounter(
+            meter, "hookspan.cache.miss_cost", "{USD}", "What cache misses cost above hits."
         )
         self.cost = meter.create_counter("hookspan.cost", "{USD}", "Cost of turns, as the agent reports it.")
         self._own_cost = meter.create_counter("hookspan.agent.cost", "{USD}", "Cost, by the agent that spent it.")
@@ -55,6 +56,7 @@ class Metrics:
         self._app_labels: Labels = {}  # Those of the latest turn, or before any turn those of the client.
         self._guards: set[tuple[str, str]] = set()
         self._tools: set[tuple[object, object]] = set()  # Each with its agent.
+        self._models: set[tuple[object, object]] = set()  # Likewise.
 
     def client_opened(self, app_labels: Labels) -> None:
         self._app_labels = app_labels
@@ -117,9 +119,15 @@ class Metrics:
             if count is not None:
                 self._tokens.record(count, {**labels, TOKEN_TYPE: kind})
 
-    def cache_missed(self, cost_usd: float | None, labels: Labels) -> None:
-        if cost_usd:
-            self._miss_cost.add(cost_usd, labels)
+    def cache_used(self, labels: Labels, *, miss_reason: str | None, miss_cost_usd: float | None) -> None:
+        """Counts what a chat's miss cost, if it had one. A model's first chat gives the usual reasons their zeros."""
+        model = labels.get(names.AGENT_NAME), labels.get(names.REQUEST_MODEL)
+        if model not in self._models and not self._app_labels:  # Else they would be six more series for every tenant.
+            self._models.add(model)
+            for reason in _USUAL_MISS_REASONS:
+                self._miss_cost.expect({**labels, names.CACHE_MISS_REASON: reason})
+        if miss_cost_usd:
+            self._miss_cost.add(miss_cost_usd, known({**labels, names.CACHE_MISS_REASON: miss_reason}))
 
     def count_spending(self, charge: Charge, labels: Labels) -> None:
         """Counts what an agent spent by itself, without its subagents: the cost, and its use of the cache."""

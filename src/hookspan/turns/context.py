@@ -12,15 +12,19 @@ from typing import NamedTuple, Protocol
 
 from .._json import SECOND
 from ..agents.entries import Block, PromptEntry
-from ..events import CacheMiss, Instructions, Usage
+from ..events import CacheMiss, Instructions, ToolRequest, Usage
 from .models import key_of
 from .responses import RequestedCall, Response
 
-# A smaller shortfall is ordinary: providers cache in steps, and agents reword the end of a conversation.
+# A small shortfall is ordinary: providers cache in steps, and agents reword the end of a conversation.
 _SMALLEST_MISS = 2000
+_SMALLEST_EXPLAINED_MISS = 1000
 _FIVE_MINUTES = 300 * SECOND
 _AN_HOUR = 3600 * SECOND
 _CHARACTERS_IN_A_TOKEN = 4
+_LARGEST_OPENING_COUNT = 100
+_CHARACTERS_AROUND_A_CALL = 200  # What the model writes besides the call's input.
+_RESULTS_TO_OUTPUT = 4  # Results that are this many times as long as an uncounted output can be measured all the same.
 
 Price = Callable[[str, Usage], float | None]
 
@@ -34,7 +38,8 @@ class Sent(NamedTuple):
     shape: str | None
     cached_tokens: int
     lifetime: int  # Of the cache.
-    context_tokens: int | None  # Its input and its output together, if both are known.
+    context_tokens: int | None  # Its input and its output together. None if the next input cannot be held against it.
+    uncounted_characters: int = 0  # The size of its output, if that got no count and so is not in `context_tokens`.
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class ContextMeter:
         usage = response.known_usage
         if usage is None or not usage.input_tokens:
             return Measures()  # The call was refused, and left the cache as it was.
-        if history and self.previous is None and _unread(usage) >= _SMALLEST_MISS:
+        if history and self.previous is None and _is_notable(_unread(usage), usage, _SMALLEST_EXPLAINED_MISS):
             self._recall(response, history)
 
         was_compacted = any(at <= response.ended for at in self.compactions)
@@ -98,6 +103,12 @@ def _unread(usage: Usage) -> int:
     return max(0, (usage.input_tokens or 0) - (usage.cache_read_input_tokens or 0))
 
 
+def _is_notable(lost_tokens: int, usage: Usage, floor: int) -> bool:
+    """In a short conversation, a loss below the floor can be most of the cache."""
+    read = usage.cache_read_input_tokens or 0
+    return lost_tokens >= floor or lost_tokens > read
+
+
 def _is_a_sum(response: Response, usage: Usage) -> bool:
     """When the API runs a tool itself it calls the model several times, and adds their counts up."""
     return bool(response.server_calls or usage.web_searches)
@@ -112,13 +123,18 @@ def _sent(response: Response, usage: Usage, previous: Sent | None) -> Sent:
     if read and not written and "claude" not in (model or "claude"):
         cached = usage.input_tokens or 0  # Other providers cache the whole input, and do not count what they write.
     context_tokens = None
+    uncounted_characters = 0
+    output_tokens = _output_tokens(response, usage)
     if _is_a_sum(response, usage):
         cached = min(cached, previous.cached_tokens) if previous else 0
-    elif usage.input_tokens and usage.output_tokens is not None:
-        context_tokens = usage.input_tokens + usage.output_tokens
+    elif usage.input_tokens and output_tokens is not None:
+        context_tokens = usage.input_tokens + output_tokens
+    elif not _has_withheld_part(response):
+        context_tokens = usage.input_tokens
+        uncounted_characters = _size_of_output(response)
 
     lifetime = _FIVE_MINUTES
-    if usage.one_hour_write_tokens:
+    if written and (usage.one_hour_write_tokens or 0) >= written:  # Of a mixed write, the end goes after five minutes.
         lifetime = _AN_HOUR
     elif previous and not written:
         lifetime = previous.lifetime
@@ -130,7 +146,34 @@ def _sent(response: Response, usage: Usage, previous: Sent | None) -> Sent:
         cached_tokens=cached,
         lifetime=lifetime,
         context_tokens=context_tokens,
+        uncounted_characters=uncounted_characters,
     )
+
+
+def _output_tokens(response: Response, usage: Usage) -> int | None:
+    """Older CLIs may log the final count with no stop reason. It is then larger than a stream opens with."""
+    if usage.output_tokens is not None:
+        return usage.output_tokens
+    counts = [block.usage.output_tokens for block in response.blocks if block.usage and block.usage.output_tokens]
+    if counts and max(counts) > min(*counts, _LARGEST_OPENING_COUNT):
+        return max(counts)
+    return None
+
+
+def _has_withheld_part(response: Response) -> bool:
+    """Such as thinking, which the API may send without its text."""
+    blocks = {block.uuid for block in response.blocks if not block.is_opening}
+    return len(response.parts) < len(blocks)
+
+
+def _size_of_output(response: Response) -> int:
+    size = 0
+    for part in response.parts:
+        if isinstance(part, ToolRequest):
+            size += len(str(part.input)) + _CHARACTERS_AROUND_A_CALL
+        else:
+            size += len(part.text)
+    return size
 
 
 # The cache.
@@ -153,12 +196,14 @@ def _miss(
 
     # A conversation that has shrunk cannot have lost more than it now sends.
     tokens = min(previous.cached_tokens - usage.cache_read_input_tokens, _unread(usage))
-    if tokens < _SMALLEST_MISS:
+    if not _is_notable(tokens, usage, _SMALLEST_EXPLAINED_MISS):
         return None
     cost = _cost_above_a_hit(response, usage, tokens, price)
     if stated:
         return replace(stated, tokens=tokens, cost_usd=cost)
     reason = "compacted" if was_compacted else _likely_reason(response, previous, history)
+    if reason == "unknown" and not _is_notable(tokens, usage, _SMALLEST_MISS):
+        return None
     return CacheMiss(reason=reason, tokens=tokens, cost_usd=cost, is_inferred=True)
 
 
@@ -228,12 +273,23 @@ def _result_tokens(response: Response, usage: Usage, previous: Sent) -> dict[str
     added = (usage.input_tokens or 0) - previous.context_tokens - other_characters // _CHARACTERS_IN_A_TOKEN
     if added <= 0:
         return {}  # The agent has dropped something, such as old results.
-    return _shared_by_size(added, [call for call in response.answers if call.result])
+
+    calls = [call for call in response.answers if call.result]
+    if previous.uncounted_characters:  # The output is among what was added, and takes a share by its size too.
+        size = sum(map(_size_of_result, calls))
+        if size < _RESULTS_TO_OUTPUT * previous.uncounted_characters:
+            return {}
+        added = round(added * size / (size + previous.uncounted_characters))
+    return _shared_by_size(added, calls)
+
+
+def _size_of_result(call: RequestedCall) -> int:
+    return max(1, len(str(call.result and call.result.content)))
 
 
 def _shared_by_size(tokens: int, calls: list[RequestedCall]) -> dict[str | None, int]:
     """The shares add up to `tokens`."""
-    sizes = [max(1, len(str(call.result and call.result.content))) for call in calls]
+    sizes = [_size_of_result(call) for call in calls]
     size_left = sum(sizes)
     shares = {}
     for call, size in zip(calls, sizes, strict=True):

@@ -86,10 +86,13 @@ class Repeats:
         return count if count > 1 else None
 
     def _is_polling(self, tool: str, input_: object, has_failed: bool) -> bool:
+        if has_failed and not tools.is_shell(tool):
+            return False  # It asks after a task that is not there.
         if tools.polls(tool, input_):
             return True
-        # Such as a look at a server's log.
-        return self._has_background_work and not has_failed and tools.is_reading_command(tool, input_)
+        if has_failed or not self._has_background_work:
+            return False
+        return tools.is_reading_command(tool, input_) or tools.reads_a_log(tool, input_)
 
 
 def _is_edit(tool: str, input_: object, result: CallResult, is_familiar: bool) -> bool:
