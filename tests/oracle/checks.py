@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from oracle.comparisons import ComparisonCheck
 from oracle.plan import MASK, PlannedCall
 from oracle.wishes import disappointed
 from oracle.witnesses import Heard, marks_in
@@ -67,6 +68,7 @@ class TraceCheck:
     def findings(self):
         checks = [self._responses, self._inputs, self._calls, self._callbacks, self._endings, self._bill, self._tree]
         checks += [self._health, self._masks]
+        checks += [self._comparisons]
         for check in checks:
             for kind, detail, *about in check():
                 yield Finding(self._way, kind, detail, *about)
@@ -324,6 +326,15 @@ class TraceCheck:
 
     def _launches(self, span):
         return any(other.parent_id == span.span_id and other.name.startswith("invoke_agent") for other in self._spans)
+
+    # Cache misses, the sizes of results and repeats.
+
+    def _comparisons(self):
+        whole = {each.number for each in self._exchanges if each.usage and self._is_whole(each)}
+        chats = {number: chats[0] for number, chats in self._chats_of.items() if len(chats) == 1 and number in whole}
+        calls = {span.attributes.get("gen_ai.tool.call.id"): span for span in self._spans}
+        check = ComparisonCheck(self._plan, self._witnesses, chats=chats, calls=calls, results=self._results)
+        return check.findings()
 
     # Each run of a callback has its span, under its call.
 

@@ -20,6 +20,7 @@ ONE_CALL = calling(Call())
 BROKEN_GUARDS = calling(*(Call(treatment=each) for each in ("misspelt denial", "partial mask", "script is missing")))
 SLOW_CALL = calling(Call(seconds=0.6))
 SLOW_TURN = Turn(responses=(calling(Call(seconds=2)),))
+LOST_CACHE = calling(Call(), cache="lost")
 
 MENDED = {
     "the simplest run": one_turn(ONE_CALL, watched_by="client"),
@@ -115,6 +116,20 @@ MENDED = {
     ),
     "a dead server and a tool's exception were quiet": one_turn(
         calling(Call("in-process", fails=True)), option="dead server"
+    ),
+    "a lost cache, a large result and a loop": Scenario(
+        turns=(
+            Turn(responses=(calling(Call(), Call("Read"), loops=2), calling(Call(), cache="partly lost"))),
+            Turn(responses=(calling(Call(), cache="lost, and the API says why"),)),
+            Turn(responses=(calling(Subagent(responses=(ONE_CALL, LOST_CACHE))),), before="/compact"),
+            Turn(responses=(LOST_CACHE,), before="resume"),
+            Turn(responses=(calling(Subagent("fork", (ONE_CALL,)), cache="lost"),), before="fork"),
+            Turn(before="another model"),
+            Turn(before="/clear"),
+        ),
+        watched_by="both",
+        counts="honest",
+        content=False,
     ),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

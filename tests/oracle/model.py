@@ -10,6 +10,7 @@ from hookspan.testing import HttpError, ServerToolCall, Text, Thinking, ToolCall
 from hookspan.testing import _wire as wire
 from hookspan.testing._server import LoopbackServer
 from hookspan.testing._server import Response as HttpResponse
+from oracle.cache import PromptCache
 from oracle.plan import CONTEXT_TOKENS, PRICED_USAGE, PlannedCall, PlannedReply
 from oracle.scenario import Response
 from oracle.witnesses import Exchange, Heard, heard_in
@@ -27,6 +28,7 @@ class Model:
     def __init__(self, plan):
         self.exchanges = []
         self._plan = plan
+        self._cache = PromptCache(plan)
         self._lock = threading.Lock()
         self._replies_given = Counter()
         self._refused = set()
@@ -103,10 +105,13 @@ class Model:
         content = self._content(exchange, reply)
         exchange.id = "msg_gateway" if gateway == "one message id" else f"msg_{exchange.number}"
         exchange.stop_reason = _stop_reason(reply)
-        exchange.usage = wire.usage_of(_counts(exchange.number, response), content) | PRICED_USAGE.get(
-            response.pricing, {}
-        )
-        return {
+        if self._plan.scenario.counts == "made up":
+            counts = _counts(exchange.number, response)
+        else:
+            with self._lock:
+                counts = self._cache.counts(exchange, body, response, content)
+        exchange.usage = wire.usage_of(counts, content) | PRICED_USAGE.get(response.pricing, {})
+        message = {
             "id": exchange.id,
             "type": "message",
             "role": "assistant",
@@ -116,6 +121,10 @@ class Model:
             "stop_sequence": None,
             "usage": exchange.usage,
         }
+        if exchange.stated_reason:
+            reason = {"type": exchange.stated_reason, "cache_missed_input_tokens": exchange.lost}
+            message["diagnostics"] = {"cache_miss_reason": reason}
+        return message
 
     def _content(self, exchange, reply):
         response = reply.response

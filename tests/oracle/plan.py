@@ -109,6 +109,8 @@ class Plan:
             ]
             if continued:
                 replies.append(PlannedReply(Response(), continued))
+            for _ in range(response.loops):
+                replies.append(PlannedReply(Response(), [self._call(Call("stuck command"))]))
         return replies
 
     def _continuation(self, launch):
@@ -157,6 +159,8 @@ class Plan:
             return "Bash", {"command": command, "run_in_background": call.tool == "background command"}
         if call.tool == "reading command":
             return "Bash", {"command": f"sleep {call.seconds}; echo 'word {word}'"}
+        if call.tool == "stuck command":
+            return "Bash", {"command": "cat nowhere.txt"}
         if call.tool == "Read":
             self.files[f"{word}.txt"] = f"word {word}\n"
             return "Read", {"file_path": str(self.workspace / ("missing.txt" if call.fails else f"{word}.txt"))}

@@ -39,7 +39,11 @@ class Subagent(Terse):
 
 @dataclass(frozen=True, repr=False)
 class Response(Terse):
-    """One answer of the model. `pause` passes between its blocks, so that tools run while it still streams."""
+    """One answer of the model. `pause` passes between its blocks, so that tools run while it still streams.
+
+    `cache` is what befalls the prompt cache before it, if the scenario has one. After it, the model runs one failing
+    command `loops` times.
+    """
 
     calls: tuple = ()
     text: bool = False
@@ -48,6 +52,8 @@ class Response(Terse):
     pause: float = 0
     trouble: str = "none"
     pricing: str = "list"
+    cache: str = "kept"
+    loops: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +76,8 @@ class Scenario(Terse):
 
     `guards` is the type of the hooks that give the calls their treatment; "callback before" has only PreToolUse ones.
     `observed` are the events that have a callback which only looks on. The app has a `can_use_tool` if it `approves`.
-    `option` is one more way in which the SDK or the settings are set up.
+    `option` is one more way in which the SDK or the settings are set up. Unless `counts` are "made up", they follow
+    the size of each request, and a prompt cache.
     """
 
     turns: tuple = (Turn(),)
@@ -81,6 +88,7 @@ class Scenario(Terse):
     adds_context: bool = False
     model: str = "default"
     gateway: str = "none"
+    counts: str = "made up"
     partial_messages: bool = False
     option: str = "none"
     content: bool = True
@@ -150,6 +158,8 @@ def responses(depth=0):
         pause=mostly(0, 0.15, share=0.8),
         trouble=mostly("none", *TROUBLES, share=0.75),
         pricing=mostly("list", *PRICINGS, share=0.8),
+        cache=mostly("kept", "lost", "partly lost", "lost, and the API says why", share=0.7),
+        loops=mostly(0, 2, share=0.85),
     )
 
 
@@ -177,6 +187,7 @@ def scenarios():
         adds_context=mostly(False, True),
         model=mostly("default", *MODELS),
         gateway=mostly("none", *GATEWAYS, share=0.75),
+        counts=mostly("honest", "made up", "never cached", share=0.7),
         partial_messages=mostly(False, True, share=0.8),
         option=mostly("none", *OPTIONS, share=0.7),
         content=mostly(True, False, share=0.85),

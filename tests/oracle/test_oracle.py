@@ -10,7 +10,7 @@ from oracle.checks import findings_in
 from oracle.differences import unavoidable
 from oracle.mended import MENDED
 from oracle.play import play
-from oracle.scenario import scenarios
+from oracle.scenario import Call, Response, Scenario, Turn, scenarios
 from support import since_0_2_205
 
 pytestmark = [pytest.mark.binary, since_0_2_205("does not log enough to be held to all of this")]
@@ -37,6 +37,22 @@ def faults_of(scenario):
 @pytest.mark.parametrize("name", MENDED)
 def test_a_run_that_had_a_fault_is_traced_truly(name):
     assert faults_of(MENDED[name]) == []
+
+
+def test_a_lost_miss_size_or_repeat_is_found():
+    responses = Response(calls=(Call(),), loops=2), Response(text=True, cache="lost")
+    played = play(Scenario(turns=(Turn(responses=responses),), counts="honest"))
+    kinds = set()
+    for name, kind in [
+        ("hookspan.cache.miss_reason", "a chat has a wrong cache miss"),
+        ("hookspan.cache.miss_cost.usd", "a cache miss has a wrong cost"),
+        ("hookspan.tool.result_tokens", "a result has a wrong size"),
+        ("hookspan.tool.repeats", "a call has a wrong repeat number"),
+    ]:
+        for span in played.traces["client"]:
+            span.attributes.pop(name, None)
+        kinds.add(kind)
+        assert {finding.kind for finding in findings_in(played)} == kinds
 
 
 @pytest.mark.parametrize("seed", seeds())

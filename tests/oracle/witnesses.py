@@ -21,6 +21,8 @@ class Exchange:
     """A request to the model and its answer. `purpose` is "chat", "compaction" or "side call".
 
     `mark` is that of the latest prompt or task in the request. `served` has each block that was sent, with the time.
+    With honest counts, `follows` is the number of the exchange whose conversation it goes on with, `changed` is what
+    sets it apart from that one, and `lost` is how much of that one's cache it did not get to read.
     """
 
     number: int
@@ -36,6 +38,10 @@ class Exchange:
     served: list = field(default_factory=list)
     ended: int | None = None
     was_cut: bool = False
+    follows: int | None = None
+    changed: str | None = None
+    lost: int = 0
+    stated_reason: str | None = None
 
     @property
     def counts(self):
