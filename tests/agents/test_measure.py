@@ -1,6 +1,6 @@
 """The metrics that a flush reads off the spans that it has delivered."""
 
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
 
 from collector import attributes
 from hookspan import _names as names
@@ -15,8 +15,8 @@ def measured(*spans):
         StoredSpan("1" * 32, "2" * 16, None, "span", 1, 2, failed=names.ERROR_TYPE in each, attributes=each)
         for each in spans
     ]
-    (body,) = metrics_of([Outgoing(span, {}) for span in stored])
-    (scope,) = ExportMetricsServiceRequest.FromString(body).resource_metrics[0].scope_metrics
+    (data,) = metrics_of([Outgoing(span, {}) for span in stored])
+    (scope,) = encode_metrics(data).resource_metrics[0].scope_metrics
 
     def by(name, label):
         (metric,) = [metric for metric in scope.metrics if metric.name == name]
