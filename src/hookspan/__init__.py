@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .privacy import Policy
     from .sdk.client import TracedClient, instrument, query, uninstrument, wrap
     from .sdk.closed import fail_closed
-    from .sdk.turns import turn_of
+    from .sdk.finished import turn_of
     from .tracker.caller import context
 
 __version__ = "0.1.0"
@@ -31,7 +31,7 @@ _HOMES = {
     "configure": "export.providers",
     "context": "tracker.caller",
     "fail_closed": "sdk.closed",
-    "turn_of": "sdk.turns",
+    "turn_of": "sdk.finished",
 }
 
 if not TYPE_CHECKING:

@@ -1,35 +1,40 @@
-"""One connection to the CLI: sends each frame to the turn or subagent that it belongs to.
+"""Keeps track of what is running on one connection to the CLI, and decides when each part of it is reported.
 
-At most one turn runs at a time. No frame says that a turn has begun, so the first that belongs to one begins it, and
-`result` ends it. Subagents run beside it, and may outlive it.
+To *report* something is to give the tracker its event, from which the tracker makes a span.
 
-Much of what a span needs is in a transcript, which lags the frames. `catch_up` reads them: at most every 50 ms as
-frames arrive, at each ending, and on the tap's timer while something that has ended `is_waiting` for them.
+At most one turn runs at a time. No frame says that a turn has begun, so the first sign of one begins it
+(`begin_turn`), and its result ends it (`end_turn`). Subagents run beside the turn, and may outlive it. A turn and a
+subagent each have a `Conversation`, which holds their model responses and tool calls.
 
-`now` is always when a frame was read, which a slow application can make late. The CLI's own time wins where there is
-one.
+A response's final token count is not in its frames. It is in a transcript, a file that the CLI writes a little later.
+So the span of a turn ends at its result, but its last responses may be reported after that. `catch_up` reads the
+transcripts, and reports whatever they complete.
+
+This module reads no frame but a turn's result. Three others drive it:
+
+    routing    says what each frame means
+    requests   says what each of the CLI's requests means: a hook, a permission, an MCP call
+    tap        calls `look` on a timer while `is_running`, `catch_up` on a timer while `is_waiting`, and `close`
+
+In the arguments, `now` is when a frame was read, and `at` is when the thing happened. Both are in nanoseconds.
 """
 
 from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from opentelemetry.context import Context
 
 from .. import events as ev
 from .._json import MILLISECOND
-from ..agents.claude import commands, frames
-from ..agents.claude.lookups import deferred_in
-from ..agents.claude.versions import DETAILS_CALLS
+from ..agents.claude import frames
 from ..agents.entries import PromptEntry
+from ..charges import Charges
 from ..privacy import Gate
-from ..privacy.paths import PROJECT
 from ..turns.context import ContextMeter
 from ..turns.repeats import Repeats
 from ..turns.responses import RequestedCall
@@ -40,111 +45,366 @@ from .configuration import Configuration
 from .conversation import Conversation
 from .guards import GuardedTracker
 from .noting import Noting
-from .prompts import PromptQueue, QueuedPrompt
+from .prompts import PromptQueue
 from .replay import replay
-from .subagents import Subagent, Tasks
+from .subagents import Subagent
+from .tasks import Tasks
 from .transcripts import Resumed, Transcripts
 from .turns import Turn
 
-_READ_EVERY = 50 * MILLISECOND
-_LONG = 400 * MILLISECOND
+# How often a stream of frames makes us read the transcripts. To read them for every frame would cost too much.
+_CATCH_UP_EVERY = 50 * MILLISECOND
+# How long something must have run before `look` shows it as still running.
+_SHOW_AFTER = 400 * MILLISECOND
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _PreviousTurn:
+    """What the turn that ended last hands on to the next. Before the first turn, it stands for the time of connecting.
+
+    Attributes:
+        ended_at: When the CLI became free for another turn.
+        last_block: The uuid of the last block of its answer, if it ended with one. A prompt that follows this block
+            in the transcript belongs to the next turn, whatever its time.
+        unanswered_calls: The calls whose results the model has not had, since the turn was cut short. They are part of
+            the input of the next turn's first model call.
+        may_have_deferred: Whether a hook may have deferred a call, which the CLI then runs before anything else.
+    """
+
+    ended_at: int
+    last_block: str | None = None
+    unanswered_calls: Sequence[RequestedCall] = ()
+    may_have_deferred: bool = False
 
 
 class Connection:
+    """The turns and subagents of one CLI process.
+
+    Args:
+        tracker: Turns our events into spans.
+        gate: Decides what may be exported.
+        config: The CLI's own folder, which holds the transcripts.
+        resumed: The earlier session that this one continues, if any.
+        configuration: Describes what each turn runs with.
+    """
+
     def __init__(
         self, tracker: GuardedTracker, gate: Gate, config: Path, resumed: Resumed | None, configuration: Configuration
     ) -> None:
-        self._ids = itertools.count(1)
-        self._free_since = time.time_ns() - MILLISECOND  # When the previous turn ended.
+        connected_at = time.time_ns() - MILLISECOND  # A transcript's times are in whole milliseconds.
+
+        # The parts that do the work. The opening of each one's module says what it is for.
         self.tracker = tracker
         self.gate = gate
-        self._noting = Noting(gate)
-        self.transcripts = Transcripts(config, self._free_since)
-        self.prompts = PromptQueue()
-        self._billing = Billing(partial(self.transcripts.history, resumed) if resumed else None)
-        self._meter = ContextMeter()  # Of the main conversation.
-        self._repeats = Repeats()
-        self.tasks = Tasks(tracker.handle, self._billing, self._repeats, self.transcripts, self.new_id)
-        self.turn: Turn | None = None
-        self.last_turn_id: str | None = None
-        self.closed = False
         self.configuration = configuration
-        self._compactions = Compactions(tracker.handle, self._billing, self.transcripts)
-        # Set while a billed turn's compactions wait to be reported. It is empty if that turn's model is unknown.
-        self._billed_model: str | None = None
-        self._resumed = resumed
-        self._may_have_deferred = resumed is not None  # Then the next turn may begin with that call.
-        self._late: list[Conversation] = []  # Of turns that have ended, waiting for the transcript.
-        self._last_block: str | None = None  # The uuid of the one that ended the previous turn.
-        self._unanswered_calls: Sequence[RequestedCall] = ()  # Of the previous turn, if that was cut short.
-        self._read_at = 0
-        self._frames_are_timed = False  # Such a CLI has also written its transcript by the time of a result.
+        self.noting = Noting(gate)
+        self.prompts = PromptQueue()
+        self.transcripts = Transcripts(config, since=connected_at, resumed=resumed)
+        if resumed:
+            self._billing = Billing(history=self.transcripts.of_resumed_session)
+        else:
+            self._billing = Billing(history=None)
+        self._meter = ContextMeter()  # The turns share one, since each goes on from the context of the one before.
+        self._repeats = Repeats()
+        self.compactions = Compactions(tracker.handle, self._billing, self.transcripts)
+        self.tasks = Tasks(
+            emit=tracker.handle,
+            billing=self._billing,
+            repeats=self._repeats,
+            transcripts=self.transcripts,
+            new_id=self.new_id,
+        )
 
-    @property
-    def is_waiting(self) -> bool:
-        """Whether something has ended and its spans wait for a transcript."""
-        if self._late or self.tracker.is_holding:
-            return True
-        return any(subagent.ended_at is not None for subagent in self.tasks.subagents)
+        # Where the connection stands.
+        self.turn: Turn | None = None  # The running turn. It is None between turns.
+        self.last_turn_id: str | None = None  # Of the running turn, or else of the one that ended last.
+        self.closed = False
+        # We did not see how a resumed session ended, so it may have ended with a deferred call.
+        self._previous = _PreviousTurn(ended_at=connected_at, may_have_deferred=resumed is not None)
+        self._unreported: list[Conversation] = []  # Of turns that have ended, while they have responses to report.
+        self._caught_up_at = 0
+        self._ids = itertools.count(1)
+
+    # ---- What is running ----
 
     @property
     def is_running(self) -> bool:
-        return not self.closed and bool(self.turn or self.tasks.subagents)
+        """Whether there is a turn or a subagent that has not been finished."""
+        if self.closed:
+            return False
+        return self.turn is not None or bool(self.tasks.subagents)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether something has ended, and its spans wait for a transcript."""
+        if self._unreported or self.tracker.is_holding:
+            return True
+        return any(subagent.has_ended for subagent in self.tasks.subagents)
+
+    def conversations(self) -> list[Conversation]:
+        """The conversations of the running turn and of the subagents."""
+        conversations = []
+        if self.turn:
+            conversations.append(self.turn.conversation)
+        for subagent in self.tasks.subagents:
+            conversations.append(subagent.conversation)
+        return conversations
+
+    def conversation_of(self, agent_id: str | None) -> Conversation | None:
+        """The conversation of the running subagent with this id, or else that of the running turn."""
+        if subagent := self.tasks.running(agent_id):
+            return subagent.conversation
+        if self.turn:
+            return self.turn.conversation
+        return None
+
+    def find_call(self, call_id: str | None) -> tuple[Conversation, OpenCall] | None:
+        """The tool call with this id, if it has no result yet, and the conversation that made it."""
+        for conversation in self.conversations():
+            if call_id in conversation.calls.open:
+                return conversation, conversation.calls.open[call_id]
+        return None
+
+    def turn_context(self, conversation: Conversation | None) -> Context | None:
+        """The OpenTelemetry context of the turn that `conversation` descends from, or else of the latest turn."""
+        for subagent in self.tasks.subagents:
+            if subagent.conversation is conversation:
+                return subagent.turn_context
+        if self.turn:
+            return self.turn.context()
+        return self.tracker.context_of(self.last_turn_id)
 
     def new_id(self, kind: str) -> str:
+        """Makes an id, such as "turn:3", by which events name a span that has no id from the CLI."""
         return f"{kind}:{next(self._ids)}"
 
-    def take(self, frame: frames.Frame, now: int) -> None:
-        _HANDLERS[type(frame)](self, frame, now)
-        if now - self._read_at > _READ_EVERY:
-            self.catch_up(now)
-        self._noting.catch_up()
+    # ---- Beginnings ----
+
+    def begin_turn(self, at: int) -> Turn:
+        """Returns the running turn. If there is none, it begins one whose first sign came at `at`."""
+        if self.turn:
+            return self.turn
+        self.last_turn_id = self.new_id("turn")
+        self.turn = Turn(
+            self.last_turn_id,
+            first_sign_at=at,
+            free_since=self._previous.ended_at,
+            tracker=self.tracker,
+            queue=self.prompts,
+            read_prompts=self.read_main_transcript,
+            billing=self._billing,
+            transcript=self.transcripts.main,
+            repeats=self._repeats,
+        )
+        self.turn.conversation.left_over_calls = self._previous.unanswered_calls
+        self.turn.conversation.meter = self._meter
+        self._repeats.turn_began()
+        self.turn.identify(session_id=self.transcripts.session_id)
+        return self.turn
+
+    @property
+    def may_resume_call(self) -> bool:
+        """Whether a tool call that we hear of now, with no turn before it, is one that a hook deferred earlier."""
+        return self.turn is None and self._previous.may_have_deferred
+
+    def begin_deferred_turn(self) -> Turn:
+        """Begins the turn that runs a deferred call. That call gets a turn of its own, even if a prompt is waiting."""
+        turn = self.begin_turn(self._previous.ended_at)
+        turn.resumes_call = True
+        return turn
+
+    def start_subagent(self, parent: Conversation, call: OpenCall | None, at: int, launch: frames.Launch) -> Subagent:
+        """Returns the subagent that `call` launched, and starts it if this is the first sign of it."""
+        return self.tasks.start_subagent(
+            parent, call=call, at=at, launch=launch, turn_context=self.turn_context(parent)
+        )
+
+    def start_if_forked(self, at: int, launch: frames.Launch) -> None:
+        """Starts a subagent that no call launched, if a slash command can have forked into it.
+
+        Such a command runs its subagent before the turn's `init` frame, so this may be the first sign of the turn.
+        """
+        if self.turn:
+            can_have_forked = self.turn.init_frames == 0
+        else:
+            can_have_forked = any(prompt.is_command for prompt in self.prompts.waiting)
+        if can_have_forked:
+            turn = self.begin_turn(at)
+            turn.has_forked = True
+            self.start_subagent(turn.conversation, call=None, at=at, launch=launch)
+
+    def follow_session(self, session_id: str | None, transcript_path: str | None = None) -> None:
+        """Follows the transcript of the session that a frame or a hook names. /clear changes that session."""
+        self.noting.session_seen(session_id)
+        was_cleared = session_id and self.transcripts.session_id not in (None, session_id)
+        if was_cleared:  # The model's context is empty again, so there is nothing earlier to compare with.
+            self._meter = ContextMeter()
+            self._repeats.clear()
+        self.transcripts.follow(session_id, transcript_path)
+        if self.turn:
+            self.turn.conversation.meter = self._meter
+            self.turn.follow(self.transcripts.main)
+            self.turn.identify(session_id=session_id)
+
+    # ---- The end of a turn ----
 
     def interrupt(self, now: int) -> None:
+        """Notes that the application has asked for an interrupt. The turn still ends with a result."""
         if self.turn:
             self.turn.conversation.interrupted(now)
 
+    def end_turn(self, result: frames.TurnResult, now: int) -> None:
+        """Ends the running turn with its result. Each step needs the ones before it."""
+        turn = self.begin_turn(now)  # The result may be the only sign of its turn.
+        self.turn = None
+        conversation = turn.conversation
+        turn.identify(session_id=result.session_id)
+        if turn.failure(result) is ev.INTERRUPTED:
+            conversation.broke_off(ev.INTERRUPTED)
+
+        # 1. Get the final token counts, and take the bill. The two together show at what rate the CLI prices a model
+        #    call, so this comes before any more calls are reported with a price.
+        self.transcripts.search_if_missing()
+        self.read_main_transcript()
+        charges = self._take_bill(result, conversation, now)
+
+        # 2. Settle when the turn ended and which prompts it took. Only then move on `_previous`, because
+        #    `read_main_transcript` drops the prompts from before it.
+        last_block = turn.last_block_of_answer(result)
+        ended_at = turn.conclude(result, now, last_block)
+        self._previous = _PreviousTurn(
+            ended_at=ended_at,
+            last_block=last_block,
+            unanswered_calls=conversation.unanswered_calls,
+            may_have_deferred=result.deferred_call is not None,
+        )
+
+        # 3. Report the model calls, and then the compactions, whose cost may be what those calls leave of the bill.
+        self._report_model_calls(conversation, ended_at, now)
+        self.compactions.turn_billed(conversation.model)
+        self._report_billed_compactions()
+
+        # 4. End the span. Its other cost is the part of the bill that no span shows, which is known only when every
+        #    model call has been priced. If some are still to come, a later turn reports it.
+        other_cost = None
+        if not self._unreported and not self.tasks.subagents:
+            other_cost = self._billing.settle()
+        turn.end(result, at=ended_at, charges=charges, other_cost=other_cost)
+
+    def _take_bill(self, result: frames.TurnResult, ending: Conversation, now: int) -> Charges | None:
+        """What the CLI has billed since the previous result. That covers subagents too, whichever turn began them."""
+        unpriced: list[tuple[str, ev.Usage]] = []
+        for conversation in (ending, *self._unreported, *self.conversations()):
+            unpriced += conversation.unpriced()
+        return self._billing.charge(result, now, waiting=unpriced)
+
+    def _report_model_calls(self, ending: Conversation, ended_at: int, now: int) -> None:
+        """Reports all that is known when a turn ends. What the transcript still lacks stays in `_unreported`."""
+        if not self.transcripts.expects_main:
+            ending.report(give_up=True)
+        self._unreported.append(ending)
+        self.tasks.end_forked(ended_at, now)
+        self.catch_up(now)
+        if self.transcripts.are_whole_at_result:
+            # A subagent that failed may have no last response. To wait for one would hold up the turn's other cost.
+            self.tasks.finish_failed(now)
+        if self.transcripts.main and not self._unreported:
+            self.transcripts.main.forget_before(ended_at)
+
+    # ---- Catching up with the transcripts ----
+
+    def read_main_transcript(self) -> list[PromptEntry]:
+        """Reads what is new in the main transcript, and returns the prompts that it has since the previous turn."""
+        return self.transcripts.read_main(since=self._previous.ended_at - MILLISECOND, after=self._previous.last_block)
+
+    def catch_up_if_due(self, now: int) -> None:
+        """Catches up after a frame, unless that has just been done."""
+        if now - self._caught_up_at > _CATCH_UP_EVERY:
+            self.catch_up(now)
+
     def catch_up(self, now: int, give_up: bool = False) -> None:
-        """Reads the transcripts and reports what they complete."""
-        self._read_at = now
-        self._read_prompts()
+        """Reads the transcripts, and reports what they complete. With `give_up`, it reports all, with what is known."""
+        self._caught_up_at = now
+
+        self.read_main_transcript()
         if self.turn:
-            self.turn.learn_prompt_id()
+            self.turn.learn_prompt_id()  # Before anything is reported, so that the new spans carry it.
         self.tasks.read(now, give_up)
-        self._take_hook_runs(now)
-        self._tell_instructions()
-        for subagent in self.tasks.subagents:
-            self._compactions.waiting += subagent.compactions
-            subagent.compactions = []
-        self._compactions.catch_up(now, give_up and self._billed_model is None)
-        self.tasks.catch_up(now, give_up)
-        for conversation in self._late:
-            if conversation.transcript and conversation.transcript is not self.transcripts.main:
-                conversation.transcript.read()
-            conversation.report(give_up or conversation.has_waited(now))
-        self._late = [conversation for conversation in self._late if conversation.responses]
-        self._report_compactions()
+
+        self._report_command_hooks(now)
+        self._report_instructions()
+        self.compactions.waiting += self.tasks.take_compactions()  # Before a subagent that is finished is dropped.
+        self.compactions.report_recorded(now, give_up)
+        self.tasks.report(now, give_up)
+        self._report_ended_turns(now, give_up)
+        self._report_billed_compactions()
         if self.turn:
             self.turn.conversation.report(give_up, now)
 
-    def _report_compactions(self) -> None:
-        """Those of a turn that has been billed, once its model calls are all priced."""
-        if self._billed_model is not None and not self._late:
-            self._compactions.turn_billed(None if self.turn or self.tasks.subagents else self._billed_model)
-            self._billed_model = None
-
     def look(self, now: int) -> None:
-        """Reports what a quiet while has completed, and shows what is still running to whoever watches."""
+        """Catches up while no frames come, and shows what is still running, such as a tool that hangs.
+
+        The tracker's watchers, such as the local store, are shown spans that have not ended. Only for them is it worth
+        starting a span early, when less is known about its parent and its start.
+        """
         self.catch_up(now)
+        running_since = now - _SHOW_AFTER
         if self.tracker.watchers:
             if self.turn:
                 self.turn.open()
             for conversation in self.conversations():
-                conversation.calls.start_running(now - _LONG)
-        self.tracker.handle(ev.StillRunning(since=now - _LONG))
+                conversation.calls.start_running(running_since)
+        self.tracker.handle(ev.StillRunning(since=running_since))
+
+    def _report_command_hooks(self, now: int) -> None:
+        """Passes on the runs of hooks from settings files. The CLI runs those itself, and logs them in transcripts."""
+        transcripts = {self.last_turn_id or "": self.transcripts.main}
+        for subagent in self.tasks.subagents:
+            transcripts[subagent.id] = subagent.conversation.transcript
+
+        logged_until = {}
+        for owner, transcript in transcripts.items():
+            if transcript is None:
+                continue
+            while transcript.hook_runs:
+                if self.turn:
+                    self.turn.open()  # The run's span needs a parent.
+                self.tracker.add_run(transcript.hook_runs.pop(0), owner)
+            logged_until[owner] = transcript.latest
+
+        # The tracker holds back the end of a call until the transcript can have told of the call's hooks.
+        if self.tracker.is_holding:
+            self.tracker.catch_up(now, logged_until)
+
+    def _report_instructions(self) -> None:
+        """Gives the latest turn the system prompt and tools that were really sent, once the transcript has them."""
+        if self.last_turn_id is None:
+            return
+        instructions = self.configuration.news(self.transcripts.main)
+        if instructions is None:
+            return
+        if self.turn:
+            self.turn.open()
+        self.tracker.handle(ev.TurnConfigured(id=self.last_turn_id, instructions=instructions))
+
+    def _report_ended_turns(self, now: int, give_up: bool) -> None:
+        """Reports the responses that were not yet in the transcript when their turn ended."""
+        for conversation in self._unreported:
+            transcript = conversation.transcript
+            if transcript and transcript is not self.transcripts.main:  # It is from before a /clear.
+                transcript.read()
+            conversation.report(give_up=give_up or conversation.is_overdue(now))
+        self._unreported = [conversation for conversation in self._unreported if conversation.responses]
+
+    def _report_billed_compactions(self) -> None:
+        """Reports the compactions that a bill has come for, once the model calls of the ended turns are all priced."""
+        if not self._unreported:
+            self.compactions.report_billed(others_are_running=bool(self.turn or self.tasks.subagents))
+
+    # ---- The end of the connection ----
 
     def close(self, at: int, outcome: ev.Outcome, failure: ev.Failure) -> None:
-        """Ends whatever is open at `at`, also the turns of prompts that were never answered."""
+        """Reports all that is left. Whatever is still open ends at `at`, with this outcome and failure."""
         if self.closed:
             return
         self.closed = True
@@ -153,338 +413,39 @@ class Connection:
             self._begin_unheard_turn()
             if self.turn:
                 self.turn.open()
-                replay(self.turn.conversation, self._free_since)
+                replay(self.turn.conversation, since=self._previous.ended_at)
                 self.turn.conversation.broke_off(failure)
                 self.turn.conversation.calls.abandon()
             self.catch_up(time.time_ns(), give_up=True)
-            session_id = self.transcripts.session_id
-            for prompt in self.prompts.waiting:
-                turn_id = self.new_id("turn")
-                self.tracker.handle(
-                    ev.TurnStarted(
-                        id=turn_id,
-                        at=prompt.at,
-                        session_id=session_id,
-                        prompt=prompt.text,
-                        origin="user",
-                        caller=prompt.caller,
-                    )
-                )
+            self._start_unanswered_turns()
         finally:
-            self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))
-            self._noting.catch_up()
+            self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))  # It ends every open span.
+            self.noting.catch_up()
             self.turn = None
-            self._late = []
+            self._unreported = []
 
     def _begin_unheard_turn(self) -> None:
-        """A CLI that is being closed still answers a queued prompt or news of a task, and no one reads those frames."""
-        prompts = self._read_prompts()
-        main = self.transcripts.main
-        if self.turn is None and prompts and main and main.latest > max(self._free_since, prompts[0].at):
+        """Begins a turn that only the transcript shows.
+
+        A CLI that is being closed still answers a queued prompt or the news of a task, and no one reads those frames.
+        """
+        prompts = self.read_main_transcript()
+        transcript = self.transcripts.main
+        if self.turn or not prompts or transcript is None:
+            return
+        was_answered = transcript.latest > max(self._previous.ended_at, prompts[0].at)
+        if was_answered:
             self.begin_turn(prompts[0].at)
 
-    def begin_turn(self, at: int) -> Turn:
-        """The running turn, or else a new one."""
-        if self.turn is None:
-            self.last_turn_id = id_ = self.new_id("turn")
-            main = self.transcripts.main
-            self.turn = Turn(
-                id_,
-                at,
-                self._free_since,
-                self.tracker,
-                self.prompts,
-                self._read_prompts,
-                self._billing,
-                main,
-                self._repeats,
+    def _start_unanswered_turns(self) -> None:
+        """Gives a turn to each prompt that the CLI never took up, so that the request which sent it shows its fate."""
+        for prompt in self.prompts.waiting:
+            started = ev.TurnStarted(
+                id=self.new_id("turn"),
+                at=prompt.at,
+                session_id=self.transcripts.session_id,
+                prompt=prompt.text,
+                origin="user",
+                caller=prompt.caller,
             )
-            self.turn.conversation.left_over_calls = self._unanswered_calls
-            self.turn.conversation.meter = self._meter
-            self._repeats.turn_began()
-            self._may_have_deferred = False
-            self.turn.identify(self.transcripts.session_id)
-        return self.turn
-
-    def resume_deferred(self) -> None:
-        """A call with no turn before it is one that was deferred. It gets a turn of its own, even if a prompt waits."""
-        if self._may_have_deferred and self.turn is None:
-            self.begin_turn(self._free_since).resumes_call = True
-
-    def follow(self, session_id: str | None, transcript_path: str | None = None) -> None:
-        self._noting.session_seen(session_id)
-        if session_id and self.transcripts.session_id not in (None, session_id):  # After /clear.
-            self._meter = ContextMeter()
-            self._repeats.clear()
-        self.transcripts.follow(session_id, transcript_path)
-        if self.turn:
-            self.turn.conversation.meter = self._meter
-            self.turn.follow(self.transcripts.main)
-            self.turn.identify(session_id)
-
-    def conversations(self) -> list[Conversation]:
-        running = [self.turn.conversation] if self.turn else []
-        for subagent in self.tasks.subagents:
-            running.append(subagent.conversation)
-        return running
-
-    def conversation_of(self, agent_id: str | None) -> Conversation | None:
-        """That of this subagent, or else of the running turn."""
-        owner = self.tasks.running(agent_id) or self.turn
-        return owner.conversation if owner else None
-
-    def find_call(self, call_id: str | None) -> tuple[Conversation, OpenCall] | None:
-        for conversation in self.conversations():
-            if call_id in conversation.calls.open:
-                return conversation, conversation.calls.open[call_id]
-        return None
-
-    def start_subagent(self, parent: Conversation, call: OpenCall | None, at: int, launch: frames.Launch) -> Subagent:
-        return self.tasks.start_subagent(parent, call, at, launch, self._turn_context(parent))
-
-    def fork_command(self, at: int, launch: frames.Launch) -> None:
-        """A slash command that forks runs its subagent before the turn's `init`."""
-        has_command = any(prompt.is_command for prompt in self.prompts.waiting)
-        is_forking = self.turn.inits == 0 if self.turn else has_command
-        if is_forking:
-            turn = self.begin_turn(at)
-            turn.has_forked = True
-            self.start_subagent(turn.conversation, None, at, launch)
-
-    def _tell_instructions(self) -> None:
-        if self.last_turn_id and (instructions := self.configuration.news(self.transcripts.main)):
-            emit = self.turn.emit if self.turn else self.tracker.handle
-            emit(ev.TurnConfigured(id=self.last_turn_id, instructions=instructions))
-
-    def _take_hook_runs(self, now: int) -> None:
-        followed = {self.last_turn_id or "": self.transcripts.main}
-        followed |= {subagent.id: subagent.conversation.transcript for subagent in self.tasks.subagents}
-        for owner, transcript in followed.items():
-            while transcript and transcript.hook_runs:
-                if self.turn:
-                    self.turn.open()
-                self.tracker.add_run(transcript.hook_runs.pop(0), owner)
-        if self.tracker.is_holding:
-            self.tracker.catch_up(now, {owner: each.latest for owner, each in followed.items() if each})
-
-    def _init(self, frame: frames.Init, now: int) -> None:
-        if frame.cwd:
-            self.gate.paths.add(frame.cwd, PROJECT)
-            self.transcripts.started_in(frame.cwd)
-        for folder in frame.added_folders:
-            self.gate.paths.add(folder)
-        self.gate.check_private_tools(frame.tools, frame.pending_servers)
-        turn = self.begin_turn(_time(frame.at, now))
-        self.follow(frame.session_id)
-        if self.transcripts.main:
-            self.transcripts.main.marks_writing_calls = (frame.version or ()) >= DETAILS_CALLS
-        self.tracker.guarding.initialised(frame)
-        turn.initialised(frame.at, now, self.configuration.of(turn.id, frame, self.tracker.guarding), frame.skills)
-        if turn.has_forked:  # The subagent's transcript can be found only now, and the frames that follow lack calls.
-            self.catch_up(now)
-
-    def _settings_rejected(self, frame: frames.SettingsRejected, now: int) -> None:
-        self.tracker.guarding.settings_rejected(frame)
-        if self.turn:
-            self.turn.found_broken(self.tracker.guarding.broken)
-
-    def _mode_changed(self, frame: frames.ModeChanged, now: int) -> None:
-        self.tracker.guarding.permission_mode = frame.permission_mode
-
-    def _compacting(self, frame: frames.Compacting, now: int) -> None:
-        if self.prompts.waiting:
-            self.begin_turn(now)
-
-    def _assistant(self, frame: frames.Assistant, now: int) -> None:
-        conversation = self._speaker(frame.launched_by, frame.launch, frame.at, now)
-        if conversation is None:
-            return
-        if frame.block is None:
-            if frame.is_error and conversation.last and not conversation.last.calls:
-                conversation.broke_off(ev.CUT_OFF)
-            return
-        if frame.block.failure and frame.launched_by is None and self.turn and self.turn.relays_subagent:
-            return  # The error is that of the command's subagent, which has its own chat.
-        self._noting.response_seen(frame.block.response_id)
-        self._frames_are_timed |= frame.at is not None
-        follows_tools = conversation.follows_tools(frame.block)
-        conversation.add_block(frame.block, now)
-        response = conversation.last
-        if response and follows_tools and self.turn and conversation is self.turn.conversation:
-            response.prompts = self.turn.absorb(conversation.calls.last_end)
-        if response and frame.seconds_to_first_chunk is not None:
-            response.seconds_to_first_chunk = frame.seconds_to_first_chunk
-
-    def _stream_end(self, frame: frames.StreamEnd, now: int) -> None:
-        if conversation := self._speaker(frame.launched_by, None, None, now):
-            conversation.stream_ended(frame.usage, frame.stop_reason)
-
-    def _user(self, frame: frames.User, now: int) -> None:
-        if self.gate.instructions:  # A call's span has its tool's description.
-            self.catch_up(now)
-        for result in frame.results:
-            if found := self.find_call(result.call_id) or self._deferred_call(result.call_id, frame.session_id):
-                conversation, call = found
-                if not call.started and (call.untimed_block or conversation.calls.has_neighbours(call)):
-                    # The transcript knows when it was requested, and whether it had to wait for others.
-                    self._read_prompts()
-                self.tasks.call_returned(result, now)
-                if result.refusal:
-                    self.tracker.add_run(replace(result.refusal, at=result.at or now), conversation.owner)
-                conversation.add_result(result, now)
-        if frame.says_cut_off and self.turn:
-            self.turn.conversation.broke_off(ev.CUT_OFF)
-
-    def _deferred_call(self, call_id: str, session_id: str | None) -> tuple[Conversation, OpenCall] | None:
-        """With no hook, its result is the first that we hear of it. Its request is in the earlier transcript."""
-        if not self._may_have_deferred:
-            return None
-        earlier = self.transcripts.history(Resumed((self._resumed and self._resumed.session_id) or session_id, False))
-        request = deferred_in(earlier, call_id) if earlier else None
-        if request is None:
-            return None
-        self.resume_deferred()
-        conversation = self.begin_turn(self._free_since).conversation
-        return conversation, conversation.calls.get(call_id, request.name, request.input, self._free_since)
-
-    def _task_started(self, frame: frames.TaskStarted, now: int) -> None:
-        at = _time(frame.at, now)
-        if frame.launch and (frame.call_id is None or self.transcripts.main is None):
-            self.follow(frame.session_id)  # A command that forks has its `init` only when it is over.
-        if frame.launch and self.tasks.wake(frame, at):
-            return
-        if frame.call_id is None:
-            if frame.launch:
-                self.fork_command(at, frame.launch)
-            return
-        parent, call = self.find_call(frame.call_id) or (self.conversation_of(frame.parent_task_id), None)
-        if parent and call and frame.is_workflow:  # Its subagents go under it.
-            parent.calls.start_in_turn(call)
-        if parent and frame.launch:
-            if call and not call.started and frame.at is None:
-                at = parent.calls.start_in_turn(call)
-            call = call or parent.calls.get(frame.call_id, self.tasks.launching_tool(frame), None, at)
-            self.start_subagent(parent, call, at, frame.launch)
-        self.tasks.started(frame, parent.owner if parent else None, self._turn_context(parent))
-
-    def _task_progress(self, frame: frames.TaskProgress, now: int) -> None:
-        self.tasks.progressed(frame, now)
-
-    def _task_updated(self, frame: frames.TaskUpdated, now: int) -> None:
-        self.tasks.updated(frame, now)
-
-    def _task_notification(self, frame: frames.TaskNotification, now: int) -> None:
-        at, turn_context, in_background = self.tasks.notified(frame.task_id, frame.failure, _time(frame.at, now), now)
-        is_awaited = self.find_call(frame.call_id) is not None or (frame.is_ambient and not frame.call_id)
-        if in_background or not is_awaited:  # The CLI will start a turn to tell the model.
-            self.prompts.add(QueuedPrompt("", at, turn_context, task_id=frame.task_id))
-        self.catch_up(now)
-
-    def _permission_denied(self, frame: frames.PermissionDenied, now: int) -> None:
-        if found := self.find_call(frame.call_id):
-            _, call = found
-            call.refused = True
-
-    def _no_verdict(self, frame: frames.NoVerdict, now: int) -> None:
-        if found := self.find_call(frame.call_id):
-            conversation, _ = found
-            self.tracker.add_run(commands.without_verdict(frame.event, frame.call_id, now), conversation.owner)
-
-    def _news(self, frame: frames.News, now: int) -> None:
-        conversation = self.conversation_of(frame.agent_id)
-        if conversation is None:
-            return
-        event = replace(frame.event, at=_time(frame.event.at, now), owner=conversation.owner)
-        if isinstance(event, ev.Compacted):
-            conversation.compacted(event)
-            took = frame.event.at - event.started
-            if self.turn:
-                self.turn.open()
-            self._compactions.waiting.append(replace(event, started=event.at - took))
-            return
-        if isinstance(event, ev.ModelChanged):
-            conversation.model = event.new
-        conversation.emit(event)
-
-    def _result(self, result: frames.TurnResult, now: int) -> None:
-        turn = self.begin_turn(now)
-        self.turn = None
-        conversation = turn.conversation
-        turn.identify(result.session_id)
-        failure = turn.failure(result)
-        if failure is ev.INTERRUPTED:
-            conversation.broke_off(failure)
-        self.transcripts.search_if_missing()
-        self._read_prompts()
-        unreported = {conversation, *self._late, *self.conversations()}
-        waiting = [call for each in unreported for call in each.unpriced()]
-        charges = self._billing.charge(result, now, waiting)
-        last = conversation.last
-        last_block = last.blocks[-1].uuid if last and not last.calls and not failure else None
-        at = turn.conclude(result, now, last_block)
-        self._free_since = at
-        self._last_block = last_block
-        self._unanswered_calls = conversation.unanswered_calls
-        transcript = self.transcripts.main
-        if transcript is None or (self._frames_are_timed and not transcript.found):  # There will be none.
-            conversation.report(give_up=True)
-        self._late.append(conversation)
-        self.tasks.command_ended(at, now)
-        self.catch_up(now)
-        if self._frames_are_timed:  # Their transcripts are whole, and the turn's other cost must not wait for them.
-            self.tasks.finish_failed(now)
-        if transcript and not self._late:
-            transcript.forget_before(at)
-        is_all_priced = not (self._late or self.tasks.subagents)
-        self._billed_model = conversation.model or ""
-        self._report_compactions()
-        turn.end(result, at, charges, self._billing.settle() if is_all_priced else None)
-        self._may_have_deferred = result.deferred_call is not None
-
-    def _read_prompts(self) -> list[PromptEntry]:
-        return self.transcripts.read_prompts(self._free_since - MILLISECOND, self._last_block)
-
-    def _speaker(
-        self, launched_by: str | None, launch: frames.Launch | None, at: int | None, now: int
-    ) -> Conversation | None:
-        """The conversation that a model's frame belongs to."""
-        if launched_by is None:
-            return self.begin_turn(now).conversation
-        subagent = self.tasks.speaker(launched_by)
-        if subagent is None:
-            found = self.find_call(launched_by)
-            if found is None:
-                return None
-            subagent = self.start_subagent(*found, _time(at, now), launch or frames.Launch())
-        subagent.has_frames = True
-        return subagent.conversation
-
-    def _turn_context(self, conversation: Conversation | None) -> Context | None:
-        """The context of the turn that `conversation` descends from."""
-        for subagent in self.tasks.subagents:
-            if subagent.conversation is conversation:
-                return subagent.turn_context
-        return self.turn.context() if self.turn else self.tracker.context_of(self.last_turn_id)
-
-
-def _time(stated: int | None, now: int) -> int:
-    return min(now, stated or now)
-
-
-_HANDLERS: dict[type, Callable[[Connection, Any, int], None]] = {
-    frames.Assistant: Connection._assistant,
-    frames.User: Connection._user,
-    frames.TurnResult: Connection._result,
-    frames.StreamEnd: Connection._stream_end,
-    frames.Init: Connection._init,
-    frames.ModeChanged: Connection._mode_changed,
-    frames.SettingsRejected: Connection._settings_rejected,
-    frames.Compacting: Connection._compacting,
-    frames.NoVerdict: Connection._no_verdict,
-    frames.News: Connection._news,
-    frames.PermissionDenied: Connection._permission_denied,
-    frames.TaskStarted: Connection._task_started,
-    frames.TaskProgress: Connection._task_progress,
-    frames.TaskUpdated: Connection._task_updated,
-    frames.TaskNotification: Connection._task_notification,
-}
+            self.tracker.handle(started)

@@ -26,7 +26,7 @@ from ..turns.context import ContextMeter
 from ..turns.repeats import Repeats
 from ..turns.responses import RequestedCall, Response, ResponseIndex
 from .billing import Billing
-from .calls import Calls, Emit, OpenCall
+from .calls import Emit, OpenCall, OpenCalls
 from .transcripts import FollowedTranscript
 
 _PATIENCE = 2 * SECOND
@@ -68,7 +68,7 @@ class Conversation:
         self.billing = billing
         self.model: str | None = None  # The one that it is set to use.
         self.emit = emit
-        self.calls = Calls(owner, emit, repeats, is_subagent=is_subagent)
+        self.calls = OpenCalls(owner, emit, repeats, is_subagent=is_subagent)
         self.meter = ContextMeter()  # A turn is given the one that the turns before it had.
         self.transcript = transcript
         self.ready = 0  # When the next request could first have been sent.
@@ -109,7 +109,7 @@ class Conversation:
     def ended(self, now: int) -> None:
         self._over_since = now
 
-    def has_waited(self, now: int) -> bool:
+    def is_overdue(self, now: int) -> bool:
         return self._over_since is not None and now - self._over_since > _PATIENCE
 
     def follows_tools(self, block: Block) -> bool:

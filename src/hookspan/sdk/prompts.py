@@ -1,8 +1,8 @@
-"""Which prompts a turn took. That decides whose request a turn's span goes under, and the CLI does not say.
+"""Works out which prompts each turn took, which the CLI does not say. That decides whose request its span goes under.
 
 - Prompts that queue up behind a running turn merge into the next one, except slash commands.
 - A prompt that is sent while a tool runs is handed to the model with the tool's result, and joins the running turn.
-- When background work ends, the CLI starts a turn of its own. That can race with a prompt of the application's.
+- When background work ends, the CLI *wakes*: it starts a turn of its own. That can race with an application's prompt.
 
 `PromptQueue` guesses from times when a span must start (`start_turn`, `absorb`). At the turn's end it checks the guess
 against the transcript (`correct`), since one wrong guess left standing would put every later turn under the wrong
@@ -19,12 +19,20 @@ from .._json import MILLISECOND
 from ..agents.entries import PromptEntry
 from ..tools import WAKE_PREFIX
 
-_WAKES_WITHIN = 250 * MILLISECOND
+_WAKES_WITHIN = 250 * MILLISECOND  # How soon after the end of background work we expect an idle CLI to start its turn.
 
 
 @dataclass(slots=True, eq=False)
 class QueuedPrompt:
-    """A prompt from the application or, with a `task_id`, the news that background work has ended."""
+    """Something that will start or join a turn: a prompt from the application, or the news that a task has ended.
+
+    Attributes:
+        text: What the application sent. It is empty for news.
+        at: When it was sent, or when the task ended.
+        caller: The context that it was sent in or, for news, that of the turn which launched the task.
+        uuid: The id that the application gave its message, if any.
+        task_id: The task that has ended. Only news has one.
+    """
 
     text: str
     at: int
@@ -38,54 +46,67 @@ class QueuedPrompt:
 
 
 class PromptQueue:
+    """The application's prompts that are `waiting` for a turn, and the news of tasks that is. Both are oldest first."""
+
     def __init__(self) -> None:
         self.waiting: list[QueuedPrompt] = []
-        self._wakes: list[QueuedPrompt] = []
+        self._news: list[QueuedPrompt] = []
 
     def add(self, prompt: QueuedPrompt) -> None:
-        queue = self._wakes if prompt.task_id else self.waiting
-        queue.append(prompt)
+        if prompt.task_id:
+            self._news.append(prompt)
+        else:
+            self.waiting.append(prompt)
 
     def withdraw(self, prompt: QueuedPrompt | None) -> None:
-        """It never reached the CLI."""
+        """Forgets a prompt that never reached the CLI."""
         self.waiting = [other for other in self.waiting if other is not prompt]
 
-    def start_turn(self, free_since: int, text: str | None, woken: bool | None) -> list[QueuedPrompt]:
-        """Takes the prompts of a turn that began after `free_since`. `text` and `woken` are evidence, if any."""
-        if woken is None:
-            woken = self._seems_woken(free_since) if text is None else text.startswith(WAKE_PREFIX)
-        if woken or not self.waiting:
-            return self._take_wake(text)
-        # A prompt before the one that the CLI shows went into an earlier turn unnoticed.
-        first = next((n for n, prompt in enumerate(self.waiting) if text and text.startswith(prompt.text)), 0)
+    def start_turn(self, *, free_since: int, text: str | None, origin: str | None) -> list[QueuedPrompt]:
+        """Takes what a new turn began with: first what caused it, and then any prompts that were merged into that.
+
+        Args:
+            free_since: When the previous turn ended.
+            text: The turn's prompt as the CLI has shown it, if it has.
+            origin: Who the CLI says began the turn, if it has said.
+        """
+        if not self.waiting or self._was_woken(free_since, text, origin):
+            return self._take_news(text)
+
+        first = self._place_of(text)
         taken = [self.waiting[first]]
         for prompt in self.waiting[first + 1 :]:
-            if text is None:
-                is_merged = prompt.at < free_since and not prompt.is_command and not taken[0].is_command
-            else:
-                is_merged = text.startswith("\n".join(each.text for each in (*taken, prompt)))
-            if not is_merged:
+            if not _is_merged(prompt, into=taken, free_since=free_since, text=text):
                 break
             taken.append(prompt)
+        # This drops the prompts before the first too. They went into an earlier turn unnoticed.
         self.waiting = self.waiting[first + len(taken) :]
         return taken
 
     def absorb(self, before: int) -> list[QueuedPrompt]:
-        """Takes what was sent while tools ran."""
-        if not (self.waiting or self._wakes):
+        """Takes the prompts that were sent before this time, while tools ran, and so join the running turn."""
+        if not self.waiting and not self._news:
             return []
-        self._wakes = [wake for wake in self._wakes if wake.at >= before]
+        # News of that time reaches the model in the same way, and so will wake no turn.
+        self._news = [news for news in self._news if news.at >= before]
         taken = [prompt for prompt in self.waiting if prompt.at < before and not prompt.is_command]
         self.waiting = [prompt for prompt in self.waiting if prompt not in taken]
         return taken
 
     def correct(
-        self, guessed: list[QueuedPrompt], logged: list[PromptEntry] | None, uuids: list[str] | None
+        self, *, guessed: list[QueuedPrompt], logged: list[PromptEntry] | None, uuids: list[str] | None
     ) -> list[QueuedPrompt]:
-        """The prompts that really joined a turn. `logged` is all else that it took in, if its transcript is whole."""
-        unclaimed = [replace(entry) for entry in logged or ()]
+        """Returns the prompts that really joined a turn that has ended, and leaves all the others waiting.
+
+        Args:
+            guessed: The prompts that seemed to join it.
+            logged: All that the transcript shows it to have taken besides its own prompt. None if the transcript is
+                not whole, in which case the guess stands.
+            uuids: The result's own list of the prompts that it answers, if it has one. It names only those with a uuid.
+        """
+        unclaimed = [replace(entry) for entry in logged or ()]  # Copies, since `_claim` changes them.
         joined: list[QueuedPrompt] = []
-        left: list[QueuedPrompt] = []
+        still_waiting: list[QueuedPrompt] = []
         for prompt in sorted([*guessed, *self.waiting], key=lambda prompt: prompt.at):
             if prompt.uuid and uuids is not None:
                 has_joined = prompt.uuid in uuids
@@ -93,28 +114,67 @@ class PromptQueue:
                 has_joined = prompt in guessed
             else:
                 has_joined = _claim(unclaimed, prompt)
-            (joined if has_joined else left).append(prompt)
-        self.waiting = left
+            if has_joined:
+                joined.append(prompt)
+            else:
+                still_waiting.append(prompt)
+        self.waiting = still_waiting
         return joined
 
-    def _take_wake(self, text: str | None) -> list[QueuedPrompt]:
-        named = [wake for wake in self._wakes if text and str(wake.task_id) in text]
-        taken = named or self._wakes[-1:]
-        self._wakes = [wake for wake in self._wakes if wake not in taken and wake.at > taken[0].at]
-        return taken[:1]
+    def _was_woken(self, free_since: int, text: str | None, origin: str | None) -> bool:
+        """Whether the CLI began the turn by itself although a prompt is waiting, by the best evidence that there is."""
+        if origin is not None:
+            return origin != "user"
+        if text is not None:
+            return text.startswith(WAKE_PREFIX)
 
-    def _seems_woken(self, free_since: int) -> bool:
-        """Whether background work ended just before the waiting prompt was sent, and so got in first."""
-        if not self.waiting:
-            return True
-        sent = self.waiting[0].at
-        return sent > free_since and any(0 <= sent - max(wake.at, free_since) < _WAKES_WITHIN for wake in self._wakes)
+        # There are only the times. News got in first if it came to an idle CLI just before the prompt did.
+        sent_at = self.waiting[0].at
+        if sent_at <= free_since:
+            return False
+        for news in self._news:
+            head_start = sent_at - max(news.at, free_since)
+            if 0 <= head_start < _WAKES_WITHIN:
+                return True
+        return False
+
+    def _place_of(self, text: str | None) -> int:
+        """The place in the queue of the prompt that `text` begins with. Failing that, it is the oldest one's."""
+        if text:
+            for place, prompt in enumerate(self.waiting):
+                if text.startswith(prompt.text):
+                    return place
+        return 0
+
+    def _take_news(self, text: str | None) -> list[QueuedPrompt]:
+        """Takes the news that woke a turn, and returns the first piece. One turn can tell of several tasks."""
+        if not self._news:
+            return []
+        taken = [news for news in self._news if text and str(news.task_id) in text]
+        if not taken:  # The text names no task, so take the latest.
+            taken = [self._news[-1]]
+        first = taken[0]
+        # Older news has had its chance, and will wake no turn now.
+        self._news = [news for news in self._news if news not in taken and news.at > first.at]
+        return [first]
+
+
+def _is_merged(prompt: QueuedPrompt, *, into: list[QueuedPrompt], free_since: int, text: str | None) -> bool:
+    """Whether the CLI has merged a prompt with those before it. Its `text` shows merged prompts a line apart."""
+    if text is not None:
+        return text.startswith("\n".join(each.text for each in (*into, prompt)))
+    had_to_queue = prompt.at < free_since
+    return had_to_queue and not prompt.is_command and not into[0].is_command
 
 
 def _claim(entries: list[PromptEntry], prompt: QueuedPrompt) -> bool:
-    """Takes the prompt off the front of the entry that has it. Merged prompts stand in one entry, a line apart."""
+    """Takes the prompt off the front of the first entry that begins with it, and returns whether there was one.
+
+    Merged prompts stand in one entry, a line apart. So what is left of an entry is there for the next prompt to claim.
+    """
     for entry in entries:
-        if entry.text and prompt.at <= entry.at + MILLISECOND and f"{entry.text}\n".startswith(f"{prompt.text}\n"):
+        was_sent_in_time = prompt.at <= entry.at + MILLISECOND
+        if entry.text and was_sent_in_time and f"{entry.text}\n".startswith(f"{prompt.text}\n"):
             entry.text = entry.text[len(prompt.text) + 1 :]
             return True
     return False

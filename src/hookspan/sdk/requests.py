@@ -1,7 +1,7 @@
-"""What the CLI's requests to the application (a hook, a permission, an MCP call) show about the turn.
+"""Learns what it can of the turn from the CLI's requests to the application: a hook, a permission, an MCP call.
 
-They are often the only sign of when a call began, and the first sign of a turn or a subagent. A request is looked at
-here as it is read, in order with the frames around it. Its callback runs later, in a task of its own (`callbacks`).
+A request is often the only sign of when a call began, and the first sign of a turn or a subagent. It is looked at here
+as it is read, in order with the frames around it. Its callback runs later, in a task of its own (`callbacks`).
 """
 
 from __future__ import annotations
@@ -13,11 +13,17 @@ from ..agents.claude.frames import WORKFLOW_AGENT, Launch, Request
 from ..agents.claude.wire import launch_of
 from .calls import OpenCall
 from .connection import Connection
+from .conversation import Conversation
+from .subagents import Subagent
+from .tasks import DEFAULT_SUBAGENT
 
 
 def arrived(connection: Connection, request: Request, now: int) -> None:
-    if request.tool and request.agent_id is None:
-        connection.resume_deferred()
+    """Acts on a request that was read at `now`."""
+    is_main_agents_call = request.tool and request.agent_id is None
+    if is_main_agents_call and connection.may_resume_call:
+        connection.begin_deferred_turn()
+
     if request.kind == "hook":
         _hook(connection, request, now)
     elif request.kind == "mcp":
@@ -27,84 +33,125 @@ def arrived(connection: Connection, request: Request, now: int) -> None:
 
 
 def _mcp(connection: Connection, request: Request, now: int) -> None:
-    """An MCP message does not say whose call it is, and it can come before the frame or the line that does."""
+    """Starts the call of an in-process MCP tool.
+
+    An MCP message does not say whose call it is, and it can come before the frame or the transcript's line that does.
+    """
     if not connection.find_call(request.call_id):
-        connection.tasks.read(now, give_up=False)
+        connection.tasks.read(now, give_up=False)  # A subagent's transcript may have it.
     if not connection.find_call(request.call_id):
-        running = [subagent for subagent in connection.tasks.subagents if subagent.ended_at is None]
-        caller = next((subagent for subagent in running if subagent.next_tool == request.tool), None)
-        if caller:
+        running = [subagent for subagent in connection.tasks.subagents if not subagent.has_ended]
+        if caller := _about_to_call(request.tool, among=running):
             request.agent_id = caller.agent_id
             caller.next_tool = None
         elif running:
-            return  # A span cannot change its parent, so this one waits until the call is known.
+            return  # It could be anyone's. A span cannot change its parent, so this one waits until the call is known.
     if call := _start_call(connection, request, now):
         call.ran = True
+
+
+def _about_to_call(tool: str, among: list[Subagent]) -> Subagent | None:
+    for subagent in among:
+        if subagent.next_tool == tool:
+            return subagent
+    return None
 
 
 def _hook(connection: Connection, request: Request, now: int) -> None:
     connection.gate.paths.learn(request.payload)
     if request.agent_id is None:
-        _main_hook(connection, request, now)
-    elif request.event in ("SubagentStart", *TOOL_EVENTS) and not connection.tasks.running(request.agent_id):
-        launch = Launch(request.agent_id, request.agent_type)
-        if request.agent_type == WORKFLOW_AGENT:
-            connection.tasks.workflow_agent_seen(launch, now)
-        connection.fork_command(now, launch)
-        if request.event == "SubagentStart" and not connection.tasks.running(request.agent_id):
-            _adopt(connection, launch, now)
+        _main_agents_hook(connection, request, now)
+    else:
+        _subagents_hook(connection, request, now)
+
     if request.event in TOOL_EVENTS:
         call = _start_call(connection, request, now)
-        if call and request.result:
+        if call and request.result:  # It is a Post hook.
             request.result.at = now
             call.reported = request.result
             call.ran = True
     if connection.turn:
-        connection.turn.open()
+        connection.turn.open()  # The callback is about to run, and its span needs a parent.
 
 
-def _main_hook(connection: Connection, request: Request, now: int) -> None:
-    if request.event == "UserPromptSubmit" or (connection.prompts.waiting and request.event != "Notification"):
+def _main_agents_hook(connection: Connection, request: Request, now: int) -> None:
+    """Begins the turn if this hook is the first sign of it, and notes which session and prompt the hook names."""
+    is_submission = request.event == "UserPromptSubmit"
+    # While a prompt waits, any hook shows that the CLI has taken it up, but for a Notification, which needs no turn.
+    if is_submission or (connection.prompts.waiting and request.event != "Notification"):
         connection.begin_turn(now)
     if request.session_id != connection.transcripts.session_id:
-        connection.follow(request.session_id, request.transcript_path)
+        connection.follow_session(request.session_id, request.transcript_path)
     if turn := connection.turn:
-        turn.identify(None, request.prompt_id)
-        if request.event == "UserPromptSubmit":
+        turn.identify(prompt_id=request.prompt_id)
+        if is_submission:
             turn.prompt_submitted(request.prompt)
 
 
+def _subagents_hook(connection: Connection, request: Request, now: int) -> None:
+    """Starts the subagent if this hook is the first sign of it, and it is clear what launched it."""
+    # Other events do not show that a subagent is running: /compact fires SubagentStop with none.
+    shows_it_running = request.event == "SubagentStart" or request.event in TOOL_EVENTS
+    if not shows_it_running or connection.tasks.running(request.agent_id):
+        return
+    launch = Launch(agent_id=request.agent_id, name=request.agent_type)
+    if request.agent_type == WORKFLOW_AGENT:
+        connection.tasks.workflow_agent_seen(launch, now)
+    connection.start_if_forked(now, launch)
+    if request.event == "SubagentStart" and not connection.tasks.running(request.agent_id):
+        _start_under_only_candidate(connection, launch, now)
+
+
+def _start_under_only_candidate(connection: Connection, launch: Launch, now: int) -> None:
+    """Starts a subagent if only one open call can have launched it.
+
+    SDK 0.1.x calls SubagentStart before it says which call that was.
+    """
+    candidates: list[tuple[Conversation, OpenCall]] = []
+    for conversation in connection.conversations():
+        for call in conversation.calls.open.values():
+            if not tools.is_subagent(call.name) or connection.tasks.launched_by(call.id):
+                continue
+            asked_for = launch_of(mapping(call.input)).name or DEFAULT_SUBAGENT
+            if asked_for == launch.name:
+                candidates.append((conversation, call))
+    if len(candidates) == 1:
+        parent, call = candidates[0]
+        connection.start_subagent(parent, call, at=now, launch=launch)
+
+
 def _start_call(connection: Connection, request: Request, now: int) -> OpenCall | None:
-    found = connection.find_call(request.call_id)
-    conversation = found[0] if found else connection.conversation_of(request.agent_id)
+    """Starts the span of the call that a request is about, unless it has one, and notes the input that will run."""
+    conversation = _caller(connection, request)
     if conversation is None or request.call_id is None:
         return None
-    input_ = dict(request.input) if isinstance(request.input, dict) else None  # The callback may change its own copy.
-    call = conversation.calls.get(request.call_id, request.tool, input_, now)
-    call.is_new |= request.event == "PreToolUse"
+    calls = conversation.calls
+    input_ = None
+    if isinstance(request.input, dict):
+        input_ = dict(request.input)  # A copy, since the callback may change the one that it is given.
+    call = calls.get(request.call_id, name=request.tool, input_=input_, at=now)
+    if request.event == "PreToolUse":
+        call.is_new = True
+
     has_run = request.result is not None
     if not has_run:
-        conversation.calls.start(call, now)
+        calls.start(call, now)
     elif request.duration is None:
-        conversation.calls.start_in_turn(call)
+        calls.start_by_order(call)
     else:
-        conversation.calls.start(call, now - request.duration)
-    # A hook's request can cross with another hook's rewrite, and still carry the old input. The others come later.
+        calls.start(call, now - request.duration)
+
+    # A hook's request can cross with another hook's rewrite, and still carry the old input. A permission request and
+    # a Post hook come after all rewrites.
     is_after_rewrites = has_run or request.kind == "permission"
     if input_ is not None and (is_after_rewrites or call.input is None):
-        conversation.calls.change_input(call, input_, now)
+        calls.change_input(call, input_, now)
     return call
 
 
-def _adopt(connection: Connection, launch: Launch, now: int) -> None:
-    """0.1.x calls SubagentStart before it says which call launched the subagent. Take it if only one can have."""
-    candidates = [
-        (conversation, call)
-        for conversation in connection.conversations()
-        for call in conversation.calls.open.values()
-        if tools.is_subagent(call.name)
-        and not connection.tasks.launched_by(call.id)
-        and (launch_of(mapping(call.input)).name or "general-purpose") == launch.name
-    ]
-    if len(candidates) == 1:
-        connection.start_subagent(*candidates[0], now, launch)
+def _caller(connection: Connection, request: Request) -> Conversation | None:
+    """The conversation that has the request's call or, for a call that is new to us, that of the agent it names."""
+    if found := connection.find_call(request.call_id):
+        conversation, _ = found
+        return conversation
+    return connection.conversation_of(request.agent_id)

@@ -21,7 +21,7 @@ from .._json import Json, mapping, string
 from ..agents.claude import frames, wire
 from ..agents.claude.messages import message_text
 from ..events import Connected, Failure, Outcome
-from . import callbacks, mcp_tools, requests
+from . import callbacks, mcp_tools, requests, routing
 from .connecting import Attempt
 from .connection import Connection
 from .pace import Pace
@@ -173,7 +173,7 @@ class Tap:
         if isinstance(frame, frames.Request):
             requests.arrived(connection, frame, time.time_ns())
         else:
-            connection.take(frame, read_at or time.time_ns())
+            routing.arrived(connection, frame, read_at or time.time_ns())
         if not self._retrying and self._closing_at is None and connection.is_waiting:
             self._retrying = True
             self._spawn(self._retry())

@@ -1,24 +1,28 @@
-"""A turn, from the first sign of it to its result, and `turn_of`, which finds it again from that result.
+"""Follows one turn from the first sign of it to its result, and makes the events of the turn's own span.
 
-A span's parent cannot be changed, and a turn's parent is the span in which its prompt was sent. So the turn's span
-starts only when something needs it as a parent (`open`). By then a hook or the transcript has often shown whose
-prompt it answers.
+A span's parent cannot be changed, and a turn's parent is the span in which its prompt was sent. But the CLI does not
+say which prompt a turn answers. So the turn's span starts as late as it can, when something needs it as a parent. By
+then a hook or the transcript has often shown the prompt.
+
+A turn goes through four steps:
+
+1. It is made at its first sign, and gathers evidence. It has no span yet.
+2. `open` takes its prompts from the queue, and starts the span.
+3. `conclude` works out when it ended, and checks the guess about its prompts against the transcript.
+4. `end` ends the span. That is a step of its own, since the turn's model calls must be priced in between.
 """
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from opentelemetry.context import Context
 from opentelemetry.trace import get_current_span
 
 from .. import events as ev
 from .._json import MILLISECOND
-from .._recent import remember
-from ..agents.claude.frames import TurnResult
+from ..agents.claude.frames import Init, TurnResult
 from ..agents.entries import CallResult, PromptEntry
 from ..charges import Charges
 from ..tracker import Tracker
@@ -26,41 +30,35 @@ from ..turns.bills import turn_ended
 from ..turns.repeats import Repeats
 from .billing import Billing
 from .conversation import Conversation
+from .finished import TracedTurn, remember_turn
 from .prompts import PromptQueue, QueuedPrompt
+from .times import happened_at
 from .transcripts import FollowedTranscript
 
+# A result that is read within this time of the turn's estimated end did not wait for a slow reader.
 _ON_TIME = 50 * MILLISECOND
-_REMEMBERED = 1024
-_finished: OrderedDict[str, TracedTurn] = OrderedDict()
-_lock = threading.Lock()
-
-
-@dataclass(frozen=True, slots=True)
-class TracedTurn:
-    """The ids are in hex. `cost_usd` and `usage` are what was billed since the previous result, where known."""
-
-    trace_id: str
-    span_id: str
-    cost_usd: float | None
-    usage: ev.Usage | None
-
-
-def turn_of(message: object) -> TracedTurn | None:
-    """The turn that a `ResultMessage` ends.
-
-    None for any other message, for an untraced turn, and once the process has finished 1,024 later turns.
-    """
-    uuid = getattr(message, "uuid", None)
-    return _finished.get(uuid) if isinstance(uuid, str) else None
 
 
 class Turn:
-    """`free_since` is when the previous turn ended. `read_prompts` gives those that the transcript has since then."""
+    """One turn of the main agent.
+
+    Args:
+        id_: What events call its span.
+        first_sign_at: When the first frame or request that belongs to it came.
+        free_since: When the previous turn ended.
+        tracker: Turns our events into spans.
+        queue: The prompts that no turn has taken yet.
+        read_prompts: Reads on in the main transcript, and returns its prompts since the previous turn.
+        billing: Prices its model calls.
+        transcript: The main transcript, if the session is known yet.
+        repeats: Counts the calls that do again what has just been done.
+    """
 
     def __init__(
         self,
         id_: str,
-        at: int,
+        *,
+        first_sign_at: int,
         free_since: int,
         tracker: Tracker,
         queue: PromptQueue,
@@ -70,6 +68,7 @@ class Turn:
         repeats: Repeats,
     ) -> None:
         self.id = id_
+        self.first_sign_at = first_sign_at
         self.conversation = Conversation(
             id_,
             emit=self.emit,
@@ -78,207 +77,326 @@ class Turn:
             first_prompts=self._first_prompts,
             repeats=repeats,
         )
-        self.resumes_call = False  # It runs a deferred call, and takes no prompt.
-        self.has_forked = False  # It is a slash command that runs in a subagent.
-        self.inits = 0
-        self._first_sign = at
         self._free_since = free_since
         self._tracker = tracker
         self._queue = queue
         self._read_prompts = read_prompts
-        self._started: int | None = None
-        self._configured: ev.TurnConfigured | None = None
-        self._branch: str | None = None
-        self._skills: list[object] = []
-        self._submitted: str | None = None
-        self._blocked: ev.Failure | None = None
-        self._first: QueuedPrompt | None = None
-        self._joined: list[QueuedPrompt] = []
-        self._began_with: list[str] = []
+        self._started: int | None = None  # The start of its span. It is None until `open`.
+
+        # What kind of turn it is.
+        self.resumes_call = False  # It runs a deferred call, and takes no prompt.
+        self.has_forked = False  # It is a slash command that runs in a subagent.
+        # SDK 0.1.x holds back the result of a turn that has a background subagent. The turn that the subagent wakes
+        # sends a second `init`, and one result ends both.
+        self.init_frames = 0
+
+        # Its prompts.
+        self._submitted: str | None = None  # The text that a UserPromptSubmit callback was shown.
+        self._blocked: ev.Failure | None = None  # Set if such a callback blocked the prompt.
+        self._own_prompt: QueuedPrompt | None = None  # The application's prompt that began it, if one did.
+        self._joined: list[QueuedPrompt] = []  # The further prompts that it seems to have taken in.
+        self._began_with: list[str] = []  # The text of the prompts in its first model call.
+
+        # What its span says of it.
         self._session_id: str | None = None
         self._prompt_id: str | None = None
+        self._configured: ev.TurnConfigured | None = None
+        self._branch: str | None = None
+        self._skills: list[object] = []  # The names of those that a slash command can invoke.
 
     @property
     def relays_subagent(self) -> bool:
-        """Whether all that the turn has to say is what its subagent said."""
+        """Whether all that the turn has to say is what the subagent of its slash command said."""
         return self.has_forked and self.conversation.last is None
 
     def emit(self, event: ev.Event) -> None:
+        """Gives the tracker an event that needs the turn's span."""
         self.open()
         self._tracker.handle(event)
 
     def context(self) -> Context | None:
+        """The OpenTelemetry context in which the turn's span is current."""
         self.open()
         return self._tracker.context_of(self.id)
 
+    # ---- What we learn as it runs ----
+
     def follow(self, transcript: FollowedTranscript | None) -> None:
-        if self.conversation.transcript not in (None, transcript):  # After /clear.
+        """Takes the turn's final token counts from this transcript."""
+        was_cleared = self.conversation.transcript not in (None, transcript)
+        if was_cleared:  # After /clear, the model never gets the results that the previous turn left.
             self.conversation.left_over_calls = ()
         self.conversation.transcript = transcript
 
-    def identify(self, session_id: str | None, prompt_id: str | None = None) -> None:
-        before = self._session_id, self._prompt_id
-        self._session_id = session_id or self._session_id
-        self._prompt_id = self._prompt_id or prompt_id
+    def identify(self, *, session_id: str | None = None, prompt_id: str | None = None) -> None:
+        """Notes the CLI's ids for the turn. It keeps the first prompt id, and the last session id (after /clear)."""
+        before = (self._session_id, self._prompt_id)
+        if session_id:
+            self._session_id = session_id
+        if not self._prompt_id:
+            self._prompt_id = prompt_id
         if self._started is not None and before != (self._session_id, self._prompt_id):
-            self._tracker.handle(ev.TurnIdentified(id=self.id, session_id=self._session_id, prompt_id=self._prompt_id))
+            self._report_ids()
 
     def learn_prompt_id(self) -> None:
-        """Without a callback, only the transcript has it. The spans that start from now on carry it."""
-        if self._prompt_id is None and self._first:
-            logged = self._read_prompts()
-            if logged and logged[0].text.startswith(self._first.text):
-                self.identify(None, logged[0].prompt_id)
+        """Looks for the prompt's id in the transcript, which alone has it if the application has no callback."""
+        if self._prompt_id is not None or self._own_prompt is None:
+            return
+        if entry := self._own_prompt_as_logged():
+            self.identify(prompt_id=entry.prompt_id)
+
+    def initialised(self, frame: Init, configured: ev.TurnConfigured, now: int) -> None:
+        """Notes what the turn runs with, from its `init` frame."""
+        self._configured = configured
+        self._skills = frame.skills
+        self.conversation.model = configured.model
+        if self._started is not None:
+            self._report_configuration()
+        self.conversation.became_ready(frame.at or 0)
+        self.init_frames += 1
+        if self.init_frames > 1:  # Whatever began the CLI's second turn is now part of this one.
+            self.absorb(before=now)
 
     def found_broken(self, guards: list[ev.BrokenGuard]) -> None:
-        """The CLI says which settings it has rejected only after `init`."""
+        """Updates the guards that cannot work. The CLI says which settings it has rejected only after `init`."""
         if self._configured:
             self._configured = replace(self._configured, broken_guards=guards)
         if self._started is not None:
-            self._tell_configuration()
-
-    def initialised(self, at: int | None, now: int, configured: ev.TurnConfigured, skills: list[object]) -> None:
-        self._configured = configured
-        self._skills = skills
-        self.conversation.model = configured.model
-        if self._started is not None:
-            self._tell_configuration()
-        self.conversation.became_ready(at or 0)
-        self.inits += 1
-        if self.inits > 1:
-            self.absorb(now)
+            self._report_configuration()
 
     def prompt_submitted(self, text: str | None) -> None:
-        """As a UserPromptSubmit hook saw it."""
+        """Notes the prompt that a UserPromptSubmit callback is shown. The first one is what began the turn."""
         if self._submitted is None:
             self._submitted = text
 
     def prompt_blocked(self, reason: str | None) -> None:
+        """Notes that a UserPromptSubmit callback has blocked a prompt."""
         self._blocked = ev.Failure("prompt_blocked", reason)
 
-    def open(self, origin: str | None = None) -> int:
-        """Starts the span, once, and returns its start. `origin` is the result's word on who began the turn."""
-        if self._started is not None:
-            return self._started
-        logged = self._logged_until(max(self._first_sign, self.conversation.latest))
-        text = self._submitted or (logged[0].text if logged else None)
-        if self.has_forked:  # Only a command forks, whatever news is waiting.
-            origin = "user"
-        woken = None if origin is None else origin != "user"
-        taken = [] if self.resumes_call else self._queue.start_turn(self._free_since, text, woken)
-        self._joined = taken[1:]
-        self._started = self._first_sign
-        caller = None
-        if taken:
-            self._started = min(self._first_sign, max(taken[0].at, self._free_since))
-            caller = taken[0].caller
-        if taken and taken[0].task_id:
-            origin = "task-notification"
-        elif taken:
-            self._first = taken[0]
-            text = taken[0].text
-            origin = "user"
-        elif self.resumes_call:
-            text = None
-            origin = "deferred"
-        elif origin is None or origin == "user":
-            origin = "agent"
-        self._began_with = [text or "", *(prompt.text for prompt in self._joined)]
-        self.conversation.began(self._started)
-        if logged:
-            self._branch = logged[0].branch
-            self._prompt_id = self._prompt_id or logged[0].prompt_id
-        self._tracker.handle(
-            ev.TurnStarted(
-                id=self.id, at=self._started, session_id=self._session_id, prompt=text, origin=origin, caller=caller
-            )
-        )
-        self._tracker.handle(ev.TurnIdentified(id=self.id, session_id=self._session_id, prompt_id=self._prompt_id))
-        self._tell_configuration()
-        # If the app is killed, an import finds the turn's other spans by this one.
-        self._tracker.handle(ev.StillRunning(since=self._started))
-        return self._started
-
     def absorb(self, before: int) -> list[str]:
-        """Takes in the prompts that were sent while the turn's tools ran."""
+        """Takes in the prompts that were sent while the turn's tools ran, and returns their text."""
         self.open()
         taken = self._queue.absorb(before)
         self._joined += taken
         return [prompt.text for prompt in taken]
 
+    # ---- The start of its span ----
+
+    def open(self, origin: str | None = None) -> int:
+        """Starts the span unless it has started, and returns its start.
+
+        `origin` is the result's word on who began the turn, if the span starts as late as that.
+        """
+        if self._started is not None:
+            return self._started
+
+        logged = self._logged_until(max(self.first_sign_at, self.conversation.latest))
+        text = self._text_seen(logged)
+        if self.has_forked:  # Only a command forks, whatever news is waiting.
+            origin = "user"
+        cause = self._take_prompts(text, origin)
+
+        self._started = self.first_sign_at
+        caller = None
+        if cause:
+            # The CLI took it up when it was sent or, if it had to queue, when the previous turn ended.
+            self._started = min(self.first_sign_at, max(cause.at, self._free_since))
+            caller = cause.caller
+        if self._own_prompt:
+            text = self._own_prompt.text
+        elif self.resumes_call:
+            text = None
+        self._began_with = [text or ""] + [prompt.text for prompt in self._joined]
+        self.conversation.began(self._started)
+        if logged:
+            self._branch = logged[0].branch
+            self._prompt_id = self._prompt_id or logged[0].prompt_id
+
+        started = ev.TurnStarted(
+            id=self.id,
+            at=self._started,
+            session_id=self._session_id,
+            prompt=text,
+            origin=self._origin(cause, stated=origin),
+            caller=caller,
+        )
+        self._tracker.handle(started)
+        self._report_ids()
+        self._report_configuration()
+        # Show the span at once. If the application is killed, an import finds the turn's other spans by this one.
+        self._tracker.handle(ev.StillRunning(since=self._started))
+        return self._started
+
+    def _text_seen(self, logged: list[PromptEntry]) -> str | None:
+        """The turn's prompt as the CLI has shown it, to a callback or in the transcript."""
+        if self._submitted:
+            return self._submitted
+        if logged:
+            return logged[0].text
+        return None
+
+    def _take_prompts(self, text: str | None, origin: str | None) -> QueuedPrompt | None:
+        """Takes the turn's prompts from the queue. Returns the prompt, or the news of a task, that caused the turn."""
+        if self.resumes_call:
+            return None
+        taken = self._queue.start_turn(free_since=self._free_since, text=text, origin=origin)
+        if not taken:
+            return None
+        cause = taken[0]
+        self._joined = taken[1:]
+        if not cause.task_id:
+            self._own_prompt = cause
+        return cause
+
+    def _origin(self, cause: QueuedPrompt | None, stated: str | None) -> str:
+        """Who began the turn, as its span says it."""
+        if self._own_prompt:
+            return "user"
+        if cause:
+            return "task-notification"
+        if self.resumes_call:
+            return "deferred"
+        if stated is None or stated == "user":  # The application sent nothing, so the CLI began it by itself.
+            return "agent"
+        return stated
+
+    # ---- Its end ----
+
     def failure(self, result: TurnResult) -> ev.Failure | None:
-        """The CLI reports a prompt that a callback blocked as a success."""
+        """Why the turn failed, if it did. The CLI reports a prompt that a callback blocked as a success."""
         if self._blocked and result.called_no_model and result.failure is not ev.INTERRUPTED:
             return self._blocked
         return result.failure
 
-    def conclude(self, result: TurnResult, now: int, last_block: str | None) -> int:
-        """Settles which prompts the turn took, and returns when it ended.
+    def last_block_of_answer(self, result: TurnResult) -> str | None:
+        """The uuid of the block that marks the turn's end in the transcript. Only a turn that answered has one."""
+        last = self.conversation.last
+        if last is None or last.calls or self.failure(result):
+            return None
+        return last.blocks[-1].uuid
 
-        A result may have no time, and be read after the next turn has begun. A prompt that the transcript has after
-        `last_block` is that turn's, whatever our clock says.
-        """
-        # 0.1.x holds back the result of a turn with a background subagent, and sends the woken turn's in its place.
-        started = self.open(None if self.inits > 1 else result.origin)
+    def conclude(self, result: TurnResult, now: int, last_block: str | None) -> int:
+        """Ends the turn's conversation, settles which prompts the turn took, and returns when it ended."""
+        if self.init_frames > 1:
+            started = self.open()  # The result's origin is that of the CLI's second turn.
+        else:
+            started = self.open(result.origin)
+
         conversation = self.conversation
         transcript_is_whole = conversation.last_logged is not None
         conversation.ended(now)
         if deferred := conversation.calls.open.get(result.deferred_call or ""):
-            ended = min(now, result.at or now)
-            conversation.calls.end(deferred, CallResult(deferred.id, ended, outcome="deferred"), ended)
+            deferred_at = happened_at(result.at, now)
+            conversation.calls.end(deferred, CallResult(deferred.id, deferred_at, outcome="deferred"), deferred_at)
         conversation.calls.abandon()
-        conversation.report()
-        estimate = max(conversation.latest, started + result.duration, self._after_own_prompt())
-        waited_for_reader = now - estimate >= _ON_TIME
-        at = min(now, result.at or (estimate if waited_for_reader else now))
-        logged = [entry for entry in self._logged_until(at) if last_block is None or entry.after != last_block]
-        if logged:
-            self.identify(None, logged[0].prompt_id)
-        if logged and logged[0].branch != self._branch:
-            self._branch = logged[0].branch
-            self._tell_configuration()
-        if self._first and logged:
-            rest = logged[0].text.removeprefix(self._first.text).removeprefix("\n")
-            logged[0] = replace(logged[0], text=rest)
-        elif self._first:  # Its own prompt was missed, and so was any that was merged into it.
-            transcript_is_whole = False
-        for prompt in self._queue.correct(self._joined, logged if transcript_is_whole else None, result.prompt_uuids):
-            self._tracker.handle(ev.PromptJoined(id=self.id, prompt=prompt.text, caller=prompt.caller))
-        return at
+        conversation.report()  # This brings `conversation.latest` up to the transcript's times.
+        ended_at = self._end_time(result, started, now)
 
-    def end(self, result: TurnResult, at: int, charges: Charges | None, other_cost: float | None) -> None:
+        logged = self._logged_until(ended_at)
+        if last_block is not None:
+            # The result may have been read after the next turn began. A prompt that follows our answer in the
+            # transcript is that turn's, whatever our clock says.
+            logged = [entry for entry in logged if entry.after != last_block]
+        if logged:
+            self._learn_from(logged[0])
+        self._report_joined_prompts(result, logged, transcript_is_whole)
+        return ended_at
+
+    def end(self, result: TurnResult, *, at: int, charges: Charges | None, other_cost: float | None) -> None:
+        """Ends the span, and remembers the turn for `turn_of`."""
         failure = self.failure(result)
+        answer = None
+        if not failure:
+            answer = result.answer
+        own_usage = None
+        if not result.totals:  # A crash reports no totals, so the turn's own counts stand in for the bill's.
+            own_usage = result.own_usage
         ended = turn_ended(
             id=self.id,
             at=at,
             charges=charges,
             other_cost_usd=other_cost,
-            answer=None if failure else result.answer,
+            answer=answer,
             failure=failure,
-            own_usage=None if result.totals else result.own_usage,  # A crash reports no totals.
+            own_usage=own_usage,
         )
+
         span = get_current_span(self.context()).get_span_context()
         self._tracker.handle(ended)
         if result.uuid:
-            traced = TracedTurn(f"{span.trace_id:032x}", f"{span.span_id:016x}", ended.cost_usd, ended.usage)
-            with _lock:
-                remember(_finished, result.uuid, traced, _REMEMBERED)
+            traced = TracedTurn(
+                trace_id=f"{span.trace_id:032x}",
+                span_id=f"{span.span_id:016x}",
+                cost_usd=ended.cost_usd,
+                usage=ended.usage,
+            )
+            remember_turn(result.uuid, traced)
+
+    def _end_time(self, result: TurnResult, started: int, now: int) -> int:
+        """When the turn ended. A result may have no time, and a slow application may read it long after it was sent."""
+        estimate = max(self.conversation.latest, started + result.duration)
+        if entry := self._own_prompt_as_logged():
+            # If the turn seemed to end before its own prompt, the next turn would take that prompt for its own.
+            estimate = max(estimate, entry.at + 2 * MILLISECOND)
+        if result.at:
+            return happened_at(result.at, now)
+        if now - estimate < _ON_TIME:
+            return now
+        return estimate
+
+    def _learn_from(self, first_prompt: PromptEntry) -> None:
+        """Adds what the transcript says of the turn, which it may not have had when the span started."""
+        self.identify(prompt_id=first_prompt.prompt_id)
+        if first_prompt.branch != self._branch:
+            self._branch = first_prompt.branch
+            self._report_configuration()
+
+    def _report_joined_prompts(self, result: TurnResult, logged: list[PromptEntry], transcript_is_whole: bool) -> None:
+        """Reports which further prompts the turn really took. The others go back in the queue, for later turns."""
+        further = None
+        if transcript_is_whole:
+            further = self._beyond_own_prompt(logged)
+        for prompt in self._queue.correct(guessed=self._joined, logged=further, uuids=result.prompt_uuids):
+            self._tracker.handle(ev.PromptJoined(id=self.id, prompt=prompt.text, caller=prompt.caller))
+
+    def _beyond_own_prompt(self, logged: list[PromptEntry]) -> list[PromptEntry] | None:
+        """What the transcript shows the turn to have taken besides its own prompt. None if it cannot be relied on."""
+        if self._own_prompt is None:
+            return logged
+        if not logged:  # Its own prompt was missed, and so was any that was merged into it.
+            return None
+        merged = logged[0].text.removeprefix(self._own_prompt.text).removeprefix("\n")
+        return [replace(logged[0], text=merged), *logged[1:]]
+
+    # ---- Shared by those steps ----
 
     def _first_prompts(self) -> list[str]:
         self.open()
         return self._began_with
 
-    def _tell_configuration(self) -> None:
-        command = self._first.text[1:].partition(" ")[0] if self._first and self._first.is_command else None
-        if self._configured:
-            skill = command if command in self._skills else None
-            self._tracker.handle(replace(self._configured, skill=skill, branch=self._branch))
+    def _report_ids(self) -> None:
+        self._tracker.handle(ev.TurnIdentified(id=self.id, session_id=self._session_id, prompt_id=self._prompt_id))
 
-    def _after_own_prompt(self) -> int:
-        """A turn that seemed to end before this would leave its prompt to the next, which would misjudge its own."""
+    def _report_configuration(self) -> None:
+        if self._configured:
+            self._tracker.handle(replace(self._configured, skill=self._invoked_skill(), branch=self._branch))
+
+    def _invoked_skill(self) -> str | None:
+        """The skill that the turn's prompt names as a slash command, if it does."""
+        if self._own_prompt is None or not self._own_prompt.is_command:
+            return None
+        command, _, _ = self._own_prompt.text.removeprefix("/").partition(" ")
+        if command in self._skills:
+            return command
+        return None
+
+    def _own_prompt_as_logged(self) -> PromptEntry | None:
+        """The transcript's entry for the prompt that began the turn. It may have later prompts merged into it."""
         logged = self._read_prompts()
-        is_own = self._first is not None and bool(logged) and logged[0].text.startswith(self._first.text)
-        return logged[0].at + 2 * MILLISECOND if is_own else 0
+        if self._own_prompt and logged and logged[0].text.startswith(self._own_prompt.text):
+            return logged[0]
+        return None
 
     def _logged_until(self, until: int) -> list[PromptEntry]:
+        """The transcript's prompts from the end of the previous turn to this time."""
         return [entry for entry in self._read_prompts() if entry.at <= until + MILLISECOND]

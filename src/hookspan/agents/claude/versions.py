@@ -61,7 +61,7 @@ NAMES_REFUSERS = (2, 1, 299)
 
 # The transcript names the rule that allowed a call, notes that a call's input was changed, and has a `call-started`
 # line for each call that may write.
-# Used by agents/claude/messages.py, agents/claude/transcript.py, sdk/connection.py, sdk/guards.py and
+# Used by agents/claude/messages.py, agents/claude/transcript.py, sdk/routing.py, sdk/guards.py and
 # backtesting/calls.py.
 DETAILS_CALLS = (2, 1, 358)
 
