@@ -1,4 +1,4 @@
-"""`nox` runs lint, the tests on each pinned SDK, and the install check. `nox --list` shows the rest."""
+"""`nox` runs lint, the docs, the tests on each pinned SDK, and the install check. `nox --list` shows the rest."""
 
 import json
 import os
@@ -15,7 +15,7 @@ import nox
 nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.error_on_missing_interpreters = False
-nox.options.sessions = ["lint", "tests", "oldest", "install"]
+nox.options.sessions = ["lint", "docs", "tests", "oldest", "install"]
 
 # uv compiles nothing, and without a cache each of the tests' many processes would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -101,6 +101,14 @@ def lint(session):
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
+
+
+@nox.session
+def docs(session):
+    """Builds the manual as a site in build/site, and fails on a broken link or anchor."""
+    session.install(*nox.project.dependency_groups(PROJECT, "docs"))  # The docstrings are read without an import.
+    # Two plugins print notices about MkDocs 2, which the group's pin keeps out.
+    session.run("mkdocs", "build", env={"NO_MKDOCS_2_WARNING": "1", "DISABLE_MKDOCS_2_WARNING": "true"})
 
 
 def python_for(sdk):

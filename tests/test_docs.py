@@ -17,7 +17,7 @@ from hookspan.hooks import config
 from oracle.differences import DIFFERENCES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(language, starting=""):
@@ -30,7 +30,7 @@ def examples(language, starting=""):
 
 
 def add_the_manuals_guard_and_a_history(stage):
-    page = (ROOT / "docs" / "guards.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "guards.md").read_text()
     (stage.workspace / "guard.py").write_text(re.search(r"(?s)This is `guard.py`:\s+```python\n(.*?)```", page)[1])
     (stage.workspace / "guard.sh").write_text("#!/bin/sh\nexit 0\n")
     (stage.workspace / "guard.sh").chmod(0o755)
@@ -72,7 +72,9 @@ def test_the_sample_config_is_valid_and_shows_every_setting(code):
 
 
 def test_every_attribute_is_listed_with_its_class():
-    rows = re.findall(r"(?m)^\| (`.*?) \| (metadata|content) \|", (ROOT / "docs" / "spans.md").read_text())
+    rows = re.findall(
+        r"(?m)^\| (`.*?) \| (metadata|content) \|", (ROOT / "docs" / "reference" / "spans.md").read_text()
+    )
     listed = {name: kind for cell, kind in rows for name in re.findall("`(.*?)`", cell)}
     exported = {value for name, value in vars(names).items() if name.isupper() and "." in value}
     assert listed == {name: "content" if name in names.CONTENT else "metadata" for name in exported}
@@ -85,6 +87,6 @@ def test_links_between_pages_lead_somewhere():
 
 
 def test_the_manual_has_the_oracles_list_of_differences():
-    page = (ROOT / "docs" / "ways-in.md").read_text()
+    page = (ROOT / "docs" / "reference" / "ways-in.md").read_text()
     listed = [" ".join(item.split()) for item in page.partition("## What differs")[2].split("\n- ")[1:]]
     assert listed == [difference.text for difference in DIFFERENCES]

@@ -1,4 +1,4 @@
-"""Three hot jobs, done by compiled libraries. `docs/performance.md` has the gain.
+"""Three hot jobs, done by compiled libraries. `docs/reference/performance.md` has the gain.
 
 A command hook would spend more on importing them than it saved, so it does without, and gets the same results.
 """

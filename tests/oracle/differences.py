@@ -1,4 +1,4 @@
-"""The findings that a way in cannot avoid. docs/ways-in.md repeats this list, and a test holds the two together."""
+"""The findings that a way in cannot avoid. docs/reference/ways-in.md repeats the list, and a test compares the two."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -9,7 +9,7 @@ from recorded.payloads import ROOT, sdk_fields
 from recorded.scenarios import EVENTS
 
 ALLOWLIST = "src/hookspan/privacy/allowlist.py"
-PAGE = ROOT / "docs" / "sdk-versions.md"
+PAGE = ROOT / "docs" / "reference" / "sdk-versions.md"
 GENERATED = re.compile(r"(?s)(?<=<!-- generated -->\n).*(?=<!-- /generated -->)")
 # Kept fields that a version is known to have stopped sending, as (version, event, field).
 GONE = set()

@@ -1,0 +1,77 @@
+# `nox -s docs` builds this site into build/site.
+site_name: hookspan
+site_dir: build/site
+
+# The manual links to the examples, so the site is made from the repository's root. A link then works in both.
+docs_dir: .
+exclude_docs: |
+  /*
+  !/README.md
+  !/docs/
+  !/examples/
+  .*
+  __pycache__/
+
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # Neither the build nor a page fetches anything.
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - same-dir
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - README.md
+  - docs/index.md
+  - docs/tutorial.md
+  - How-to:
+      - docs/how-to/tracing.md
+      - docs/how-to/backends.md
+      - docs/how-to/local-store.md
+      - docs/how-to/findings.md
+      - docs/how-to/guards.md
+      - docs/how-to/testing.md
+      - docs/how-to/backtest.md
+      - docs/how-to/privacy.md
+      - docs/how-to/forgetting.md
+      - docs/how-to/usage.md
+      - docs/how-to/agent-clis.md
+      - docs/how-to/lines.md
+  - Reference:
+      - docs/reference/spans.md
+      - docs/reference/commands.md
+      - docs/reference/settings.md
+      - docs/reference/api.md
+      - docs/reference/sdk-versions.md
+      - docs/reference/ways-in.md
+      - docs/reference/performance.md
+  - Examples:
+      - examples/guarded/README.md
+      - examples/monitoring/README.md
+  - docs/upgrading.md
+  - docs/development.md
