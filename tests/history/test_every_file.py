@@ -164,6 +164,25 @@ def test_the_bill_stays_when_a_log_loses_lines_and_grows_with_what_is_new(logs, 
     assert (bill()["s1"], stored_turns()) == (654_321, 5)
 
 
+def test_a_log_that_shrinks_after_an_earlier_release_imported_it_is_known_by_its_size(logs):
+    log = write(logs / "s1.jsonl", *TURNS)
+    imported(logs)
+    with SpanStore().database.writing() as db:
+        db.execute("DELETE FROM seen_in_logs")
+    write(log, *TURNS[:4])
+    assert "has lost lines" in imported(logs)
+    assert bill()["s1"] == 4321
+
+
+def test_exit_totals_do_not_bill_lost_responses_again(logs):
+    log = write(logs / "s1.jsonl", prompt(1), reply(2, 20))
+    imported(logs)
+    both = {"inputTokens": 200, "outputTokens": 320, "cacheReadInputTokens": 2000, "costUSD": 0.006}
+    write(log, prompt(10), reply(11, 300), {"type": "cost-state", "modelUsage": {"claude-sonnet-4-5": both}})
+    imported(logs)
+    assert bill()["s1"] == 320
+
+
 @pytest.mark.parametrize("lost", ["s1.jsonl", "s1/subagents/agent-a.jsonl"])
 def test_the_bill_stays_when_one_of_a_sessions_logs_is_deleted(logs, lost):
     write(logs / "s1.jsonl", prompt(1), reply(9, 1))

@@ -140,7 +140,7 @@ def _cut_down_to_bill(turn: Run) -> None:
         launchers = {subagent.call for subagent in run.subagents}
         run.calls = [call for call in run.calls if call in launchers or bears_on_the_bill(call)]
     responses = list(turn.responses.values())
-    telling = {*responses[:1], *responses[-1:]}  # The first gives the turn's model, and the last may give its end.
+    telling = set(responses[:1])  # It gives the turn's model. One that ends late prolongs the turn.
     telling |= {each for each in responses if each.failed_servers or each.ended > (turn.ended or 0)}
     turn.responses = {key: response for key, response in turn.responses.items() if response in telling}
 
