@@ -53,13 +53,13 @@ def output_tokens(env):
     )
 
 
-def peak_megabytes(words, **options):
-    """The most that a command and its children have resident together."""
+def peak_megabytes(words, combine=sum, **options):
+    """The most that a command and its children have resident: together, or with `max` in the largest of them."""
     peak = 0
     with psutil.Popen(words, stdout=subprocess.DEVNULL, **options) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
+                peak = max(peak, combine(each.memory_info().rss for each in [process, *process.children()]))
             time.sleep(0.05)
     assert process.returncode == 0
     return peak / 1e6
@@ -114,7 +114,7 @@ def big_log():
             env = environment(scratch)
             turns = megabytes * 1_000_000 // BYTES_IN_A_TURN
             write_session(env, turns=turns, calls=20)
-            peaks[megabytes] = peak_megabytes([*HOOKSPAN, "import"], env=env)
+            peaks[megabytes] = peak_megabytes([*HOOKSPAN, "import"], combine=max, env=env)
             assert output_tokens(env) == turns * 21 * 60
     yield "peak memory of importing one 50 MB session, MB", peaks[50]
     yield "that of a 500 MB one, against it", peaks[500] / peaks[50], 2

@@ -26,16 +26,21 @@ from .runs import Exit, Run
 from .timeline import Timeline
 
 
-@dataclass
+@dataclass(slots=True)
 class _Item:
-    """One model's part in a response or a compaction."""
+    """One model's part in a response or a compaction. `name` is unique within its `owner`."""
 
-    key: str
+    owner: str
+    name: str
     at: int
     model: str
     charge: Charge
     is_whole: bool = True
     is_shown: bool = True  # Whether its span has its cost.
+
+    @property
+    def key(self) -> str:
+        return f"{self.owner} {self.name}"
 
 
 @dataclass
@@ -67,7 +72,7 @@ class Bills:
         self.has_unbilled = False
         self._is_history = is_history
         self._terms = _terms_in(timeline)
-        self._parts: dict[Response, list[_Item]] = {}
+        self._parts: dict[Response, tuple[_Item, ...]] = {}
         self._rest: dict[Run, Charges] = {}
         self._summaries: dict[str, Charges] = {}  # Of the compactions whose log does not have them.
         turns = [turn for turn in timeline.turns if turn.is_over and turn.id not in self.billed]
@@ -111,7 +116,9 @@ class Bills:
         return not (response.is_final or response.failure or self.broke_off(run, response))
 
     def note_exported(self, response: Response) -> None:
-        for item in self._parts.get(response, []):
+        if self._is_history:  # No later flush will ask, and the price cannot change meanwhile.
+            return
+        for item in self._parts.get(response, ()):
             self.exported.setdefault(item.key, item.charge.cost_usd or 0)
 
     def summary_of(self, compaction: Compacted) -> Charges | None:
@@ -141,11 +148,11 @@ class Bills:
 
     def _items_of(self, run: Run) -> Iterator[_Item]:
         for response in run.responses.values():
-            self._parts[response] = self._parts_of(run, response)
+            self._parts[response] = tuple(self._parts_of(run, response))
             yield from self._parts[response]
         for compaction in run.compactions:
             for model, charge in (self.summary_of(compaction) or {}).items():
-                yield _Item(key=f"{compaction.id} {model}", at=compaction.at, model=model, charge=charge)
+                yield _Item(owner=compaction.id, name=model, at=compaction.at, model=model, charge=charge)
 
     def _parts_of(self, run: Run, response: Response) -> list[_Item]:
         """The response itself, and then each call that it made to an adviser."""
@@ -153,11 +160,11 @@ class Bills:
         parts: list[_Item] = []
 
         def add(model: str | None, charge: Charge, is_shown: bool) -> None:
-            key = f"{run.id} {response.key}"
+            key = response.key
             if parts:
                 key += f" {len(parts)}"
             name = model or "unknown"
-            parts.append(_Item(key, response.ended, name, charge, is_whole=is_whole, is_shown=is_shown))
+            parts.append(_Item(run.id, key, response.ended, name, charge, is_whole=is_whole, is_shown=is_shown))
 
         if response.usage:
             charge = self.charge_for(response.priced_model, response.usage, response.ended, response.cost)
@@ -196,6 +203,8 @@ class Bills:
 
 def _terms_in(timeline: Timeline) -> dict[str, list[_Terms]]:
     """By model, what the totals of each process show when they are set against that process's calls."""
+    if not timeline.exits:
+        return {}
     calls = list(_calls_in(timeline))
     terms: dict[str, list[_Terms]] = {}
     for exit_ in timeline.exits:

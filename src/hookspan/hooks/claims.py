@@ -5,6 +5,7 @@ A response is known by its id and its time, and the session that claims it first
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 
 from .._json import SECOND
@@ -41,8 +42,8 @@ def keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports,
         if turn.started < since:
             timeline.drop(turn)
     _drop_copies_of_forgotten(timeline, session, imports)
-    names = [name for turn in timeline.turns for name in names_in(turn)]
-    names += [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
+    commands = [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
+    names = itertools.chain((name for turn in timeline.turns for name in names_in(turn)), commands)
     copied = imports.claim(f"{session.agent} {session.id}{suffix_of(generation)}", names)
     for turn in list(timeline.turns):
         if copied.issuperset(names_in(turn)):

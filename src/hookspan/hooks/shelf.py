@@ -8,6 +8,7 @@ what the bill needs, and the rest waits in a file until the run's spans are made
 from __future__ import annotations
 
 import pickle
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from .timeline import Timeline, feed
 _ENTRIES_AT_A_TIME = 500
 _RESPONSES_AT_A_TIME = 250
 _CONTENT = ("blocks", "parts", "server_calls", "calls", "answers", "told")  # Of a `Response`.
+_REPEATED = ("model", "requested_model", "stop_reason", "shape")
+_NO_ADVICE: list[Any] = []
 
 
 @dataclass(slots=True)
@@ -91,7 +94,7 @@ class Shelf:
         for run in runs:
             run.calls = []
             for response in self._shelved.pop(run).responses:
-                _empty(response)
+                _empty(response, may_grow=False)
 
     def _put_runs_of(self, assembly: Assembly, is_at_work: bool) -> None:
         answered = [run for run in assembly.runs if run.responses]
@@ -100,9 +103,9 @@ class Shelf:
                 continue
             # The agent's next response, and how the run is taken to have ended, may depend on its last response.
             keeps_last = run is answered[-1] or run.failure is not None
-            assembly.forget_calls(self._put(run, keeps_last))
+            assembly.forget_calls(self._put(run, keeps_last, may_grow=run is assembly.last))
 
-    def _put(self, run: Run, keeps_last: bool) -> list[Call]:
+    def _put(self, run: Run, keeps_last: bool, may_grow: bool) -> list[Call]:
         """Returns the calls that were taken."""
         responses = list(run.responses.values())
         of_last = set()
@@ -116,11 +119,11 @@ class Shelf:
 
         if self._file:
             shelved.offset = self._file.tell()
-            contents = [[getattr(response, name) for name in _CONTENT] for response in responses]
+            contents = [(each.requested_at, [getattr(each, name) for name in _CONTENT]) for each in responses]
             _Pickler(self._file, shelved.in_memory, self._calls_left).dump((run.calls, contents))
         run.calls = left
         for response in responses:
-            _empty(response)
+            _empty(response, may_grow)
         return taken
 
     def _restore(self, run: Run) -> None:
@@ -131,7 +134,8 @@ class Shelf:
         self._file.seek(shelved.offset)
         calls, contents = _Unpickler(self._file, shelved.in_memory).load()
         run.calls = calls + run.calls[shelved.calls_left :]
-        for response, content in zip(shelved.responses, contents, strict=True):
+        for response, (requested_at, content) in zip(shelved.responses, contents, strict=True):
+            response.requested_at = requested_at
             for name, items in zip(_CONTENT, content, strict=True):
                 setattr(response, name, [*items, *getattr(response, name)])
 
@@ -163,9 +167,16 @@ def _batches(entries: Iterable[tuple[str | None, Entry]]) -> Iterator[dict[str |
     yield batch
 
 
-def _empty(response: Response) -> None:
-    response.blocks = []
-    response.forget_content()
+def _empty(response: Response, may_grow: bool) -> None:
+    """A session may have 100,000 responses, so they share what they can."""
+    response.requested_at = None
+    for name in _CONTENT:
+        setattr(response, name, [] if may_grow else ())
+    if not (may_grow or response.advice):
+        response.advice = _NO_ADVICE
+    for name in _REPEATED:
+        if text := getattr(response, name):
+            setattr(response, name, sys.intern(text))
 
 
 class _Pickler(pickle.Pickler):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import sqlite3
 from collections import defaultdict
@@ -14,6 +15,8 @@ from typing import NamedTuple
 from . import bill_parts, bills, pruning
 from .spans import SpanStore, StoredSpan, parts_of, row_of
 from .tombstones import Tombstones, digest, import_key
+
+_CLAIMS_AT_A_TIME = 2000
 
 
 @dataclass
@@ -101,11 +104,14 @@ class Imports:
     def claim(self, session: str, responses: Iterable[str]) -> set[str]:
         """Claims these for `session`, and returns those that another has claimed before."""
         own = _number(session)
-        numbered = {_number(response): response for response in responses}
-        with self.store.database.writing() as db:
-            db.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?)", [(number, own) for number in numbered])
-            query = "SELECT response FROM claims WHERE session != ? AND response IN (SELECT value FROM json_each(?))"
-            return {numbered[number] for (number,) in db.execute(query, [own, json.dumps(list(numbered))])}
+        query = "SELECT response FROM claims WHERE session != ? AND response IN (SELECT value FROM json_each(?))"
+        left = iter(responses)
+        copied: set[str] = set()
+        while numbered := {_number(response): response for response in itertools.islice(left, _CLAIMS_AT_A_TIME)}:
+            with self.store.database.writing() as db:
+                db.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?)", [(number, own) for number in numbered])
+                copied.update(numbered[number] for (number,) in db.execute(query, [own, json.dumps(list(numbered))]))
+        return copied
 
     def forgotten(self, conversation: str, moments: Iterable[int]) -> set[int]:
         """Those of a session's `moments` that were forgotten."""

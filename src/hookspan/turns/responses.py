@@ -38,7 +38,7 @@ class RequestedCall(Protocol):
         """Its result's place among those of its agent, in the order in which the agent took them in."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class Response:
     """One answer of the model. `id` is the API's, which a gateway may repeat, and `key` is unique within a run.
 
