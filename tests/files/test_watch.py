@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from files.repo import Agent, Repo, blame, by
 from hookspan.files import git, snapshot, watch
+from hookspan.files.alignment import aligned
 from hookspan.files.ledger import CallIds
-from hookspan.files.lines import aligned
 from hookspan.tools import may_write
 from support import cli
 

@@ -10,7 +10,10 @@ wrote, and those must keep their authors. So `between` takes four steps:
 
 Lines are compared as tallies, which count how often each line occurs, whatever its place and white space. Of two
 tallies, `a - b` is what only `a` has, `a & b` what both have, and `a | b` the larger count of each line. A *stamp*
-stands for one state of a file on disk: see `snapshot.stamp_of`.
+stands for one state of a file on disk: see `snapshot.stamp_of`. A file is *dirty* if it differs from HEAD, and a call's
+*sources* are the commits that it may have taken lines from.
+
+This module names no authors. `entry` does that, from each `Edit` and the lines that it says were brought.
 """
 
 from __future__ import annotations

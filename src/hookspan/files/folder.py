@@ -1,4 +1,7 @@
-"""A folder that is in no checkout. An agent often writes a project's first files before it runs `git init`."""
+"""Lets a folder that is in no checkout be watched like one.
+
+An agent often writes a project's first files before it runs `git init`. Such a folder is called *loose*.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ class TooLarge(GitError):
 
 
 class Folder(Git):
-    """It answers as a checkout with no history would, in which every file is untracked."""
+    """Stands in for `Git` in a loose folder. It answers as a checkout would in which every file is untracked."""
 
     def run(self, *arguments: str, input: bytes = b"", check: bool = True) -> bytes:
         return b""
@@ -38,7 +41,7 @@ class Folder(Git):
         """Each folder with the names of its files. A checkout has only `.git`, and is not entered."""
         entries = 0
         for folder, subfolders, files in os.walk(self.root):
-            self.seconds_left()
+            self.check_deadline()
             if ".git" in subfolders or ".git" in files:
                 subfolders.clear()
                 yield folder, [".git"]

@@ -30,8 +30,9 @@ from .lines import Lines, packed, packed_words, unpacked, unpacked_text
 HUMAN = 0
 LOOSE = os.sep
 FORGOTTEN = ""  # In place of a call's session and trace. A trace that is NULL is still to be named.
+UNSURE = 1 << 62  # A bit of an author: the line changed during the call, and a person may have been the one.
+_SHARED = 1  # Another: a call that ran at the same time may have been the one.
 _HIDDEN = b".forgotten-"
-UNSURE = 1 << 62  # The line changed during the call, and a person may have been the one.
 _MOST_LANDMARKS = 40  # Of one checkout: half from its beginning, which is least likely to be rewritten.
 _MOST_VERSIONS = 100  # Of one file.
 _WEEK = 7 * 86_400 * SECOND
@@ -78,21 +79,30 @@ _MIGRATIONS = (
 
 
 def author(call: int, shared: bool, unsure: bool = False) -> int:
-    return call << 1 | shared | (UNSURE if unsure else 0)
+    """The number that is stored for each line that a call wrote: the call's id, between two bits of doubt."""
+    number = call << 1
+    if shared:
+        number |= _SHARED
+    if unsure:
+        number |= UNSURE
+    return number
 
 
 def call_of(author: int) -> int:
+    """The id of the call in a number that `author` made."""
     return (author & ~UNSURE) >> 1
 
 
 def hidden(path: bytes) -> bytes:
-    """A name that only someone who knows the path can find."""
+    """What a forgotten file is filed under in place of its path. Only someone who knows the path can find it."""
     if path.startswith(_HIDDEN):
         return path
     return _HIDDEN + hashlib.sha256(path).hexdigest()[:32].encode()
 
 
 class CallIds(NamedTuple):
+    """What leads from a line to the trace of its call: the tool call's id, the trace's id and the model's name."""
+
     call: str | None
     trace: str | None
     model: str | None = None
@@ -112,23 +122,27 @@ class Writer(NamedTuple):
 
 @dataclass(frozen=True)
 class Version:
-    """`head` is the commit that was checked out before it was written."""
+    """A file as one call left it."""
 
     id: int
-    head: str | None
+    head: str | None  # The commit that was checked out before it was written.
     lines: Lines
-    authors: Lines
+    authors: Lines  # For each line, `HUMAN` or a number that `author` made.
 
 
 @dataclass
 class Running:
+    """A call that has begun and not yet ended."""
+
     id: int
-    key: str
-    started: int
-    snapshots: dict[str, Any]
+    key: str  # What its end will name it by.
+    started: int  # In nanoseconds.
+    snapshots: dict[str, Any]  # The fields of a `Snapshot` for each folder, or None where taking it failed.
 
 
 class Ledger:
+    """The file `lines.db` in `home`. `patience` is how many seconds to wait while another process writes to it."""
+
     def __init__(self, home: str | Path, patience: float = 30) -> None:
         self.database = Database(Path(home, "lines.db"), _MIGRATIONS, patience)
 
@@ -144,16 +158,21 @@ class Ledger:
 
 
 class OpenLedger:
-    """The ledger while it is open. Paths are stored as bytes, since they need not be valid text."""
+    """The queries of the ledger while it is open. With no `db`, as before anything was written, it reads as empty.
+
+    Paths are stored as bytes, since they need not be valid text.
+    """
 
     def __init__(self, db: sqlite3.Connection | None) -> None:
         self._db = db
 
     def _run(self, query: str, *values: object) -> list[Any]:
-        return self._db.execute(query, values).fetchall() if self._db else []
+        if self._db is None:
+            return []
+        return self._db.execute(query, values).fetchall()
 
     def versions(self, checkouts: Sequence[str], path: str, limit: int = _MOST_VERSIONS) -> list[Version]:
-        """The latest first."""
+        """The versions of the file at `path` in any of `checkouts`, the latest first."""
         ids: list[int] = []
         for prefix, folders in _filings(checkouts).items():
             query = f"SELECT id FROM versions WHERE path IN (?, ?) AND {_among(folders)}"
@@ -161,9 +180,13 @@ class OpenLedger:
             ids += [id_ for (id_,) in self._run(query, filed, hidden(filed), *folders)]
         query = "SELECT id, head, lines, words, authors FROM versions WHERE id IN (SELECT value FROM json_each(?))"
         rows = self._run(f"{query} ORDER BY id DESC LIMIT ?", json.dumps(ids), limit)
-        return [Version(id_, head, unpacked_text(lines, words), unpacked(by)) for id_, head, lines, words, by in rows]
+        return [
+            Version(id=id_, head=head, lines=unpacked_text(lines, words), authors=unpacked(authors))
+            for id_, head, lines, words, authors in rows
+        ]
 
     def paths(self, checkouts: Sequence[str]) -> list[str]:
+        """The paths of the files that have a version in any of `checkouts`."""
         paths = []
         for prefix, folders in _filings(checkouts).items():
             query = f"SELECT DISTINCT path FROM versions WHERE substr(path, 1, ?) = ? AND {_among(folders)}"
@@ -171,10 +194,11 @@ class OpenLedger:
         return [os.fsdecode(path) for path in dict.fromkeys(paths)]
 
     def landmarks(self) -> list[tuple[str, str]]:
-        """Each with its checkout."""
+        """Every checkout's landmarks, as pairs of the checkout and one landmark."""
         return [(os.fsdecode(folder), mark) for folder, mark in self._run("SELECT checkout, landmark FROM landmarks")]
 
     def add_landmarks(self, checkout: str, landmarks: Iterable[str | None]) -> None:
+        """Notes what a checkout's repository can be recognised by. Only the oldest and the newest are kept."""
         folder = os.fsencode(checkout)
         for landmark in landmarks:
             self._run("INSERT OR IGNORE INTO landmarks VALUES (?, ?)", folder, landmark or "")
@@ -183,38 +207,45 @@ class OpenLedger:
             self._run("DELETE FROM landmarks WHERE rowid = ?", row)
 
     def add_version(self, checkout: str, path: str, version: Version) -> None:
-        """It replaces the one of the same id, if there is one."""
-        file = os.fsencode(checkout), os.fsencode(path)
+        """Stores a file's latest version in place of any with the same id, and drops its oldest beyond the limit."""
+        folder = os.fsencode(checkout)
+        file = os.fsencode(path)
         self._run("DELETE FROM versions WHERE id = ?", version.id)
-        values = *file, version.head, packed(version.lines), packed(version.authors)
-        self._run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values, packed_words(version.lines))
+        values = folder, file, version.head, packed(version.lines), packed(version.authors), packed_words(version.lines)
+        self._run("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
         oldest = "SELECT id FROM versions WHERE checkout = ? AND path IN (?, ?) ORDER BY id DESC LIMIT -1 OFFSET ?"
-        self._run(f"DELETE FROM versions WHERE id IN ({oldest})", *file, hidden(os.fsencode(path)), _MOST_VERSIONS)
+        self._run(f"DELETE FROM versions WHERE id IN ({oldest})", folder, file, hidden(file), _MOST_VERSIONS)
 
     def add_call(self, agent: str, session: str, ids: CallIds) -> int:
+        """Stores a call that changed files, and returns its number in the ledger."""
         self._run("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?)", agent, session, *ids, time.time_ns())
         return int(self._run("SELECT last_insert_rowid()")[0][0])
 
     def name_call(self, entry: int, ids: CallIds) -> None:
-        """A command hook does not know its trace, and with some agents not its call or model."""
+        """Fills in a call's ids later. A command hook knows no trace, and with some agents no call or model."""
         update = "UPDATE calls SET tool_call_id = ?, trace_id = ?, model = ? WHERE id = ? AND session_id != ?"
         self._run(update, *ids, entry, FORGOTTEN)
 
     def writer(self, author: int) -> Writer | None:
+        """The call that a line's author stands for. It is None for a person."""
         query = "SELECT agent, session_id, model, tool_call_id, trace_id FROM calls WHERE id = ?"
         rows = self._run(query, call_of(author))
-        return Writer(*rows[0])._replace(shared=bool(author & 1), unsure=bool(author & UNSURE)) if rows else None
+        if not rows:
+            return None
+        return Writer(*rows[0])._replace(shared=bool(author & _SHARED), unsure=bool(author & UNSURE))
 
     def has_loose_ends(self) -> bool:
+        """Whether any call is still running, or still waits for `name_call`."""
         return bool(self._run("SELECT 1 FROM running UNION ALL SELECT 1 FROM calls WHERE trace_id IS NULL LIMIT 1"))
 
     def running(self, agent: str | None = None, session: str | None = None) -> list[Running]:
-        """The oldest first."""
+        """The running calls of one session or, with no arguments, of all. The oldest is first."""
         query = "SELECT id, key, started, snapshots FROM running WHERE ?1 IS NULL OR agent = ?1 AND session_id = ?2"
         rows = self._run(f"{query} ORDER BY id", agent, session)
         return [Running(id_, key, started, json.loads(snapshots)) for id_, key, started, snapshots in rows]
 
     def start(self, agent: str, session: str, call: Running) -> None:
+        """Stores a call as running, and clears away what sessions left behind over a week ago."""
         long_ago = call.started - _WEEK
         self._run("DELETE FROM running WHERE started < ?", long_ago)
         self._run("DELETE FROM folders WHERE at < ?", long_ago)
@@ -225,14 +256,22 @@ class OpenLedger:
         self._run("UPDATE running SET snapshots = ? WHERE id = ?", json.dumps(call.snapshots), call.id)
 
     def stop(self, id_: int) -> None:
+        """Removes a running call. Old contents go only when none is left, since any snapshot may refer to them."""
         self._run("DELETE FROM running WHERE id = ?", id_)
         self._run("DELETE FROM contents WHERE at < ? AND NOT EXISTS (SELECT 1 FROM running)", time.time_ns() - _WEEK)
 
     def contents(self, stamps: Sequence[str]) -> dict[str, Lines | None]:
-        rows = self._contents("lines, words", stamps)
-        return {stamp: None if lines is None else unpacked_text(lines, words) for stamp, lines, words in rows}
+        """The lines that files had at those of `stamps` that are known. None is a binary, huge or unreadable file."""
+        contents: dict[str, Lines | None] = {}
+        for stamp, lines, words in self._contents("lines, words", stamps):
+            if lines is None:
+                contents[stamp] = None
+            else:
+                contents[stamp] = unpacked_text(lines, words)
+        return contents
 
     def known(self, stamps: Sequence[str]) -> set[str]:
+        """Those of `stamps` whose contents are stored."""
         return {stamp for stamp, _ in self._contents("NULL", stamps)}
 
     def _contents(self, column: str, stamps: Sequence[str]) -> list[Any]:
@@ -240,11 +279,16 @@ class OpenLedger:
         return self._run(query, json.dumps(stamps))
 
     def add_contents(self, contents: dict[str, Lines | None]) -> None:
+        """Stores files' lines by their stamps, so that they can still be compared once the files have changed."""
         for stamp, lines in contents.items():
-            values = stamp, time.time_ns(), None if lines is None else packed(lines)
-            self._run("INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?)", *values, packed_words(lines))
+            packed_lines = None
+            if lines is not None:
+                packed_lines = packed(lines)
+            values = stamp, time.time_ns(), packed_lines, packed_words(lines)
+            self._run("INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?)", *values)
 
     def folders(self, agent: str, session: str) -> list[str]:
+        """The folders that a session is known to work in, the latest first."""
         query = "SELECT folder FROM folders WHERE agent = ? AND session_id = ? ORDER BY at DESC"
         return [os.fsdecode(folder) for (folder,) in self._run(query, agent, session)]
 
@@ -255,7 +299,10 @@ class OpenLedger:
 
 
 def _filings(checkouts: Sequence[str]) -> dict[bytes, list[bytes]]:
-    """The folders under which the files of `checkouts` may be filed, by what stands before their paths there."""
+    """The folders under which the files of `checkouts` may be filed, by what stands before their paths there.
+
+    The file `a.py` of `/src/shop` may also be `shop/a.py` under `/src`, or `src/shop/a.py` under `/`.
+    """
     filings = {b"": [os.fsencode(checkout) for checkout in checkouts]}
     for checkout in map(Path, checkouts):
         for above in checkout.parents:

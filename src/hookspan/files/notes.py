@@ -1,4 +1,4 @@
-"""Authors as git notes, in the Git AI Standard 3.0.0.
+"""Reads and writes the git notes by which a team shares its lines' authors. They follow the Git AI Standard 3.0.0.
 
 A commit's note lists, for each file, the lines that the commit added and an agent's session wrote:
 
@@ -33,14 +33,17 @@ _READ_AT_ONCE = 50  # Older notes hold whole conversations, so they are large.
 _DIVIDER = re.compile(r"(?m)^---\n(?=\s*\{)")  # A file may be called `---` too.
 _ENTRY = re.compile(r"  (\S+) ([\d,-]+)\s*")
 _RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10}))?")
+_NEEDS_QUOTES = re.compile(r'\s|\A"|\A---\Z')
 _PERSON = "h_"
 
 
 @dataclass
 class Note:
+    """What one commit's note says."""
+
     files: dict[str, list[tuple[range, str]]]  # The line numbers that each key wrote. A later entry wins.
     described: dict[str, Writer | None]  # Who each key stands for. None is a person.
-    is_ours: bool
+    is_ours: bool  # Whether hookspan wrote it, and so may replace it.
 
 
 class Notes:
@@ -50,15 +53,17 @@ class Notes:
         self.problems: list[str] = []
         self._git = git
         listed = git.run("notes", "--ref", REF, "list", check=False).decode().split()
-        self._blobs = dict(zip(listed[1::2], listed[::2], strict=True))
+        self._blobs = dict(zip(listed[1::2], listed[::2], strict=True))  # Each note's blob, by its commit.
         self._read: dict[str, Note | None] = {}
         self._described: dict[str, Writer | None] = {}  # By any note that has been read.
         self._searched_for: set[str] = set()
 
     def __bool__(self) -> bool:
+        """Whether the repository has any notes."""
         return bool(self._blobs)
 
     def of(self, commit: str) -> Note | None:
+        """A commit's note, if it has one that can be read."""
         self.read([commit])
         return self._read.get(commit)
 
@@ -90,21 +95,24 @@ class Notes:
         return None
 
     def is_anothers(self, commit: str) -> bool:
+        """Whether the commit has a note that hookspan did not write, or cannot read."""
         note = self.of(commit)
         return commit in self._blobs and not (note and note.is_ours)
 
     def write(self, commit: str, files: Mapping[str, Mapping[int, Writer]]) -> bool:
-        """`files` has each one's writers by line number. Returns whether the note is new or has changed."""
+        """Gives a commit its note, and says if that changed anything. `files` has each one's writers by line number."""
         git = self._git
         blob = git.run("hash-object", "-w", "--stdin", input=_written(commit, files)).decode().strip()
         if self._blobs.get(commit) == blob:
             return False
-        has_name = git.run("var", "GIT_COMMITTER_IDENT", check=False)  # A CI job often has none.
-        name = () if has_name else ("-c", "user.name=hookspan", "-c", "user.email=hookspan@localhost")
-        git.run(*name, "notes", "--ref", REF, "add", "--force", "-C", blob, commit)
+        committer = []
+        if not git.run("var", "GIT_COMMITTER_IDENT", check=False):  # A CI job often has none.
+            committer = ["-c", "user.name=hookspan", "-c", "user.email=hookspan@localhost"]
+        git.run(*committer, "notes", "--ref", REF, "add", "--force", "-C", blob, commit)
         return True
 
     def _keep(self, commit: str, content: bytes | None) -> None:
+        """Remembers a commit's note, or else why it cannot be used."""
         self._read[commit] = None
         try:
             if content is None:
@@ -133,7 +141,10 @@ class Notes:
 
 
 def fits_a_note(path: str) -> bool:
-    """The format has no escapes, so what follows a line break in a name must not look like a part of the note."""
+    """Whether a note can name this file.
+
+    The format has no escapes, so what follows a line break in a name must not look like a part of the note.
+    """
     return re.search(r'\n |\n---\r?\n|["\r]\n', path) is None
 
 
@@ -149,7 +160,7 @@ def runs_in(numbers: list[int]) -> list[tuple[int, int]]:
 
 
 def _parsed(data: bytes) -> Note:
-    """Raises ValueError, with the reason, if `data` is no note."""
+    """Reads a note. It raises ValueError, with the reason, if `data` is none."""
     parts = _DIVIDER.split(os.fsdecode(data).replace("\r\n", "\n"), maxsplit=1)
     if len(parts) != 2:
         raise ValueError("it has no line with --- before its metadata")
@@ -161,6 +172,7 @@ def _parsed(data: bytes) -> Note:
 
 
 def _files_in(attested: str) -> dict[str, list[tuple[range, str]]]:
+    """Reads the part above the divider: each file's name, with an indented entry for each key that wrote in it."""
     files: dict[str, list[tuple[range, str]]] = {}
     name_lines: list[str] = []  # Those since the last entry. A quoted name may go over several.
     entries = None
@@ -182,7 +194,7 @@ def _files_in(attested: str) -> dict[str, list[tuple[range, str]]]:
 
 
 def _last_name_in(lines: list[str]) -> str:
-    """Any names before the last are of files that have no entry."""
+    """The file that the next entry belongs to. Any names before the last are of files that have no entry."""
     text = "\n".join(lines).rstrip()
     if text.endswith('"'):
         opening = f"\n{text[:-1]}".rfind('\n"')
@@ -192,6 +204,7 @@ def _last_name_in(lines: list[str]) -> str:
 
 
 def _ranges_in(text: str) -> Iterator[range]:
+    """Reads line numbers such as `1-4,9`."""
     for part in filter(None, text.split(",")):
         ends = _RANGE.fullmatch(part)
         if ends is None:
@@ -200,6 +213,7 @@ def _ranges_in(text: str) -> Iterator[range]:
 
 
 def _described_in(about: Json) -> dict[str, Writer | None]:
+    """Who each key in a note's metadata stands for. None is a person."""
     described: dict[str, Writer | None] = dict.fromkeys(mapping(about.get("humans")))
     for section in ("sessions", "prompts"):
         for key, record in mapping(about.get(section)).items():
@@ -211,6 +225,7 @@ def _described_in(about: Json) -> dict[str, Writer | None]:
 
 
 def _written(commit: str, files: Mapping[str, Mapping[int, Writer]]) -> bytes:
+    """The text of a commit's note. The same authors always give the same bytes, so writing it again changes nothing."""
     lines = []
     sessions: dict[str, Writer] = {}
     counts: Counter[str] = Counter()
@@ -221,7 +236,10 @@ def _written(commit: str, files: Mapping[str, Mapping[int, Writer]]) -> bytes:
             numbers[key].append(number)
             sessions[key] = writer
             counts[key] += 1
-        lines.append(f'"{path}"' if re.search(r'\s|\A"|\A---\Z', path) else path)
+        if _NEEDS_QUOTES.search(path):
+            lines.append(f'"{path}"')
+        else:
+            lines.append(path)
         lines += [f"  {key} {_as_ranges(each)}" for key, each in numbers.items()]
     prompts = {
         key: {

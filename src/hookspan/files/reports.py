@@ -1,30 +1,36 @@
-"""What `blame` and `attribution` say. A line's writer comes from this machine's ledger, or else from a git note."""
+"""Answers `hookspan blame` and `hookspan attribution`, and writes the git notes that share those answers.
+
+A line's writer comes from this machine's ledger, or else from a git note. A line with neither counts as a person's, so
+a report also says where there is no record at all.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from . import snapshot
 from .authors import Authors
 from .git import Git, checkout_of, git_path
-from .history import History, Origin
 from .ledger import Ledger, OpenLedger, Writer
-from .lines import LARGEST, Lines, fingerprints, renames, split
+from .likeness import renames
+from .lines import LARGEST, Lines, fingerprints, split
 from .notes import fits_a_note
+from .origins import History, Origin
 from .reflow import carried
 from .repository import checkouts_of
 
 _TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
+_WRITER_FIELDS = ("agent", "session_id", "model", "tool_call_id", "trace_id")
 _HOW_TO_FETCH = "If the authors were shared, run: git fetch origin refs/notes/ai:refs/notes/ai"
 
 
 @contextmanager
 def reports_on(ledger: Ledger, path: Path) -> Iterator[Reports]:
+    """Opens the reports on the checkout that holds `path`. It raises ValueError if there is none."""
     root = checkout_of(str(path))
     if root is None:
         raise ValueError(f"{path} is not in a git checkout, and lines are tracked only there.")
@@ -33,7 +39,7 @@ def reports_on(ledger: Ledger, path: Path) -> Iterator[Reports]:
 
 
 class Reports:
-    """`gaps` says, after a report, what is not known. `has_record` is whether anything was."""
+    """The reports on one checkout. After a report, `has_record` is whether anything was known of its authors."""
 
     def __init__(self, git: Git, records: OpenLedger) -> None:
         self.has_record = False
@@ -41,89 +47,67 @@ class Reports:
         self._records = records
         self._checkouts = checkouts_of(git, records)
         self._history = History(git)
-        self._head = next(iter(git.commits(["HEAD"])), None)
+        self._head = git.commit("HEAD")
         self._gaps: list[str] = []
 
     @property
     def gaps(self) -> list[str]:
+        """Sentences for the user on what the reports so far could not know or do."""
         return self._history.notes.problems + self._gaps
 
     def blame(self, file: Path) -> list[dict[str, Any]]:
-        data = file.read_bytes() if file.stat().st_size <= LARGEST else b"\0"
-        if (lines := fingerprints(data)) is None:
-            raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
+        """A row for each line of a file in the working tree, with its author, its commit and its text."""
+        data, lines = _read_tracked(file)
         path = git_path(os.path.realpath(file), self._git.root)
-        origin_at = self._origins(None, path, lines, range(len(lines)))
-        origins = [origin_at.get(place) for place in range(len(lines))]
+        origins = self._origins(None, path, lines, range(len(lines)))
+        commits = {place: origin.commit for place, origin in origins.items()}
         authors = self._authors(None)
-        writers = self._writers(authors, path, lines, origin_at)
-        notes = self._history.notes
-        self.has_record = (
-            bool(self._checkouts) or any(writers) or any(notes.of(each.commit) for each in origins if each)
-        )
-        if not self.has_record:
-            what = "this file" if notes else "this repository"
-            self._gaps.append(f"There is no record for {what}, so its authors are not known. {_HOW_TO_FETCH}")
-        elif not authors.has_found:
-            commits = {origin.commit for origin, writer in zip(origins, writers, strict=False) if origin and not writer}
-            if self._by_others(self._without_note(commits)):
-                self._gaps.append(
-                    f"There is no record for other people's commits. Those count as human. {_HOW_TO_FETCH}"
-                )
-        self._mind_shallow()
-        texts = [text.decode("utf-8-sig", "replace") for text in split(data)]
+        writers = self._writers(authors, path, lines, origins)
+        self._note_gaps_in_file(commits, writers, is_in_ledger=authors.has_found)
+        self._note_if_shallow()
         return [
             {
-                "line": number,
+                "line": place + 1,
                 **_about(writer),
-                "commit": origin and origin.commit,
+                "commit": commits.get(place),
                 "recorded": self.has_record,
-                "text": text,
+                "text": text.decode("utf-8-sig", "replace"),
             }
-            for number, (writer, origin, text) in enumerate(zip(writers, origins, texts, strict=False), 1)
+            for place, (writer, text) in enumerate(zip(writers, split(data), strict=False))
         ]
 
     def attribution(self, span: str | None) -> list[dict[str, Any]]:
-        """The lines that a range adds to each file. One revision, or none, means up to the working tree."""
-        git = self._git
-        base, tip = _ends(git, span, self._head)
-        committed = tip or self._head
-        paths = (git.changed(base, committed) if committed else set()) | (set() if tip else git.status().dirty)
-        old = self._history.lines_at(base, paths)
-        new = self._history.lines_at(tip, paths) if tip else _in_working_tree(git, paths)
-        renamed = renames({p: old[p] for p in old.keys() - new}, {p: new[p] for p in sorted(new.keys() - old)})
+        """A row for each file to which a range adds lines, with how many are an agent's and how many a person's.
+
+        `span` is a range such as `main..topic`. One revision, or none, means up to the working tree.
+        """
+        base, tip = _ends(self._git, span, self._head)
+        old, new = self._changed_files(base, tip)
+        gone = {path: old[path] for path in old.keys() - new}
+        come = {path: new[path] for path in sorted(new.keys() - old)}
+        former_names = renames(gone, come)
+
         authors = self._authors(tip)
         rows = []
         for path, lines in sorted(new.items()):
-            kept = carried(old.get(renamed.get(path, path), ()), lines)
-            if len(kept) == len(lines):
+            old_path = former_names.get(path, path)
+            kept = carried(old.get(old_path, ()), lines)
+            added = [place for place in range(len(lines)) if place not in kept]
+            if not added:
                 continue
-            new_places = [place for place in range(len(lines)) if place not in kept]
             origins = {}
-            if self._history.notes:
-                origins = self._origins(tip, path, lines, new_places)
+            if self._history.notes:  # A line's commit is only of use for finding its note.
+                origins = self._origins(tip, path, lines, added)
             writers = self._writers(authors, path, lines, origins)
-            added = [writers[place] for place in new_places]
-            unsure = sum(writer.unsure for writer in added if writer)
-            by_ai = len(added) - added.count(None) - unsure
-            rows.append(
-                {"file": path, "ai": by_ai, "human": len(added) - by_ai, **({"unsure": unsure} if unsure else {})}
-            )
-        commits = self._commits(base, committed, "--no-merges")
-        without_note = self._without_note(commits)
-        self.has_record = authors.has_found or len(without_note) < len(commits)
-        unknown = self._unknown_to_ledger(without_note) if authors.has_found else without_note
-        if rows and not self.has_record:
-            self._gaps.append(f"There is no record for this range, so its lines only count as human. {_HOW_TO_FETCH}")
-        elif rows and unknown:
-            self._gaps.append(
-                f"There is no record for {len(unknown)} of its {len(commits)} commits. Those count as human."
-            )
-        self._mind_shallow()
+            rows.append(_counts(path, [writers[place] for place in added]))
+
+        commits = self._commits(base, tip or self._head, "--no-merges")
+        self._note_gaps_in_range(commits, is_in_ledger=authors.has_found, adds_lines=bool(rows))
+        self._note_if_shallow()
         return rows
 
     def write_notes(self, span: str | None) -> int:
-        """Returns how many commits' notes are new or have changed. One with no agent's line gets none."""
+        """Gives each commit of a range that has an agent's lines a note. Returns how many are new or have changed."""
         base, tip = _ends(self._git, span, self._head)
         written = 0
         commits = self._commits(base, tip or self._head)
@@ -135,7 +119,50 @@ class Reports:
                 written += self._history.notes.write(commit, files)
         return written
 
+    def _changed_files(self, base: str | None, tip: str | None) -> tuple[dict[str, Lines], dict[str, Lines]]:
+        """The files that differ between `base` and `tip`, as each of the two has them. No `tip` is the working tree."""
+        git = self._git
+        paths = set()
+        if last_commit := tip or self._head:
+            paths = git.changed(base, last_commit)
+        if tip:
+            return self._history.lines_at(base, paths), self._history.lines_at(tip, paths)
+        paths |= git.status().dirty
+        return self._history.lines_at(base, paths), _in_working_tree(git, paths)
+
+    def _note_gaps_in_file(self, commits: dict[int, str], writers: list[Writer | None], *, is_in_ledger: bool) -> None:
+        """Sets `has_record` and adds to `gaps` for one file. `commits` has each committed line's, by its place."""
+        notes = self._history.notes
+        self.has_record = bool(self._checkouts) or any(writers) or any(map(notes.of, commits.values()))
+        if not self.has_record:
+            what = "this repository"
+            if notes:
+                what = "this file"
+            self._gaps.append(f"There is no record for {what}, so its authors are not known. {_HOW_TO_FETCH}")
+        elif not is_in_ledger:
+            unexplained = {commit for place, commit in commits.items() if writers[place] is None}
+            if self._by_others(self._without_note(unexplained)):
+                self._gaps.append(
+                    f"There is no record for other people's commits. Those count as human. {_HOW_TO_FETCH}"
+                )
+
+    def _note_gaps_in_range(self, commits: list[str], *, is_in_ledger: bool, adds_lines: bool) -> None:
+        """Sets `has_record` and adds to `gaps` for a range. `is_in_ledger` is whether any of its files is."""
+        unknown = self._without_note(commits)
+        self.has_record = is_in_ledger or len(unknown) < len(commits)
+        if not adds_lines:
+            return
+        if is_in_ledger:
+            unknown = self._unknown_to_ledger(unknown)
+        if not self.has_record:
+            self._gaps.append(f"There is no record for this range, so its lines only count as human. {_HOW_TO_FETCH}")
+        elif unknown:
+            self._gaps.append(
+                f"There is no record for {len(unknown)} of its {len(commits)} commits. Those count as human."
+            )
+
     def _added_by_agents(self, commit: str) -> dict[str, dict[int, Writer]]:
+        """What a commit's note should say: for each file, the agents that surely wrote its new lines, by number."""
         authors = self._authors(commit)
         files = {}
         for path, lines in self._history.lines_at(commit, self._changed_by(commit)).items():
@@ -151,16 +178,20 @@ class Reports:
         return files
 
     def _authors(self, commit: str | None) -> Authors:
-        """For the tree of `commit`, or the working tree."""
+        """What the ledger says of the files of `commit` or, with None, of the working tree."""
 
-        def at_commit(path: str) -> Lines | None:
+        def content(path: str) -> Lines | None:
+            if commit is None:
+                return snapshot.read(self._git.root, path)
             return self._history.lines_at(commit, {path}).get(path)
 
-        content = at_commit if commit else partial(snapshot.read, self._git.root)
-        return Authors(self._records, self._git.root, self._checkouts, content)
+        return Authors(self._records, root=self._git.root, checkouts=self._checkouts, content=content)
 
     def _origins(self, commit: str | None, path: str, lines: Lines, places: Iterable[int]) -> dict[int, Origin]:
-        """For those of the lines at `places` that are committed. One that has only been formatted since is."""
+        """Where the lines at `places` come from, in `commit` or else in the working tree.
+
+        A line that is not committed has no origin. One that has only been formatted since its commit does.
+        """
         at = commit or self._head
         if at is None:
             return {}
@@ -180,15 +211,20 @@ class Reports:
         return writers
 
     def _commits(self, base: str | None, tip: str | None, *options: str) -> list[str]:
-        ends = [tip, *([f"^{base}"] if base else [])] if tip else []
-        return self._git.run("rev-list", *options, "--reverse", *ends, "--").decode().split() if ends else []
+        """The commits that `tip` has and `base` lacks, the oldest first."""
+        if tip is None:
+            return []
+        ends = [tip]
+        if base:
+            ends.append(f"^{base}")
+        return self._git.run("rev-list", *options, "--reverse", *ends, "--").decode().split()
 
     def _without_note(self, commits: Collection[str]) -> list[str]:
         self._history.notes.read(commits)
         return [commit for commit in commits if self._history.notes.of(commit) is None]
 
     def _by_others(self, commits: list[str]) -> list[str]:
-        """This machine's ledger cannot speak for a commit that was made on another."""
+        """Those of `commits` that have another author than this user. This machine's ledger cannot speak for them."""
         own = self._git.run("config", "user.email", check=False).strip().lower()
         if not (own and commits):
             return []
@@ -197,45 +233,81 @@ class Reports:
         return [commit.decode() for commit, _, email in pairs if email != own]
 
     def _unknown_to_ledger(self, commits: list[str]) -> list[str]:
-        """Other people's, less those that touch a recorded file: a host that squashes one's work may re-address it."""
+        """Those of `commits` that are other people's, and touch no file that the ledger has.
+
+        One that touches such a file may be this user's after all: a host that squashes one's work may re-address it.
+        """
         recorded = set(self._records.paths(self._checkouts))
         return [commit for commit in self._by_others(commits) if recorded.isdisjoint(self._changed_by(commit))]
 
     def _changed_by(self, commit: str) -> set[str]:
         return self._git.changed(self._git.parent(commit), commit)
 
-    def _mind_shallow(self) -> None:
+    def _note_if_shallow(self) -> None:
         if self._history.notes and self._git.run("rev-parse", "--is-shallow-repository").startswith(b"true"):
             self._gaps.append(
                 "This clone is shallow, so older commits' notes cannot be used. Run: git fetch --unshallow"
             )
 
 
+def _read_tracked(file: Path) -> tuple[bytes, Lines]:
+    """A file's content and its fingerprints. It raises ValueError for a file whose lines are not tracked."""
+    if file.stat().st_size <= LARGEST:
+        data = file.read_bytes()
+        lines = fingerprints(data)
+        if lines is not None:
+            return data, lines
+    raise ValueError(f"{file} is binary or larger than {LARGEST // 10**6} MB, so its lines are not tracked.")
+
+
 def _about(writer: Writer | None) -> dict[str, Any]:
-    """A line that the agent may not have written counts as a person's, and has the call under `maybe`."""
-    names = "agent", "session_id", "model", "tool_call_id", "trace_id"
-    ids = {name: getattr(writer, name, None) or None for name in names}
-    if writer and writer.unsure:
-        return {"author": "human", **dict.fromkeys(names), "shared": False, "unsure": True, "maybe": ids}
-    return {"author": "ai" if writer else "human", **ids, "shared": bool(writer and writer.shared), "unsure": False}
+    """What a row of `blame` says of a line's author."""
+    human = {"author": "human", **dict.fromkeys(_WRITER_FIELDS), "shared": False, "unsure": False}
+    if writer is None:
+        return human
+    ids = {name: getattr(writer, name) or None for name in _WRITER_FIELDS}  # A forgotten call's ids are empty.
+    if writer.unsure:  # A line that the agent may not have written counts as a person's.
+        return {**human, "unsure": True, "maybe": ids}
+    return {"author": "ai", **ids, "shared": writer.shared, "unsure": False}
+
+
+def _counts(path: str, writers: list[Writer | None]) -> dict[str, Any]:
+    """A row of `attribution`, from the writers of a file's added lines. The unsure lines are among the human ones."""
+    agents = [writer for writer in writers if writer]
+    unsure = sum(writer.unsure for writer in agents)
+    by_ai = len(agents) - unsure
+    row = {"file": path, "ai": by_ai, "human": len(writers) - by_ai}
+    if unsure:
+        row["unsure"] = unsure
+    return row
 
 
 def _ends(git: Git, span: str | None, head: str | None) -> tuple[str | None, str | None]:
-    """As in a pull request, a range starts where its two ends parted."""
+    """The base and the tip of a range. The tip is None if it goes up to the working tree.
+
+    As in a pull request, the base is where the two ends parted. With no `span`, the other end is the main branch.
+    """
+    tip = None
     if span is None:
-        start, tip = next(iter(git.commits(_TRUNKS)), head), None
+        start = git.commit(*_TRUNKS) or head
     else:
         left, dots, right = span.replace("...", "..").partition("..")
-        start, tip = _commit(git, left or "HEAD"), _commit(git, right or "HEAD") if dots else None
-    if start is None or (end := tip or head) is None:
+        start = _commit(git, left or "HEAD")
+        if dots:
+            tip = _commit(git, right or "HEAD")
+
+    end = tip or head
+    if start is None or end is None:
         return start, tip
-    return git.run("merge-base", start, end, check=False).decode().strip() or start, tip
+    parted_at = git.run("merge-base", start, end, check=False).decode().strip()
+    return parted_at or start, tip  # Unrelated histories never parted.
 
 
 def _commit(git: Git, name: str) -> str:
-    if "\n" in name or not (found := git.commits([name])):
-        raise ValueError(f"{name!r} is not a commit in {git.root}.")
-    return found[0]
+    """The id of the commit that a user named. Git would take a name with a line break for two."""
+    if "\n" not in name and (commit := git.commit(name)):
+        return commit
+    raise ValueError(f"{name!r} is not a commit in {git.root}.")
 
 
 def _in_working_tree(git: Git, paths: set[str]) -> dict[str, Lines]:

@@ -16,19 +16,25 @@ from .ledger import OpenLedger
 
 
 def checkouts_of(git: Git, records: OpenLedger) -> list[str]:
-    """Those in which an agent has changed something. With none, the repository has no record."""
+    """The folders of this repository in which an agent has changed something. With none, it has no record."""
     landmarks = records.landmarks()
-    own = birthmark_of(git.root)
-    commits = {mark for folder, mark in landmarks if folder != git.root and mark.isalnum()}
-    present = {*git.commits(commits), own}
-    checkouts = list(dict.fromkeys(folder for folder, mark in landmarks if folder == git.root or mark in present))
+    # A birthmark has a space in it, so what is left are commits.
+    others_commits = {mark for folder, mark in landmarks if folder != git.root and mark.isalnum()}
+    own_landmarks = {*git.commits(others_commits), birthmark_of(git.root)}
+    checkouts = []
+    for folder, mark in landmarks:
+        if folder not in checkouts and (folder == git.root or mark in own_landmarks):
+            checkouts.append(folder)
     if git.root not in checkouts and records.paths([git.root]):  # An agent wrote here before it was a checkout.
         checkouts.append(git.root)
     return checkouts
 
 
 def birthmark_of(root: str) -> str | None:
-    """For a repository with no commit yet. An inode alone would not do, since those are used again."""
+    """A landmark that a repository has even before its first commit: the inode and time of a file from `git init`.
+
+    An inode alone would not do, since those are used again.
+    """
     with suppress(OSError):
         about = os.stat(Path(root, ".git", "description"))
         return f"{about.st_ino} {about.st_mtime_ns}"

@@ -1,4 +1,8 @@
-"""Which commit each line comes from, and who wrote it according to that commit's note."""
+"""Finds the commit that each line comes from, and who wrote it according to that commit's git note.
+
+This is how authors are known on a machine whose ledger never saw the line written. A line's *place* counts from 0, and
+its number, as git and the notes have it, from 1.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .git import Git
 from .ledger import Writer
-from .lines import Lines, renames
+from .likeness import renames
+from .lines import Lines
 from .notes import Notes, runs_in
 from .reflow import carried
 
 _DEEPEST = 8  # Formattings of one line, one after the other.
+# In `git blame --line-porcelain`: the commit, the line's number there, and its number now.
 _HEADER = re.compile(r"([0-9a-f]{40,64}) (\d+) (\d+)(?: \d+)?")
 _MOST_RANGES = 1000  # Each is an argument of `git blame`, and a command line has a limit.
 
@@ -28,11 +35,21 @@ class Origin:
     line: int
 
 
+class _Earlier(NamedTuple):
+    """A commit's file as it was in the first parent."""
+
+    parent: str  # Empty for a commit that has none.
+    path: str  # The file's name there.
+    places: dict[int, int]  # For each line that the parent had too, its place there.
+
+
 class History:
+    """A repository's commits and their notes. What it has read once, it remembers."""
+
     def __init__(self, git: Git) -> None:
         self.notes = Notes(git)
         self._git = git
-        self._earlier: dict[tuple[str, str], tuple[str, str, dict[int, int]]] = {}
+        self._earlier: dict[tuple[str, str], _Earlier] = {}
 
     def origins(self, commit: str, path: str, places: Collection[int]) -> dict[int, Origin]:
         """Where the lines at `places`, counted from 0, of a commit's file come from.
@@ -74,6 +91,7 @@ class History:
         return writers
 
     def lines_at(self, commit: str | None, paths: set[str]) -> dict[str, Lines]:
+        """The lines of those of `paths` that are files in `commit`. A binary or huge file has none."""
         found = self._git.files((commit, path) for path in paths if commit)
         return {path: lines or () for (_, path), lines in found.items()}
 
@@ -95,23 +113,26 @@ class History:
             earlier |= {key: found[place] for key, place in places.items() if place in found}
         return earlier
 
-    def _before(self, commit: str, path: str) -> tuple[str, str, dict[int, int]]:
-        """The first parent, the file's name there, and the place there of each line that it had."""
-        if (commit, path) not in self._earlier:
-            parent = self._git.parent(commit) or ""
-            now = self.lines_at(commit, {path}).get(path, ())
-            old = self.lines_at(parent, {path})
-            former = path
-            if parent and not old:
-                changed = self._git.changed(parent, commit)
-                old = self.lines_at(parent, changed - self.lines_at(commit, changed).keys())
-                former = renames(old, {path: now}).get(path, path)
-            self._earlier[commit, path] = parent, former, carried(old.get(former, ()), now)
-        return self._earlier[commit, path]
+    def _before(self, commit: str, path: str) -> _Earlier:
+        """The file in the commit's first parent, also if the commit renamed it."""
+        if (commit, path) in self._earlier:
+            return self._earlier[commit, path]
+        parent = self._git.parent(commit) or ""
+        lines = self.lines_at(commit, {path}).get(path, ())
+        old_files = self.lines_at(parent, {path})
+        old_path = path
+        if parent and not old_files:
+            changed = self._git.changed(parent, commit)
+            deleted = changed - self.lines_at(commit, changed).keys()
+            old_files = self.lines_at(parent, deleted)
+            old_path = renames(old_files, {path: lines}).get(path, path)
+        earlier = _Earlier(parent, old_path, places=carried(old_files.get(old_path, ()), lines))
+        self._earlier[commit, path] = earlier
+        return earlier
 
 
 def _origins(porcelain: str) -> dict[int, Origin]:
-    """By each line's place in the file that was asked about."""
+    """Reads what `git blame --line-porcelain` printed. The keys are places in the file that was asked about."""
     origins = {}
     header = None
     for line in porcelain.split("\n"):
@@ -124,7 +145,7 @@ def _origins(porcelain: str) -> dict[int, Origin]:
 
 
 def _unquoted(path: str) -> str:
-    """Git quotes an unusual name as C would."""
+    """A path as it is on disk. Git prints an unusual one as a string of C, with octal escapes for its bytes."""
     if not path.startswith('"'):
         return path
     return os.fsdecode(os.fsencode(path[1:-1]).decode("unicode_escape").encode("latin-1"))
