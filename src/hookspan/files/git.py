@@ -1,6 +1,6 @@
 """Asks git about a checkout, within a deadline.
 
-The agent uses the same checkout meanwhile, so no command here may take a lock or refresh the index. Only `Notes.write`
+The agent uses the same checkout meanwhile, so no command here may take a lock or refresh the index. Only `GitNotes.write`
 changes the repository.
 """
 

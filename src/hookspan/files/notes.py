@@ -46,7 +46,7 @@ class Note:
     is_ours: bool  # Whether hookspan wrote it, and so may replace it.
 
 
-class Notes:
+class GitNotes:
     """A repository's notes, read as they are asked for. `problems` says what could not be used."""
 
     def __init__(self, git: Git) -> None:

@@ -17,7 +17,7 @@ from .git import Git
 from .ledger import Writer
 from .likeness import renames
 from .lines import Lines
-from .notes import Notes, runs_in
+from .notes import GitNotes, runs_in
 from .reflow import carried
 
 _DEEPEST = 8  # Formattings of one line, one after the other.
@@ -47,7 +47,7 @@ class History:
     """A repository's commits and their notes. What it has read once, it remembers."""
 
     def __init__(self, git: Git) -> None:
-        self.notes = Notes(git)
+        self.notes = GitNotes(git)
         self._git = git
         self._earlier: dict[tuple[str, str], _Earlier] = {}
 
