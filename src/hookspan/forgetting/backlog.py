@@ -13,15 +13,16 @@ from ..store.spans import StoredSpan
 from ..store.tombstones import digest
 from .scope import Scope, mentions
 
-_QUEUES = ("outbox", "copies")
+_QUEUES = ("outbox", "copies")  # The tables of spans that wait to be delivered.
 
 
 @dataclass
 class Found:
-    """`rows` has the row ids that go, by table. `turns` has the turns among the spans of each queue."""
+    """What is to go from the backlog."""
 
-    rows: dict[str, list[int]] = field(default_factory=dict)
-    sessions: set[str] = field(default_factory=set)
+    rows: dict[str, list[int]] = field(default_factory=dict)  # Row ids, by table.
+    sessions: set[str] = field(default_factory=set)  # The ids of those that go as a whole.
+    # The turns among the spans that go, by queue. Their cost must still be billed.
     turns: dict[str, list[StoredSpan]] = field(default_factory=lambda: {queue: [] for queue in _QUEUES})
 
     @property
@@ -30,6 +31,7 @@ class Found:
 
 
 def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
+    """Looks for what `scope` covers, and changes nothing. `db` is None if there is no backlog."""
     found = Found(sessions=set(scope.conversations))
     if db is None:
         return found
@@ -44,24 +46,32 @@ def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
     found.rows["events"] = [row for row, session, at in events if scope.covers(session, at)]
 
     for queue in _QUEUES:
-        found.rows[queue] = []
-        for row, text in db.execute(f"SELECT id, span FROM {queue}"):
-            try:
-                span = StoredSpan(**json.loads(text))
-                goes = scope.covers(span.attributes.get(names.CONVERSATION_ID), span.start)
-            except (ValueError, TypeError, AttributeError):  # A flush would set it aside, with all that it holds.
-                if mentions(str(text), scope.ids):
-                    found.rows[queue].append(row)
-                continue
-            if goes:
-                found.rows[queue].append(row)
-            if goes and span.is_turn:
-                found.turns[queue].append(span)
+        found.rows[queue], found.turns[queue] = _find_in_queue(db, queue, scope)
     return found
 
 
+def _find_in_queue(db: sqlite3.Connection, queue: str, scope: Scope) -> tuple[list[int], list[StoredSpan]]:
+    """The row ids of a queue's spans that go, and the turns among them."""
+    rows = []
+    turns = []
+    for row, text in db.execute(f"SELECT id, span FROM {queue}"):
+        try:
+            span = StoredSpan(**json.loads(text))
+            goes = scope.covers(span.attributes.get(names.CONVERSATION_ID), span.start)
+        except (ValueError, TypeError, AttributeError):
+            # It is damaged. A flush would set it aside with all that it holds, so its text is searched.
+            if mentions(str(text), scope.ids):
+                rows.append(row)
+            continue
+        if goes:
+            rows.append(row)
+            if span.is_turn:
+                turns.append(span)
+    return rows, turns
+
+
 def sessions_of(db: sqlite3.Connection | None, users: tuple[str, ...]) -> Iterator[str]:
-    """Those with an undelivered span whose resource names one of `users`."""
+    """The sessions that have an undelivered span whose resource names one of `users`."""
     if db is None:
         return
     for queue in _QUEUES:
@@ -74,6 +84,7 @@ def sessions_of(db: sqlite3.Connection | None, users: tuple[str, ...]) -> Iterat
 
 
 def erase(db: sqlite3.Connection, found: Found) -> None:
+    """Deletes what was found, and notes a digest of each session's id as forgotten."""
     # A session that stays must not read from its log what the events that go were about.
     move_on = """
         UPDATE sessions SET since = max(since, events.at) FROM events

@@ -1,4 +1,4 @@
-"""Takes each of hookspan's files in turn."""
+"""Carries out a request to forget, by taking each of hookspan's files in turn."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..files.ledger import Ledger
 from ..store.database import Database
 from ..store.schema import BACKLOG_MIGRATIONS
 from ..store.spans import SpanStore
-from . import backlog, ledger, loose, traces
+from . import backlog, ledger, plain_files, traces
 from .scope import Request
 
 
@@ -31,7 +31,7 @@ class Counts:
 
 
 class Eraser:
-    """`patience` is how many seconds to wait for another process that is using a database."""
+    """Forgets in the files under `home`. `patience` is how many seconds to wait for a database that is in use."""
 
     def __init__(self, home: Path, patience: float = Database.patience) -> None:
         self._home = home
@@ -48,7 +48,7 @@ class Eraser:
             waiting = backlog.find(db, stored.scope)
         with self._ledger.reading() as db:
             written = ledger.find(db, stored.scope)
-        others = loose.find(self._home, stored.scope)
+        others = plain_files.find(self._home, stored.scope)
         return Counts(
             turns=len(stored.turns),
             spans=len(stored.spans),
@@ -72,7 +72,7 @@ class Eraser:
                 from .._locks import locked  # Like the command hooks, it is not for Windows.
 
                 held.enter_context(locked(str(self._home / "seal")))  # A flush would write back what it has read.
-            loose.erase(self._home, loose.find(self._home, scope))
+            plain_files.erase(self._home, plain_files.find(self._home, scope))
             if has_hooks:
                 with self._backlog.writing() as db:
                     waiting = backlog.find(db, scope)
@@ -84,19 +84,23 @@ class Eraser:
             traces.erase(self._store.database, request)
 
     def compact(self) -> None:
+        """Writes each database anew, so that what was erased is no longer in its bytes."""
         for database in self._store.database, self._backlog, self._ledger:
             database.compact()
 
     def _with_hooks_sessions(self, request: Request) -> Request:
-        """The command hooks learn of a user only from resource attributes, and may send their turns elsewhere."""
+        """The request, with the sessions that only the command hooks' files know to be its user's.
+
+        The hooks learn of a user only from resource attributes, and may send their turns elsewhere than to the store.
+        """
         if not request.users:
             return request
         with self._backlog.reading() as db:
-            sessions = {*backlog.sessions_of(db, request.users), *loose.sessions_of(self._home, request.users)}
+            sessions = {*backlog.sessions_of(db, request.users), *plain_files.sessions_of(self._home, request.users)}
         return replace(request, users_conversations=frozenset(sessions))
 
     def _bill(self, waiting: backlog.Found) -> None:
-        """Turns that were on their way to the store still count in its bill. They are then forgotten there."""
+        """Stores the turns that were on their way to the store, so that its bill has them. They are forgotten next."""
         turns = waiting.turns["copies"]
         if waiting.turns["outbox"] and not _settings.parsed(str(self._home)).get("endpoint"):
             turns = turns + waiting.turns["outbox"]

@@ -1,4 +1,4 @@
-"""`keep_days`: forgets what has grown too old, with no command of its own."""
+"""Carries out the setting `keep_days`: it forgets what has grown too old, without being asked each time."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from .. import _settings
 from .._json import SECOND
 
 _DAY = 86_400
-_NOTE = "expired"  # It has the number of days of the last time, and is empty while the work is unfinished.
-_PATIENCE = 1  # Spans are waiting meanwhile, and there will be another chance.
+# This file's time says when the work was last done. It holds the `keep_days` of then, or nothing if that was cut short.
+_NOTE = "expired"
+_PATIENCE = 1  # In seconds. Spans are waiting meanwhile, and there will be another chance.
 
 
 def keep_days(home: Path) -> int | None:
-    """The shorter of the variable's and `config.toml`'s. A mistake in either raises ValueError."""
+    """How many days to keep data: the fewer of the variable's and `config.toml`'s. A mistake raises ValueError."""
     given = []
     if text := os.environ.get("HOOKSPAN_KEEP_DAYS", "").strip():
         if not text.isdecimal() or int(text) < 1:
@@ -27,18 +28,19 @@ def keep_days(home: Path) -> int | None:
 
 
 def is_due(home: Path) -> bool:
-    """The work writes whole databases anew, so it is due only once a day, or when the setting has changed."""
+    """Whether to expire now. That writes whole databases anew, so it is due once a day, or if the setting changed."""
     days = keep_days(home)
     if days is None:
         return False
     note = home / _NOTE
     if not note.exists() or note.read_bytes() != b"%d" % days:
         return True
-    return not 0 <= time.time() - note.stat().st_mtime < _DAY
+    age = time.time() - note.stat().st_mtime
+    return age >= _DAY or age < 0  # The clock may have been set back.
 
 
 def expire(home: Path, is_by_hand: bool = False) -> None:
-    """Forgets what is too old, if that is due or a command `is_by_hand`."""
+    """Forgets what is too old, if that is due. With `is_by_hand`, a user's command asks, so it is done at once."""
     days = keep_days(home)
     if days is None or not (is_by_hand or is_due(home)):
         return
@@ -47,7 +49,10 @@ def expire(home: Path, is_by_hand: bool = False) -> None:
     from .erasing import Eraser
     from .scope import Request
 
-    eraser = Eraser(home, Database.patience if is_by_hand else _PATIENCE)
+    patience: float = _PATIENCE
+    if is_by_hand:
+        patience = Database.patience
+    eraser = Eraser(home, patience)
     request = Request(before=max(0, time.time_ns() - days * _DAY * SECOND))
     note = home / _NOTE
     was_cut_short = note.exists() and not note.read_bytes()

@@ -13,11 +13,11 @@ from .scope import Scope, mentions
 
 @dataclass
 class Found:
-    """`calls` lose their ids. `rows` has the row ids that go, by table. `checkouts` are named after an id that goes."""
+    """What is to go from the ledger."""
 
-    calls: set[int] = field(default_factory=set)
-    rows: dict[str, set[int]] = field(default_factory=dict)
-    checkouts: set[bytes] = field(default_factory=set)
+    calls: set[int] = field(default_factory=set)  # These stay, but lose their ids.
+    rows: dict[str, set[int]] = field(default_factory=dict)  # The row ids that go, by table.
+    checkouts: set[bytes] = field(default_factory=set)  # Those whose path has an id that goes.
 
     @property
     def count(self) -> int:
@@ -25,6 +25,7 @@ class Found:
 
 
 def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
+    """Looks for what `scope` covers, and changes nothing. `db` is None if there is no ledger."""
     found = Found()
     if db is None:
         return found
@@ -44,6 +45,7 @@ def find(db: sqlite3.Connection | None, scope: Scope) -> Found:
 
 
 def erase(db: sqlite3.Connection, found: Found) -> None:
+    """Makes the calls that were found anonymous, and deletes or hides all else that could say whose they were."""
     if not found.count:
         return
     anonymous = "UPDATE calls SET session_id = ?1, trace_id = ?1, tool_call_id = NULL WHERE id = ?2"
@@ -59,7 +61,7 @@ def erase(db: sqlite3.Connection, found: Found) -> None:
 
 
 def _hide_versions(db: sqlite3.Connection, named_checkouts: set[bytes]) -> None:
-    """A version that only forgotten calls wrote loses its path and its words, and keeps a hash of each line.
+    """Hides the versions that only forgotten calls wrote. Each loses its path and words, and keeps its lines' hashes.
 
     A checkout's path cannot be hidden. So in one that is named after the user or the session, such a version goes.
     """

@@ -21,11 +21,14 @@ _SESSION_FIELDS = ("session", "session_id", names.CONVERSATION_ID)
 
 @dataclass
 class Found:
+    """The files that are to go as a whole, and the lines that are to go from `hooks.log`."""
+
     files: list[Path] = field(default_factory=list)
     log_lines: list[str] = field(default_factory=list)
 
 
 def find(home: Path, scope: Scope) -> Found:
+    """Looks for what `scope` covers, and changes nothing."""
     found = Found()
     for path in (*home.glob("spool/*"), *home.glob("set-aside/*")):
         with suppress(FileNotFoundError):  # A flush has taken it.
@@ -37,7 +40,7 @@ def find(home: Path, scope: Scope) -> Found:
 
 
 def sessions_of(home: Path, users: tuple[str, ...]) -> Iterator[str]:
-    """Those whose agent was given one of `users` as a resource attribute."""
+    """The sessions whose agent was given one of `users` as a resource attribute."""
     for path in (home / _seen.FOLDER).glob("*"):
         with suppress(FileNotFoundError, ValueError):  # It is gone, or it is a lock.
             resource = resource_attributes(string(parse(path.read_bytes()).get("resource")))
@@ -46,6 +49,7 @@ def sessions_of(home: Path, users: tuple[str, ...]) -> Iterator[str]:
 
 
 def erase(home: Path, found: Found) -> None:
+    """Deletes what was found. The log is read again, since a hook may have added to it."""
     for path in found.files:
         path.unlink(missing_ok=True)
     if found.log_lines:
@@ -73,7 +77,10 @@ def _is_record_in(scope: Scope, path: Path) -> bool:
 
 
 def _session_files(home: Path, scope: Scope) -> Iterator[Path]:
-    """What a session's first hook found out, and its follower's locks. Their names have the session's id in hex."""
+    """The files in `seen/` that go: what a session's first hook found out, and its follower's locks.
+
+    Their names have the session's id in hex.
+    """
     in_hex = {_seen.in_hex(id_) for id_ in scope.conversations}
     for path in (home / _seen.FOLDER).glob("*"):
         with suppress(FileNotFoundError):
@@ -89,6 +96,7 @@ def _log_of(home: Path) -> list[str]:
 
 
 def _is_line_in(scope: Scope, line: str) -> bool:
+    """Whether a line of the log goes: it is too old, or has an id that goes, as it is or in a file's name."""
     with suppress(ValueError):
         written = time.mktime(time.strptime(line[:19], "%Y-%m-%d %H:%M:%S"))
         if written * SECOND < scope.request.before:

@@ -1,4 +1,4 @@
-"""What is to be forgotten."""
+"""Says what is to be forgotten: a `Request` as the user made it, and the `Scope` that it comes to."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Request:
-    """One of a user (by each form that the id may be stored in), a session, or the time before which all goes.
+    """What was asked to be forgotten: a user, a session, or all before some time.
 
-    `users_conversations` are those that the hooks' files know to be the user's. The store may have none of their turns.
+    Attributes:
+        users: One user's id, in each form that it may be stored in.
+        session: A session's id.
+        before: The time before which all goes, in nanoseconds.
+        users_conversations: Those that the hooks' files know to be the user's. The store may have none of their turns.
     """
 
     users: tuple[str, ...] = ()
@@ -22,6 +26,7 @@ class Request:
 
     @property
     def ids(self) -> tuple[str, ...]:
+        """The ids that the request names. One for old data names none."""
         if self.session is None:
             return self.users
         return (self.session,)
@@ -46,10 +51,11 @@ class Scope:
 
     @property
     def ids(self) -> set[str]:
-        """Those that may be left in no file."""
+        """The ids that may be left in no file."""
         return {*self.request.ids, *self.conversations}
 
     def covers(self, conversation: str | None, at: int) -> bool:
+        """Whether something that happened in this conversation at this time goes."""
         if at < self.request.before or conversation in self.conversations:
             return True
         return any(start <= at < end for start, end in self.stretches.get(conversation or "", []))

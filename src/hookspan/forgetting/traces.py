@@ -1,4 +1,8 @@
-"""Forgetting in `traces.db`. Spans go, bills lose their ids, and tombstones keep both from coming back."""
+"""Forgetting in `traces.db`. Spans go, bills lose their ids, and tombstones keep both from coming back.
+
+A *tombstone* marks a stretch of a conversation as forgotten, so that a later import or a late span does not store it
+again. The *horizon* does the same for all that is older than some time.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +44,8 @@ _TRACES_THAT_MAY_MATCH = f"""
 
 
 class Turn(NamedTuple):
+    """A row of `_TURNS`: when a turn ran, and whose it is."""
+
     trace_id: str
     span_id: str
     start: int
@@ -50,6 +56,8 @@ class Turn(NamedTuple):
 
 
 class Span(NamedTuple):
+    """A row of `_SPANS_OF_TRACE`: what it takes to judge a span, and to keep it from coming back."""
+
     row: int
     trace_id: str
     span_id: str
@@ -77,6 +85,7 @@ class Found:
 
 
 def find(db: sqlite3.Connection | None, request: Request) -> Found:
+    """Looks for what a request covers, and changes nothing. It also works out the scope for all the other files."""
     found = Found(Scope(request))
     scope = found.scope
     if request.session:
@@ -87,12 +96,15 @@ def find(db: sqlite3.Connection | None, request: Request) -> Found:
 
     turns = [Turn(*row) for row in db.execute(_TURNS)]
     scope.conversations |= _whole_conversations(turns, request)
-    found.turns = [turn for turn in turns if _is_asked_for(turn, scope)]
-    for turn in found.turns:
+    kept_traces = set()
+    for turn in turns:
+        if not _is_asked_for(turn, scope):
+            kept_traces.add(turn.trace_id)
+            continue
+        found.turns.append(turn)
         if turn.conversation and turn.conversation not in scope.conversations:
             scope.stretches[turn.conversation].append((turn.start, turn.end))
-    scope.traces = {turn.trace_id for turn in found.turns}
-    scope.traces -= {turn.trace_id for turn in turns if not _is_asked_for(turn, scope)}
+    scope.traces = {turn.trace_id for turn in found.turns} - kept_traces
 
     values = {
         "before": request.before,
@@ -107,7 +119,10 @@ def find(db: sqlite3.Connection | None, request: Request) -> Found:
 
 
 def erase(database: Database, request: Request) -> None:
-    """Works in short steps, so that others can write meanwhile. If it is stopped, a second run finds the rest."""
+    """Removes what a request covers.
+
+    It works in short steps, so that others can write meanwhile. If it is stopped, a second run finds the rest.
+    """
     # Tombstones come first, so that nothing of these turns is stored behind our back.
     with database.reading() as db:
         first_look = find(db, request)
@@ -148,12 +163,17 @@ def _without(found: Found, earlier: Found) -> Found:
 
 
 def _whole_conversations(turns: list[Turn], request: Request) -> set[str]:
-    """Those in which only the user or session of the request is named. A turn that names none is then theirs too."""
+    """The conversations that go as a whole, since they name only the user or the session of the request.
+
+    A turn of theirs that names nobody goes too.
+    """
     named: defaultdict[str, set[str]] = defaultdict(set)
     for conversation in request.users_conversations:
         named[conversation].update(request.users)
     for turn in turns:
-        owner = turn.user if request.users else turn.session
+        owner = turn.session
+        if request.users:
+            owner = turn.user
         # Where the application names no session, the conversation's id stands in for one.
         if turn.conversation and owner and owner != turn.conversation:
             named[turn.conversation].add(owner)
@@ -161,6 +181,7 @@ def _whole_conversations(turns: list[Turn], request: Request) -> set[str]:
 
 
 def _is_asked_for(item: Turn | Span, scope: Scope) -> bool:
+    """Whether a turn or a span is covered by its own time, conversation, user or session."""
     request = scope.request
     if item.start < request.before or item.conversation in scope.conversations:
         return True
@@ -178,10 +199,11 @@ class _Trace:
         kept = [span for span in spans if self._stays(span)]
         asked_for = [span for span in spans if _is_asked_for(span, scope)]
         self._keeps_any = bool(kept)
-        self._above_kept = {above.span_id for span in kept for above in self._upward(span)}
-        self._above_asked_for = {above.span_id for span in asked_for for above in self._upward(span)}
+        self._above_kept = self._ids_at_or_above(kept)
+        self._above_asked_for = self._ids_at_or_above(asked_for)
 
     def going(self) -> list[Span]:
+        """The spans to remove. If nothing in the trace is someone else's or later, that is all of them."""
         if not self._keeps_any:
             return list(self._spans.values())
         return [span for span in self._spans.values() if self._goes(span)]
@@ -200,6 +222,7 @@ class _Trace:
         return bool(request.before or span.session or span.conversation)
 
     def _goes(self, span: Span) -> bool:
+        """Whether a span goes from a trace of which some part stays. A span under a turn shares that turn's fate."""
         request = self._scope.request
         if not request.before and _is_asked_for(span, self._scope):
             return True
@@ -214,9 +237,16 @@ class _Trace:
         return any(above.span_id in self._above_asked_for for above in branch) or self._names_them(span)
 
     def _names_them(self, span: Span) -> bool:
+        """Whether any text of the span has an id that goes."""
         query = "SELECT name, description, attributes, events FROM spans WHERE rowid = ?"
         texts = self._db.execute(query, [span.row]).fetchone()
         return any(mentions(text, self._scope.ids) for text in texts if text)
+
+    def _ids_at_or_above(self, spans: list[Span]) -> set[str]:
+        ids: set[str] = set()
+        for span in spans:
+            ids.update(above.span_id for above in self._upward(span))
+        return ids
 
     def _upward(self, span: Span) -> Iterator[Span]:
         """The span, and then each one above it."""
@@ -228,6 +258,7 @@ class _Trace:
 
 
 def _tombstones_for(found: Found) -> Iterator[Tombstone]:
+    """One for each whole conversation, for each turn, and for each run whose process may still store more of it."""
     now = time.time_ns()
     for conversation in found.scope.conversations:
         yield Tombstone(digest(conversation), start=0, end=now)
@@ -242,6 +273,7 @@ def _tombstones_for(found: Found) -> Iterator[Tombstone]:
 
 
 def _marks_of(spans: list[Span]) -> Iterator[tuple[str, str, int]]:
+    """The ids of the responses and prompts in these spans, by which a fork's copies of them are known later."""
     for span in spans:
         if span.response_id and span.conversation:
             yield str(span.response_id), span.conversation, span.end
