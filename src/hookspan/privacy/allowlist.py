@@ -15,20 +15,27 @@ DROPPED = "dropped"
 
 
 class Field:
-    """`repeats` names the fields whose data this one carries too: it is kept only where they are."""
+    """One reviewed field of a hook's payload or of its answer."""
 
     __slots__ = ("kind", "name", "reason", "repeats", "since")
 
     def __init__(self, since: int, name: str, kind: str, reason: str, repeats: tuple[str, ...] = ()) -> None:
-        self.since, self.name, self.kind, self.reason, self.repeats = since, name, kind, reason, repeats
+        self.since = since  # The first version of the allowlist that has it.
+        self.name = name
+        self.kind = kind  # METADATA, CONTENT, NESTED or DROPPED.
+        self.reason = reason  # Why it is of that kind. `hookspan allowlist` prints this.
+        self.repeats = repeats  # The fields whose data it carries too. It is kept only where they are.
 
 
 def _by_name(*fields: Field) -> dict[str, Field]:
     return {field.name: field for field in fields}
 
 
-_ARGUMENTS, _RESULT, _REPLY = ("tool_input",), ("tool_response",), ("last_assistant_message",)
+_ARGUMENTS = ("tool_input",)
+_RESULT = ("tool_response",)
+_REPLY = ("last_assistant_message",)
 
+# What a hook is sent.
 INPUT = _by_name(
     Field(1, "hook_event_name", METADATA, "Says which event fired."),
     Field(1, "session_id", METADATA, "A random id that groups turns."),
@@ -104,6 +111,7 @@ INPUT = _by_name(
     ),
 )
 
+# What a hook answers.
 OUTPUT = _by_name(
     Field(1, "continue_", METADATA, "Whether the agent goes on."),
     Field(1, "continue", METADATA, "The CLI's spelling of `continue_`."),

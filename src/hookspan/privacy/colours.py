@@ -17,6 +17,7 @@ _CODE = r"(?:\x1b|\\u001[bB])(?:\[[0-9;:]{0,64}[mK]|\(B)"
 
 
 def has_colours(text: str) -> bool:
+    """Whether the text may have colour codes. It is a quick look, which can be wrong only by saying yes."""
     return "\x1b" in text or "\\u001" in text
 
 
@@ -48,7 +49,7 @@ def _recoloured(coloured: str, clean: str) -> str:
     copied = 0
     length_of_codes = 0
     for code in compiled(_CODE).finditer(coloured):
-        place = code.start() - length_of_codes
+        place = code.start() - length_of_codes  # In `shown`, which up to the first change is the same as in `clean`.
         length_of_codes += len(code[0])
         if place > same_start:
             place = len(clean) - min(same_end, len(shown) - place)

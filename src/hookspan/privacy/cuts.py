@@ -26,7 +26,7 @@ _SHORTEST = 3  # A shorter piece says nothing, and would match by chance.
 
 
 def without_halves(text: str, labels: Mapping[str, str], budget: Budget) -> str:
-    """`labels` has each text that must not show, and what stands for it."""
+    """`text` with a label in place of each half at a cut. `labels` has the label of each text that must not show."""
     parts = compiled(_MARK).split(text)
     for mark in range(1, len(parts), 2):
         budget.spend(Cost.GLANCE * len(labels))
@@ -65,8 +65,8 @@ def _second_half(whole: str, after: str) -> int:
     length = after.rfind(whole[-1], 0, len(whole)) + 1
     while length:
         following = after[length : length + 1]
-        is_telling = length >= _SHORTEST or following == "/"
-        if is_telling and not following.isalnum() and whole.endswith(after[:length]):
+        is_more_than_chance = length >= _SHORTEST or following == "/"
+        if is_more_than_chance and not following.isalnum() and whole.endswith(after[:length]):
             return length
         length = after.rfind(whole[-1], 0, length - 1) + 1
     return 0

@@ -25,27 +25,32 @@ _lock = threading.Lock()
 
 
 def claim(trace_id: int, scrubber: Scrubber) -> None:
+    """Notes that the agent whose folders and secrets `scrubber` knows has a span in this trace."""
     with _lock:
         others = [other for other in _scrubbers.get(trace_id, ()) if other is not scrubber]
         remember(_scrubbers, trace_id, (scrubber, *others[: _AGENTS_PER_TRACE - 1]), _TRACES)
 
 
 def scrubbers_of(trace_id: int) -> tuple[Scrubber, ...]:
+    """The scrubbers of the agents that have spans in a recent trace, the latest first."""
     return _scrubbers.get(trace_id, ())
 
 
 def vouch_for(attributes: Mapping[str, object], policy: Policy) -> None:
-    """These are all the attributes that the tracker has set on one span."""
-    if len(_vouched[0]) >= _SPANS:
-        _vouched[:] = {}, _vouched[0]
+    """Notes that `attributes`, which are all that the tracker has set on one span, have passed a gate."""
+    newer = _vouched[0]
+    if len(newer) >= _SPANS:
+        _vouched[:] = {}, newer  # Dropping the older half at once needs no lock, and no bookkeeping for each span.
     _vouched[0][_fingerprint(attributes)] = policy
 
 
 def policy_of(attributes: Mapping[str, object]) -> Policy | None:
-    """That of the gate which all of these have passed, if one has."""
+    """The policy of the gate that a span's attributes have passed, or None if any was added or changed since."""
     fingerprint = _fingerprint(attributes)
+    if not fingerprint:
+        return None
     newer, older = _vouched
-    return (newer.get(fingerprint) or older.get(fingerprint)) if fingerprint else None
+    return newer.get(fingerprint) or older.get(fingerprint)
 
 
 def _fingerprint(attributes: Mapping[str, object]) -> int:

@@ -1,8 +1,9 @@
-"""Replaces the names that people log in with."""
+"""Replaces the names that people log in with, which commands such as `ls -l` and `ps` print."""
 
 from __future__ import annotations
 
 import os
+import re
 
 from .secrets.values import compiled, word_set
 
@@ -17,6 +18,7 @@ _ALSO_WORDS = word_set("""
     gitpod agent claude codex python postgres nobody daemon worker service deploy build builder home work sandbox
     developer default local owner shared public system main data bash code will mark bill grant frank chase drew page
 """)
+# Each has a group for what stands before the name, and `{0}` for the name.
 _PLACES = (
     r"(?m)((?:^|\\n|\s)[-dlcbps][-rwxsStT]{{9}}[.+@]? +\d+ +)({0})(?= )",  # The owner in `ls -l`.
     r"([-dlcbps][-rwxsStT]{{9}}[.+@]? +\d+ +\S{{1,32}} +)({0})(?= )",  # Its group.
@@ -28,21 +30,24 @@ _PLACES = (
 )
 # This alone is what `whoami` prints. Other common names could as well be a value that hookspan itself sets.
 _NEVER_A_VALUE_OF_OURS = ("root", "admin", "ubuntu", "runner", "node")
+_LONGEST_NAME = 64
+_LONGEST_IN_PS = 8  # Of a longer name, `ps` prints seven characters and a plus.
 
 
 class Logins:
-    """Calls `changed` when it learns more, so that what was scrubbed earlier is not reused."""
+    """The login names that one scrub knows. It calls `changed` on learning one, so that no old result is reused."""
 
     def __init__(self, changed: Callable[[], object]) -> None:
         self._changed = changed
         self._names: tuple[str, ...] = ()
 
     def add(self, name: str | None) -> None:
-        if name and name not in self._names and len(name) <= 64:
+        if name and name not in self._names and len(name) <= _LONGEST_NAME:
             self._names += (name,)
             self._changed()
 
     def add_process(self, env: Mapping[str, str]) -> None:
+        """Learns the names of the user who runs this process."""
         for variable in "USER", "LOGNAME", "USERNAME", "SUDO_USER":
             self.add(env.get(variable))
         if os.name == "posix":
@@ -55,17 +60,22 @@ class Logins:
 
     def scrub(self, text: str) -> str:
         for name in self._names:
-            if name in text or (len(name) > 8 and f"{name[:7]}+" in text):  # `ps` cuts a long one.
+            if name in text or (len(name) > _LONGEST_IN_PS and f"{name[:7]}+" in text):
                 text = _without(name, text)
         return text
 
 
 def _without(name: str, text: str) -> str:
-    pattern = "".join(character if character.isalnum() else f"\\{character}" for character in name)
-    if len(name) > 8:
-        pattern += rf"|{name[:7]}\+" if name[:7].isalnum() else ""
-    if len(name) > 3 and name.lower() not in _ALSO_WORDS:
+    """Replaces an unusual name wherever it is a word, and a short or common one only where a login name stands."""
+    pattern = re.escape(name)
+    if len(name) > _LONGEST_IN_PS and name[:7].isalnum():
+        pattern += rf"|{name[:7]}\+"
+
+    is_unusual = len(name) > 3 and name.lower() not in _ALSO_WORDS
+    if is_unusual:
+        # A word also starts after an escape such as `\n`, and after a colour code.
         return compiled(rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\dm))(?:{pattern})(?![^\W_])").sub(USER, text)
+
     if not compiled(rf"(?:{pattern})(?!\w)").search(text):  # As for `root_dir`. The patterns below are slower.
         return text
     if name not in _ALSO_WORDS or name in _NEVER_A_VALUE_OF_OURS:

@@ -13,6 +13,8 @@ _REMEMBERED = 64  # Such a function is often slow, and several spans carry the s
 
 
 class Mask:
+    """Wraps a policy's `mask`, so that it reaches into nested data and its failure lets no text out."""
+
     def __init__(self, function: Callable[[str], str]) -> None:
         self._function = function
         self._seen: dict[str, str | None] = {}
@@ -25,7 +27,9 @@ class Mask:
             return [self(member) for member in value]
         if isinstance(value, (int, float)) and not isinstance(value, bool):
             masked = self(str(value))
-            return value if masked == str(value) else masked  # One that the mask leaves alone stays a number.
+            if masked == str(value):
+                return value  # One that the mask leaves alone stays a number.
+            return masked
         if not isinstance(value, str) or not value:
             return value
         if value not in self._seen:
@@ -43,4 +47,4 @@ class Mask:
         if not isinstance(masked, str):
             warn_once(f"The policy's mask returned {type(masked).__name__} and no string, so that text is dropped.")
             return None
-        return masked.encode(errors="replace").decode()
+        return masked.encode(errors="replace").decode()  # A lone surrogate could not be exported.

@@ -1,4 +1,7 @@
-"""Reads a call's output in the light of what the call asked for, and teaches the scrub the secrets in it."""
+"""Teaches the scrub the secrets in a call's output that only the call's input gives away.
+
+A bare word in an output is harmless, unless the command was `echo $API_KEY`.
+"""
 
 from __future__ import annotations
 
@@ -24,23 +27,27 @@ _WORK = 15_000  # In the units of `Cost`.
 
 
 class Outputs:
+    """Pairs one agent's calls with their outputs, and adds the secrets that they printed to `secrets`."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._waiting: dict[str, Request] = {}
 
     def learn(self, tool_input: object, *results: object) -> None:
-        """For a place that has both a call's input and its result or error."""
+        """Learns from a call whose input is at hand along with its result or error, as in a hook's payload."""
         if any(results) and (request := request_of(tool_input)):
             self._learn(request, results)
 
     def expect(self, call_id: str, tool_input: object) -> None:
-        """A model has asked for this call. The next chat's input will have its result, but not its input."""
+        """Remembers what a call asks for. The next chat's input will have its result, but not its input."""
         if request := request_of(tool_input):
             if len(self._waiting) >= _MOST_WAITING:
-                del self._waiting[next(iter(self._waiting))]
+                oldest = next(iter(self._waiting))
+                del self._waiting[oldest]
             self._waiting[call_id] = request
 
     def learn_expected(self, call_id: str, result: object) -> None:
+        """Learns from the result of a call that `expect` was told of."""
         if request := self._waiting.get(call_id):
             self._learn(request, result)
 
@@ -55,6 +62,7 @@ class Outputs:
 
 
 def _texts_in(result: object, depth: int = 0) -> Iterator[str]:
+    """The texts in a result that a command printed or a file held, in whichever shape the agent gives it."""
     if isinstance(result, str):
         yield result
     elif depth < _DEEPEST and isinstance(result, Mapping):

@@ -1,4 +1,4 @@
-"""Which calls carry a private tool's data, though their own tool is not private.
+"""Finds the calls that carry a private tool's data, though their own tool is not private.
 
 The agent saves a long result or a background command's output in a file, and tells the model to read that. It keeps
 every result in its transcripts. And it has tools of its own to fetch an MCP server's resources.
@@ -14,6 +14,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 
 from .. import tools
+from .._json import string
 from .._recent import remember
 from . import tool_names
 
@@ -57,8 +58,8 @@ class PrivateCalls:
         return tool == PRIVATE or any(tool_names.matches(given, tool) for given in self._private_tools)
 
     def is_private_server(self, server: object) -> bool:
-        """A server that is not named may be any of them."""
-        name = server if isinstance(server, str) and server else None
+        """Whether `private_tools` concerns this MCP server. A server that is not named may be any of them."""
+        name = string(server)
         return any(tool_names.concerns_server(given, name) for given in self._private_tools)
 
     def judge(
@@ -80,30 +81,37 @@ class PrivateCalls:
         return tool
 
     def _reaches_private_data(self, tool: str, input_: object, result: object) -> bool:
+        """Whether a call fetches from a private server, names a private file, or has a result that quotes one."""
         if tools.fetches_resources(tool) and input_ is not None:
-            server = input_.get("server") if isinstance(input_, Mapping) else None
+            server = None
+            if isinstance(input_, Mapping):
+                server = input_.get("server")
             if self.is_private_server(server):
                 return True
         # What these are given is prose or a file's text, and they do not open the paths in it.
         only_mentions = tools.is_subagent(tool) or tools.is_file_writer(tool)
         if not only_mentions and any(self._names_private_file(text) for text in _texts(input_)):
             return True
-        quoted = (path for text in _texts(result) for path in re.findall(_QUOTED_FILE, text))
-        return not all(self._is_public(path) for path in quoted)
+        return any(self._quotes_private_file(text) for text in _texts(result))
+
+    def _quotes_private_file(self, text: str) -> bool:
+        return not all(self._is_public(path) for path in re.findall(_QUOTED_FILE, text))
 
     def _names_private_file(self, text: str) -> bool:
+        """Whether a call's argument names a file that is known to be private, or a place where the agent keeps such."""
         if any(self._files.get(word) for word in re.findall(r"[\w.-]+", text)):
             return True
         for path in re.findall(_SAVED_FILE, text):
-            if self._is_public(path):
+            if self._is_public(path):  # Its whole path is taken out, so that its folder does not count below.
                 text = re.sub(rf"(?<![^\s'\"=])[\w~/\\.:<>-]*{re.escape(path)}(?![\w*?\[{{/\\.-])", "", text)
         return re.search(_KEPT_PLACE, text) is not None
 
     def _is_public(self, path: str) -> bool:
+        """Whether the file is known to be from a call that is not private. An unknown file is not."""
         return self._files.get(_name_of(path)) is False
 
     def _note_saved_file(self, result: object, *, is_private: bool) -> None:
-        """The first call to announce a file is the one that it is from."""
+        """Remembers the files that a result says it was saved in. A file is from the first call to announce it."""
         for text in _texts(result):
             for path in re.findall(_ANNOUNCED, text[:_NOTICE_LENGTH]):
                 name = _name_of(path)
@@ -116,6 +124,7 @@ def _name_of(path: str) -> str:
 
 
 def _texts(value: object, depth: int = 0) -> Iterator[str]:
+    """Every string in a call's input or result."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping) and depth < _DEEPEST:

@@ -209,7 +209,7 @@ class Scrubber:
         walk.room -= min(len(text), self._limit)
         if type(text) is not str:  # A subclass could do anything in its methods.
             text = str.__str__(text[:])
-        depends_on_name = len(text) <= _SHORT and (text.isdigit() or self.personal.is_telling(name))
+        depends_on_name = len(text) <= _SHORT and (text.isdigit() or self.personal.may_be_label(name))
         if depends_on_name:
             return self._string(text, walk, name)
         return self._string(text, walk)
@@ -240,7 +240,7 @@ class Scrubber:
     def _entries(self, value: Any, walk: _Walk, name: str) -> dict[str, Any]:
         """A scrubbed copy of a mapping."""
         ordinary = self.seen.ordinary_keys
-        if len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.is_telling(name):
+        if len(value) <= _ALWAYS_KEPT and ordinary.issuperset(value) and not self.personal.may_be_label(name):
             return self._ordinary_entries(value, walk)
         copy: dict[str, Any] = {}
         for index, (key, item) in enumerate(value.items()):
@@ -290,7 +290,7 @@ class Scrubber:
 
     def _note_if_ordinary(self, key: str) -> None:
         ordinary = self.seen.ordinary_keys
-        if len(key) <= 32 and len(ordinary) < _MOST_ORDINARY_KEYS and not self.personal.is_telling(key):
+        if len(key) <= 32 and len(ordinary) < _MOST_ORDINARY_KEYS and not self.personal.may_be_label(key):
             ordinary.add(key)
 
 

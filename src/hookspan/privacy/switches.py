@@ -12,15 +12,20 @@ _OFF = {"false", "0", "no", "off", "none", "no_content", "event_only"}
 
 
 def captures_content(chosen: bool | None) -> bool:
-    """`chosen` is a policy's `content`."""
-    return switch(CONTENT_VARIABLE) is not False if chosen is None else chosen
+    """Whether content is exported, where `chosen` is a policy's `content`. With None, OpenTelemetry's variable says."""
+    if chosen is not None:
+        return chosen
+    return switch(CONTENT_VARIABLE) is not False
 
 
 def switch(variable: str) -> bool | None:
+    """Whether a variable says yes, or None if it is not set. A value that is not known counts as no, which is safer."""
     value = os.environ.get(variable, "").strip().lower()
-    if value and value not in _ON | _OFF:
+    if not value:
+        return None
+    if value not in _ON | _OFF:
         warn_once(f"{variable}={value!r} is not a value that hookspan knows, so no content is exported.")
-    return value in _ON if value else None
+    return value in _ON
 
 
 def is_switch(variable: str) -> bool:

@@ -9,35 +9,52 @@ from .. import tools
 
 # A permission rule on one of these paths covers more tools than it names.
 _RULES_ALSO_COVER = {"edit": ("write", "multiedit", "notebookedit"), "read": ("grep", "glob")}
+# One of several names that bars, commas or spaces part, and the argument that it has if it is a rule.
+_NAME_AND_ARGUMENT = r"([^|,\s(]+)\s*(\(.*?\)(?=\s*(?:[|,\s]|\Z))|\(.*)?"
+_GLOB = r"[\w*?.:\[\]!-]+"
 
 
 @functools.lru_cache(maxsize=256)
 def globs_of(given: str) -> tuple[str, ...]:
-    """Globs in lower case for all that `given` may mean, or a ValueError if it can name no tool."""
+    """Globs in lower case for all that an entry of `private_tools` may mean.
+
+    Where it could mean several things, it means them all, since a tool that is wrongly public is the worse mistake.
+    It raises ValueError if the entry can name no tool.
+    """
     text = given.strip().lower().removeprefix("^").removesuffix("$")
     text = re.sub(r"\A\((?:\?:)?([^()]*)\)\Z", r"\1", text)  # A matcher's group.
     globs: list[str] = []
-    for name, argument in re.findall(r"([^|,\s(]+)\s*(\(.*?\)(?=\s*(?:[|,\s]|\Z))|\(.*)?", text):
+    for name, argument in re.findall(_NAME_AND_ARGUMENT, text):
         glob = name.replace(".*", "*").replace(".+", "*")
-        if not re.fullmatch(r"[\w*?.:\[\]!-]+", glob) or (argument and glob.endswith("_")):
-            globs = []
-            break
-        # A rule with an argument, such as `Bash(git:*)`, makes the whole tool private.
-        globs += [glob, *(_RULES_ALSO_COVER.get(glob, ()) if argument else ())]
-        if glob.startswith("mcp__"):
-            plain = glob.replace(".", "_").replace(":", "_").removesuffix("__")  # As the CLI spells a server's name.
-            globs += [plain, f"{plain}__*"]
-        else:
-            globs += [f"mcp__*__{glob}", f"mcp__{glob}__*"]
+        is_group_in_name = argument and glob.endswith("_")  # As in `mcp__(a|b)`, which is no rule.
+        if is_group_in_name or not re.fullmatch(_GLOB, glob):
+            raise _names_no_tool(given)
+        globs.append(glob)
+        if argument:  # A rule such as `Bash(git:*)` makes the whole tool private.
+            globs += _RULES_ALSO_COVER.get(glob, ())
+        globs += _as_mcp_tools(glob)
     if not globs:
-        raise ValueError(
-            f"private_tools has {given!r}, which names no tool. Give a name (Bash), a rule (Bash(git:*)), "
-            "an MCP server (mcp__payroll) or a glob (mcp__*__delete*)."
-        )
+        raise _names_no_tool(given)
     return tuple(globs)
 
 
+def _as_mcp_tools(glob: str) -> list[str]:
+    """The MCP tools that a name may mean. Their full names are `mcp__SERVER__TOOL`."""
+    if not glob.startswith("mcp__"):
+        return [f"mcp__*__{glob}", f"mcp__{glob}__*"]
+    plain = glob.replace(".", "_").replace(":", "_").removesuffix("__")  # As the CLI spells a server's name.
+    return [plain, f"{plain}__*"]
+
+
+def _names_no_tool(given: str) -> ValueError:
+    return ValueError(
+        f"private_tools has {given!r}, which names no tool. Give a name (Bash), a rule (Bash(git:*)), "
+        "an MCP server (mcp__payroll) or a glob (mcp__*__delete*)."
+    )
+
+
 def matches(given: str, tool: str) -> bool:
+    """Whether an entry of `private_tools` covers this tool, under any of its names."""
     from fnmatch import fnmatchcase
 
     return any(fnmatchcase(name, glob) for name in tools.aliases(tool) for glob in globs_of(given))

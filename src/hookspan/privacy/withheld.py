@@ -50,6 +50,10 @@ def note_soon(policy: Policy, session_id: str, response_id: str | None, secrets:
 def note(
     home: Path, policy: Policy, session_id: str, response_id: str | None = None, secrets: Collection[str] = ()
 ) -> None:
+    """Leaves a note of what `policy` withholds from a session, unless that is nothing or the same note is there.
+
+    `secrets` are those that were masked by their values. A failure is only a warning, since the agent must go on.
+    """
     if not (secrets or withholds_anything(policy)):
         return
     text = json.dumps(
@@ -85,21 +89,22 @@ def note(
 
 
 def files_of(home: Path, session_id: str) -> list[Path]:
-    """All that there is here of one session."""
+    """The files of one session's notes."""
     return list((home / FOLDER).glob(f"{_hashed(session_id)}.*"))
 
 
 @dataclass(frozen=True)
 class _Note:
-    """`policy` lacks the client's mask, and its patterns and secrets, of which there are only `digests`."""
+    """One note as it was read. Its ids are hashes."""
 
     session_id: str
-    policy: Policy
+    policy: Policy  # It lacks the client's mask and patterns.
     response_id: str | None = None
-    digests: frozenset[str] = frozenset()
+    digests: frozenset[str] = frozenset()  # Of the client's patterns and secrets.
     has_mask: bool = False
 
     def can_be_kept_by(self, policy: Policy, secrets: Collection[str]) -> bool:
+        """Whether an import has all the patterns and secrets that the client had. No note can vouch for a mask."""
         return not self.has_mask and self.digests <= _digests(policy, secrets, self.session_id)
 
 
@@ -109,8 +114,10 @@ class Notes:
     def __init__(self, home: Path) -> None:
         self._by_id: dict[str | None, list[_Note]] = defaultdict(list)  # By their session's, and their response's.
         folder = home / FOLDER
+        if not folder.exists():
+            return
         # Not a glob, which would take a folder that it may not read for an empty one.
-        for name in os.listdir(folder) if folder.exists() else ():
+        for name in os.listdir(folder):
             if name.endswith(".json"):
                 each = _read(folder / name)
                 self._by_id[each.session_id].append(each)
@@ -123,7 +130,10 @@ class Notes:
 
         If it could not, the policy has no content. `secrets` are those that the import knows by their values.
         """
-        notes = [each for id_ in (session_id, *response_ids) if id_ for each in self._by_id.get(_hashed(id_), ())]
+        notes: list[_Note] = []
+        for id_ in (session_id, *response_ids):
+            if id_:
+                notes += self._by_id.get(_hashed(id_), ())
         tight = strictest(policy, *(each.policy for each in notes))
         if all(each.can_be_kept_by(policy, secrets) for each in notes):
             return tight, True
@@ -131,7 +141,7 @@ class Notes:
 
 
 def _read(path: Path) -> _Note:
-    """One that is damaged, or from a newer release, is taken to have had a mask, since what it asked is not known."""
+    """Reads a note. One that is damaged, or from a newer release, counts as having a mask, which withholds content."""
     session_id = path.name.partition(".")[0]
     unknown = _Note(session_id, Policy(), has_mask=True)
     try:
@@ -155,6 +165,6 @@ def _hashed(id_: str) -> str:
 
 
 def _digests(policy: Policy, secrets: Collection[str], session_id: str) -> set[str]:
-    """Each is long enough to tell a few texts apart, and too short to give one away."""
+    """A digest of each secret and pattern. It is long enough to tell a few apart, and too short to give one away."""
     texts = [*secrets, *(f"{pattern.flags} {pattern.pattern}" for pattern in policy.redact)]
     return {hashlib.sha256(f"{session_id} {text!a}".encode()).hexdigest()[:4] for text in texts}

@@ -7,6 +7,7 @@
     phones      telephone numbers
     addresses   email and IP addresses
     accounts    IBANs and US social security numbers
+    masking     runs those finders, and replaces what they find
 
 Each finder yields a `Found` for each value, and `Personal` masks them all at once.
 

@@ -23,10 +23,13 @@ _SSN_WORDS = word_set("ssn ssns ss social security tin itin taxpayer")
 
 
 def find_ibans(text: str, labels: Labels) -> Iterator[Found]:
+    """Finds each IBAN that has its country's length and the right check digits."""
     for check_digits in compiled(_CHECK_DIGITS).finditer(text):
         start = check_digits.start() - 2
         length = _iban_length(text[start : start + 2].upper())
-        rest = length and compiled(rf"{_IN_IBAN}{{{length - 4}}}(?![A-Za-z0-9])").match(text, check_digits.end())
+        if length is None:
+            continue
+        rest = compiled(rf"{_IN_IBAN}{{{length - 4}}}(?![A-Za-z0-9])").match(text, check_digits.end())
         if not rest:
             continue
         from stdnum import iban
@@ -38,7 +41,7 @@ def find_ibans(text: str, labels: Labels) -> Iterator[Found]:
 
 @functools.cache
 def _iban_length(country: str) -> int | None:
-    """The registry gives the layout after the check digits, such as `8!n10!n`."""
+    """How long a country's IBANs are, if it has any. The registry has the rest's layout, such as `8!n10!n`."""
     from stdnum import numdb
 
     layout = numdb.get("iban").info(country)[0][1].get("bban")
@@ -48,15 +51,17 @@ def _iban_length(country: str) -> int | None:
 
 
 def find_ssns(text: str, labels: Labels) -> Iterator[Found]:
-    """One has no check digit, so without its dashes or spaces it needs a label. As a number it may have lost a zero."""
+    """Finds social security numbers. One has no check digit, so without its dashes or spaces it needs a label."""
     for match in compiled(_SSN).finditer(text):
         label = labels.of(match.start())
         is_labelled = bool(label) and (label[-1] in _SSN_WORDS or label[-2:] == ["tax", "id"])
-        if is_labelled or (match[1] and not names_a_thing(label) and _is_ssn_by_layout(text, *match.span())):
-            yield Found(*match.span(), digits_of(match[0]).zfill(9))
+        is_in_groups = bool(match[1])
+        if is_labelled or (is_in_groups and not names_a_thing(label) and _is_ssn_by_layout(text, *match.span())):
+            yield Found(*match.span(), digits_of(match[0]).zfill(9))  # Stored as a number, it may have lost a zero.
 
 
 def _is_ssn_by_layout(text: str, start: int, end: int) -> bool:
+    """Whether three groups of digits are no part of something longer, and could have been issued."""
     from stdnum.us import itin, ssn
 
     if "-" in text[start:end]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
-from .labels import Labels, telling_words
+from .labels import Labels, meaningful_words
 from .reading import Found
 
 TYPE_CHECKING = False
@@ -67,6 +67,7 @@ def _matches_of_email(text: str) -> Iterator[re.Match[str]]:
 
 
 def _is_no_mailbox(name: str, match: re.Match[str], before: str) -> bool:
+    """Whether it only looks like an address, as `git@host.com`, `logo@2x.png` and `ssh ann@host.com` do."""
     domain = match[2]
     if name == "git" or domain.rpartition(".")[2] in _NO_TOP_LEVEL_DOMAINS or compiled(_NO_MAIL_DOMAIN).match(domain):
         return True
@@ -85,11 +86,12 @@ def find_ips(text: str, labels: Labels) -> Iterator[Found]:
 
 
 def _can_be_a_persons(parts: list[int]) -> bool:
-    """Not so the loopback, a whole network, a netmask or a multicast group."""
+    """Whether an IPv4 address can be one machine's. The loopback, a network, a netmask or a multicast group cannot."""
     return max(parts) <= 255 and 0 < parts[0] < 224 and parts[0] != 127 and parts[2:] != [0, 0]
 
 
 def _is_version(match: re.Match[str], parts: list[int], labels: Labels) -> bool:
+    """Whether four numbers with dots are a version, and no address. The surest signs are tried first."""
     text = match.string
     before = labels.before(match.start()).rpartition("\n")[2]
     label = labels.of(match.start())[-1:]
@@ -104,14 +106,18 @@ def _is_version(match: re.Match[str], parts: list[int], labels: Labels) -> bool:
         return True
     if compiled(r"\.[0-9]{1,3}\b").match(text, match.end()):
         return True  # It has five parts. tcpdump's ports, which also follow a dot, are mostly longer.
-    words = telling_words(before)
+    return _is_likelier_a_version(parts, meaningful_words(before))
+
+
+def _is_likelier_a_version(parts: list[int], words: list[str]) -> bool:
+    """Decides where there is no sure sign, by the size of the parts and the `words` before them on their line."""
     if not _has_a_versions_parts(parts):
         return parts[0] <= 10 and not _VERSION_WORDS.isdisjoint(words[-4:])
     return _NETWORK_WORDS.isdisjoint(words[-4:]) or not _VERSION_WORDS.isdisjoint(words)
 
 
 def _has_a_versions_parts(parts: list[int]) -> bool:
-    """Such as 1.2.3.4, or the 1.0.99.4 that comes before a release."""
+    """Whether the parts are as small as a version's: 1.2.3.4, or the 1.0.99.4 that comes before a release."""
     if len(set(parts)) == 1:
         return False  # As public name servers have.
     if parts[0] < 10:
@@ -120,6 +126,7 @@ def _has_a_versions_parts(parts: list[int]) -> bool:
 
 
 def _ipv6(match: re.Match[str]) -> Iterator[Found]:
+    """Yields the address that a match is, if it is one."""
     import ipaddress
 
     written = match[0]

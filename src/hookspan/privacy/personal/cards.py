@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
-from .labels import Labels, digits_of, names_a_thing, telling_words
+from .labels import Labels, digits_of, meaningful_words, names_a_thing
 from .reading import Found
 
 TYPE_CHECKING = False
@@ -84,6 +84,7 @@ _CARDS_DETAILS = (
 
 
 def find(text: str, labels: Labels) -> Iterator[Found]:
+    """Finds each card, and the security codes beside it."""
     layout = _ISSUED
     if labels.may_have(_CARD_WORDS):
         layout = _ANY_GROUPING
@@ -98,7 +99,7 @@ def find(text: str, labels: Labels) -> Iterator[Found]:
 
 
 def find_named_codes(text: str, key: str, labels: Labels) -> Iterator[Found]:
-    """Those that their name gives away, with no card in sight."""
+    """Finds the security codes that their name gives away, with no card in sight."""
     for match in compiled(_NAMED_CODE).finditer(text):
         yield Found(*match.span(1))
     for start, end, name in (0, len(text), key), *labels.cells():
@@ -111,19 +112,22 @@ def codes_among(members: Sequence[tuple[str | int, object]], card_index: int) ->
     """The keys of the codes in an object, or their indexes in a row, whose member at `card_index` is a card."""
     first = max(0, card_index - 8)
     for key, value in members[first : card_index + 8]:
-        is_vaguely_named = isinstance(key, str) and compiled(_VAGUE_NAME).fullmatch(" ".join(telling_words(key)))
+        is_vaguely_named = isinstance(key, str) and compiled(_VAGUE_NAME).fullmatch(" ".join(meaningful_words(key)))
         if is_vaguely_named and compiled(_CODE).fullmatch(str(value)):
             yield key
 
+    # In a row, the next few members are read as a line of CSV would be.
     following = members[card_index + 1 : card_index + 4]
     row = "".join(f",{value}" for key, value in following if isinstance(key, int))
     card = digits_of(str(members[card_index][1]))
     if code := _code_following(card, row, 0):
-        yield following[min(row.count(",", 0, code.start), len(following)) - 1][0]
+        commas_before = min(row.count(",", 0, code.start), len(following))
+        key, _ = following[commas_before - 1]
+        yield key
 
 
 def _card_at(text: str, start: int, labels: Labels, last_end: int) -> Found | None:
-    """`last_end` is where the card before it ended."""
+    """The card that begins at `start`, if one does. `last_end` is where the card before it ended."""
     is_called_card = _is_called_card(labels, start)
     if not is_called_card and not compiled(_ISSUED).match(text, start):
         return None
@@ -152,7 +156,7 @@ def _is_called_card(labels: Labels, start: int) -> bool:
 
 
 def _is_part_of_more(card: Found, text: str, last_end: int) -> bool:
-    """As of a decimal, a hyphenated id, an IBAN or a row of numbers."""
+    """Whether the digits are only a piece of a decimal, a hyphenated id, an IBAN or a row of numbers."""
     before = text[max(last_end, card.start - 12) : card.start]
     if compiled(r"(?:[0-9]\.|[A-Za-z0-9][_-])\Z").search(before):
         return True
@@ -172,6 +176,7 @@ def _is_part_of_more(card: Found, text: str, last_end: int) -> bool:
 
 
 def _is_something_else(card: Found, text: str, labels: Labels) -> bool:
+    """Whether a number that could be a card is more likely an order's number, a long id or a barcode."""
     if compiled(_CARDS_DETAILS).match(text, card.end):
         return False
     label = labels.of(card.start)
@@ -180,7 +185,7 @@ def _is_something_else(card: Found, text: str, labels: Labels) -> bool:
         # People do write "for my order 4111 1111 1111 1111", and a card that leaks is the worse mistake.
         return is_unbroken or label[-1] != "order"
     if is_unbroken and len(card.value) > 16:  # Such cards are rare, and 64-bit ids are not.
-        return _CARD_WORDS.isdisjoint(telling_words(labels.before(card.start)))
+        return _CARD_WORDS.isdisjoint(meaningful_words(labels.before(card.start)))
     if len(card.value) == 13:
         from stdnum import ean
 
@@ -195,9 +200,10 @@ def _passes_luhn(digits: str) -> bool:
 
 
 def _codes_beside(card: Found, text: str, labels: Labels) -> Iterator[Found]:
+    """The security codes after a card: one that simply follows it, and those with a vague name such as `code`."""
     if code := _code_following(card.value, text, card.end):
         heading = labels.heading_of(code.start)
-        if heading is None or compiled(_VAGUE_NAME).fullmatch(" ".join(telling_words(heading))):
+        if heading is None or compiled(_VAGUE_NAME).fullmatch(" ".join(meaningful_words(heading))):
             yield code
     for match in compiled(_NEARBY_CODE).finditer(text, card.end, card.end + _NEARBY):
         is_whole = not text[match.end() : match.end() + 1].isdigit()  # The window may end inside a number.
@@ -206,7 +212,7 @@ def _codes_beside(card: Found, text: str, labels: Labels) -> Iterator[Found]:
 
 
 def _code_following(card: str, text: str, position: int) -> Found | None:
-    """As in `, 12/27, 123`. Only American Express has codes of four digits."""
+    """The code at `position`, as in `, 12/27, 123`. Only American Express has codes of four digits."""
     match = compiled(_FOLLOWING_CODE).match(text, position)
     if match and (len(match[2]) == 3 or card.startswith(("34", "37"))):
         return Found(*match.span(2))

@@ -37,7 +37,7 @@ _MOST_WORDS_IN_HEADING = 4
 
 
 class Labels:
-    """Of the values in `text`. `key` is the name that the whole of it stands under, if any."""
+    """Reads the labels of the values in `text`. `key` is the name that the whole of it stands under, if any."""
 
     def __init__(self, text: str, key: str, budget: Budget) -> None:
         self.budget = budget
@@ -48,7 +48,7 @@ class Labels:
         self._cells: list[tuple[int, int, str]] | None = None
 
     def of(self, start: int) -> list[str]:
-        """The telling words of the label of the value at `start`. The last says the most."""
+        """The meaningful words of the label of the value at `start`. The last says the most."""
         if start not in self._read:  # Several finders ask about one number.
             self.budget.spend(Cost.GLANCE)
             self._read[start] = self._label_at(start)
@@ -62,13 +62,14 @@ class Labels:
         return self._mentioned[words]
 
     def _label_at(self, start: int) -> list[str]:
+        """A value's label is its column's heading, or else the words that lead straight up to it."""
         if heading := self.heading_of(start):
-            return telling_words(in_english(heading))
+            return meaningful_words(in_english(heading))
         before = in_english(self.before(start))
         last_letter = compiled(r"(?s).*[A-Za-z][0-9]?").match(before)
         if not last_letter or not compiled(_NAME_AND_GAP).fullmatch(before, last_letter.end()):
             return []
-        return telling_words(before)
+        return meaningful_words(before)
 
     def before(self, start: int) -> str:
         """What leads up to `start`, for a word that need not be the label itself."""
@@ -77,6 +78,7 @@ class Labels:
         return self._text[max(0, start - _WINDOW) : start]
 
     def heading_of(self, start: int) -> str | None:
+        """The heading of the column that `start` is in, if it is in a table."""
         before = self._text[max(0, start - 2) : start]
         if before[:1].isalpha() and before[1:] == " ":
             return None  # It is in a sentence, so the text need not be searched for tables.
@@ -93,7 +95,8 @@ class Labels:
         return self._cells
 
 
-def telling_words(name: str) -> list[str]:
+def meaningful_words(name: str) -> list[str]:
+    """The words of a label or a key in lower case, without fillers: `myPhoneNumber` has only `phone`."""
     words = [word.lower() for word in compiled(_WORD).findall(name)]
     if words[-1:] == ["us"] and name.rstrip("\"':= ").endswith("_us"):
         return words  # Microseconds.
@@ -133,7 +136,7 @@ def _cells_of_tables(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _headings_in(line: str, delimiter: str) -> list[str]:
-    """A sentence has none."""
+    """The headings in a line, or none if it reads more like a sentence than a table's header."""
     most_cells = line.count(delimiter) + 1
     if len(line.split()) > (_MOST_WORDS_IN_HEADING + 1) * most_cells:  # A delimiter may count as a word.
         return []
@@ -144,6 +147,7 @@ def _headings_in(line: str, delimiter: str) -> list[str]:
 
 
 def _cell(delimiter: str) -> str:
+    """The pattern of one cell in a table with this delimiter."""
     if delimiter == "  ":
         return r"[^ ]+(?: [^ ]+)*"
     return rf'(?<![^{delimiter}\r\n])(?:"[^"]{{0,500}}"|[^{delimiter}]*)'

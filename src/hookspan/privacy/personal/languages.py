@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 def in_english(label: str) -> str:
-    """`Mi móvil es` becomes `Mi phone is`. A word that is not known stays."""
+    """Translates the known words of a label, and leaves the rest: `Mi móvil es` becomes `Mi phone is`."""
     if label.isascii() and _MEANINGS.keys().isdisjoint(label.lower().translate(_PUNCTUATION_AS_SPACES).split()):
         return label  # Every number's label is read, and most have nothing to translate.
     return compiled(_WORD).sub(_translated, label)

@@ -42,6 +42,7 @@ _LABELS = _NOUNS | _VERBS | {"my number"}
 
 
 def find(text: str, labels: Labels) -> Iterator[Found]:
+    """Finds phone numbers. At each place where one could start, the three ways of knowing one are tried in turn."""
     if not compiled(_START).search(text):
         return
     beginning = _START
@@ -60,7 +61,7 @@ def find(text: str, labels: Labels) -> Iterator[Found]:
 
 
 def _international(text: str, start: int, labels: Labels) -> Found | None:
-    """Other numbers may follow it, so it ends where its country's plan says that it can."""
+    """The number at `start`, if it begins with `+` or `00` and a country's code."""
     match = compiled(rf"{_INTERNATIONAL}(?:{_END}|{_EXTENSION})").match(text, start)
     if not match:
         return None
@@ -71,11 +72,17 @@ def _international(text: str, start: int, labels: Labels) -> Found | None:
     if compiled(_DATE_OR_DECIMAL).match(match[1]) or names_a_thing(labels.of(start)):
         return None
 
-    import phonenumbers
-
     labels.budget.spend(Cost.SEARCH)
     # A mistyped or made-up number counts too, unless it has no plus or could as well be a line that a diff adds.
     must_exist = not has_plus or (is_unbroken and text[start - 1 : start] == "\n")
+    return _longest_number(match, must_exist=must_exist)
+
+
+def _longest_number(match: re.Match[str], *, must_exist: bool) -> Found | None:
+    """Other numbers may follow a phone number, so it ends at the last group where its country's plan lets it."""
+    import phonenumbers
+
+    text = match.string
     for group in reversed(list(compiled("[0-9]+").finditer(text, *match.span(1)))):
         digits = digits_of(text[match.start(1) : group.end()])
         if not 8 <= len(digits) <= 15:
@@ -86,11 +93,12 @@ def _international(text: str, start: int, labels: Labels) -> Found | None:
             continue
         has_length = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
         if has_length and (not must_exist or phonenumbers.is_valid_number(number)):
-            return Found(start, group.end(), str(number.national_number))
+            return Found(match.start(), group.end(), str(number.national_number))
     return None
 
 
 def _national(text: str, start: int, labels: Labels) -> Found | None:
+    """The number at `start`, if it is laid out as some country writes its own."""
     match = compiled(rf"(?:{_NORTH_AMERICAN})(?:{_END}(?!-\w)|{_EXTENSION})").match(text, start)
     if match:
         if compiled(r"\w-|[0-9]\.").fullmatch(text, max(0, start - 2), start):
@@ -105,6 +113,7 @@ def _national(text: str, start: int, labels: Labels) -> Found | None:
 
 
 def _labelled(text: str, start: int, labels: Labels) -> Found | None:
+    """The number at `start` in any layout, if its label is a word such as `phone` or `call`."""
     match = compiled(rf"\(?\+?{_GROUPS}(?:{_END}|{_EXTENSION})").match(text, start)
     if not match or compiled(_DATE_OR_DECIMAL).match(match[0].lstrip("(")):
         return None
@@ -118,11 +127,13 @@ def _labelled(text: str, start: int, labels: Labels) -> Found | None:
         is_likely = compiled(r"1?[2-9][0-9]{9}|0[0-9]{9,10}").fullmatch(digits) is not None
     else:
         is_likely = 7 <= len(digits) <= 15
-    return Found(start, match.end(), _without_prefix(match[0])) if is_likely else None
+    if not is_likely:
+        return None
+    return Found(start, match.end(), _without_prefix(match[0]))
 
 
 def _without_prefix(number: str) -> str:
-    """The digits that are the same from at home and from abroad."""
+    """The digits that are the same from at home and from abroad, so that both spellings get one pseudonym."""
     digits = digits_of(number)
     if len(digits) == 11 and digits.startswith("1"):
         return digits[1:]

@@ -35,7 +35,7 @@ class Found:
 
 
 class Reading:
-    """`text` is the original without its disguises."""
+    """A text without its *disguises*: escapes, colour codes and look-alike characters. `text` is what is left."""
 
     def __init__(self, original: str) -> None:
         # Where each undone disguise ends, here and in the original. The text between two of them is the same in both.
@@ -55,7 +55,7 @@ class Reading:
         self.text = "".join(pieces) + original[self._original_ends[-1] :]
 
     def in_original(self, found: Found) -> tuple[int, int]:
-        """Colour codes around a value are left outside it."""
+        """Where a find starts and ends in the original. Colour codes around it are left outside."""
         return self._place(found.start), self._unseen.get(found.end) or self._place(found.end)
 
     def _place(self, position: int) -> int:
@@ -68,6 +68,7 @@ def _may_have_disguises(text: str) -> bool:
 
 
 def _undone(kind: str, disguise: str) -> str:
+    """What a disguise stands for. `kind` is the name of its group in `_DISGUISES`."""
     if kind == "unseen":
         return ""
     if kind == "in_json":
