@@ -41,10 +41,20 @@ _SESSIONS = 1024
 
 
 class ScrubbingSpanExporter(SpanExporter):
-    """Removes local paths, secrets and the policy's personal data from all of a span, and hands it to `exporter`.
+    """Wraps an exporter, and removes local paths, secrets and personal data from every span before that gets it.
 
-    It knows this process's folders and secrets, and those of each traced agent in the span's trace. With content
-    off it also drops status descriptions and the attributes that are known to hold content.
+    Use it with a tracer provider of your own, so that the spans of other code are scrubbed too. It knows this process's
+    folders and secrets, and those of each traced agent in the span's trace. With content off, it also drops status
+    descriptions and the attributes that are known to hold content. A span that cannot be scrubbed is dropped.
+
+    Args:
+        exporter: The exporter that gets the scrubbed spans.
+        policy: What to withhold and mask. With None, it is the policy that the `HOOKSPAN_*` variables describe. Those
+            variables can make a given policy withhold more, but never less.
+
+    Raises:
+        TypeError: `exporter` is no span exporter, or `policy` is no `Policy`.
+        ValueError: A `HOOKSPAN_*` variable has a value that a policy cannot take.
     """
 
     def __init__(self, exporter: SpanExporter, policy: Policy | None = None) -> None:

@@ -18,10 +18,11 @@ This module names no authors. `entry` does that, from each `Edit` and the lines 
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from .._json import SECOND
@@ -225,9 +226,7 @@ def _read_versions(
 
     filtered = git.filtered(stamps.keys() - old_stamps)
     commits = _commits_involved(before, activity)
-    wanted = [(commit, path) for commit in commits for path in stamps]
-    wanted += [(blob, "") for path, blob in before.staged.items() if path in stamps]
-    in_git = git.files(wanted)
+    in_git = _read_from_git(git, stamps.keys(), commits, before.staged)
 
     for path, stamp in sorted(stamps.items()):
         committed = {commit: in_git[commit, path] for commit in commits if (commit, path) in in_git}
@@ -237,24 +236,40 @@ def _read_versions(
 
         if path in old_stamps:  # The first snapshot read it.
             existed = old_stamps[path] is not None
-            old = by_stamp.get(old_stamps[path] or "")
+            old = _lines_of(old_stamps[path], by_stamp)
         elif path in filtered:  # It was clean, but HEAD has it in another form, as with LFS or git-crypt.
             existed = before.head in committed
             old = None
         else:  # It was clean, and so the same as in HEAD.
             existed = before.head in committed
-            old = committed.get(before.head or "")
+            old = _lines_of(before.head, committed)
 
         yield _File(
             path=path,
             stamp=stamp,
             existed=existed,
             old=old,
-            new=by_stamp.get(stamp or ""),
+            new=_lines_of(stamp, by_stamp),
             has_new_stamp=stamp != old_stamps.get(path),
             committed=committed,
             sources=sources,
         )
+
+
+def _read_from_git(
+    git: Git, paths: Collection[str], commits: list[str], staged: dict[str, str]
+) -> dict[tuple[str, str], Lines | None]:
+    """Each file as each commit has it, under `(commit, path)`, and as it was staged, under `(blob, "")`."""
+    wanted = list(itertools.product(commits, paths))
+    wanted += [(blob, "") for path, blob in staged.items() if path in paths]
+    return git.files(wanted)
+
+
+def _lines_of(key: str | None, versions: dict[str, Lines | None]) -> Lines | None:
+    """A version by its stamp or its commit. A file that is gone has no stamp, and a new repository no commit."""
+    if key is None:
+        return None
+    return versions.get(key)
 
 
 def _commits_involved(before: Snapshot, activity: _GitActivity) -> list[str]:

@@ -1,7 +1,7 @@
 """Asks git about a checkout, within a deadline.
 
-The agent uses the same checkout meanwhile, so no command here may take a lock or refresh the index. Only `GitNotes.write`
-changes the repository.
+The agent uses the same checkout meanwhile, so no command here may take a lock or refresh the index. Only
+`GitNotes.write` changes the repository.
 """
 
 from __future__ import annotations

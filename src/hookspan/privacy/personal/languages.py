@@ -28,7 +28,7 @@ _FIRST_UNSPACED = "\u3040"  # From here on, scripts join a word to what follows 
 _UNSPACED = "|".join(word for word in _MEANINGS if word >= _FIRST_UNSPACED)
 _UNSPACED_ENDING = "(?:番号|号码|號碼|号|號|번호)?(?:は|是|为|為|는|은)?"
 _WORD = rf"(?P<unspaced>{_UNSPACED}){_UNSPACED_ENDING}|[A-Za-z\u00c0-\u052f]+"
-_PUNCTUATION_AS_SPACES = "".join(sign if sign.isalpha() else " " for sign in map(chr, range(128)))
+_PUNCTUATION_AS_SPACES = {code: " " for code in range(128) if not chr(code).isalpha()}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

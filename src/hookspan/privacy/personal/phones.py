@@ -9,6 +9,7 @@ from .reading import Found
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import re
     from collections.abc import Iterator
 
 _END = r"(?![A-Za-z0-9]|[.:][0-9])"
