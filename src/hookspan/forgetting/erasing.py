@@ -11,7 +11,7 @@ from ..files.ledger import Ledger
 from ..store.database import Database
 from ..store.schema import BACKLOG_MIGRATIONS
 from ..store.spans import SpanStore
-from . import backlog, ledger, plain_files, traces
+from . import in_backlog, in_ledger, in_plain_files, in_store
 from .scope import Request
 
 
@@ -43,12 +43,12 @@ class Eraser:
         """What `erase` would remove."""
         request = self._with_hooks_sessions(request)
         with self._store.database.reading() as db:
-            stored = traces.find(db, request)
+            stored = in_store.find(db, request)
         with self._backlog.reading() as db:
-            waiting = backlog.find(db, stored.scope)
+            waiting = in_backlog.find(db, stored.scope)
         with self._ledger.reading() as db:
-            written = ledger.find(db, stored.scope)
-        others = plain_files.find(self._home, stored.scope)
+            written = in_ledger.find(db, stored.scope)
+        others = in_plain_files.find(self._home, stored.scope)
         return Counts(
             turns=len(stored.turns),
             spans=len(stored.spans),
@@ -65,23 +65,23 @@ class Eraser:
         """
         request = self._with_hooks_sessions(request)
         with self._store.database.reading() as db:
-            scope = traces.find(db, request).scope
+            scope = in_store.find(db, request).scope
         with ExitStack() as held:
             has_hooks = self._backlog.path.exists() or (self._home / "spool").exists()
             if has_hooks:
                 from .._locks import locked  # Like the command hooks, it is not for Windows.
 
                 held.enter_context(locked(str(self._home / "seal")))  # A flush would write back what it has read.
-            plain_files.erase(self._home, plain_files.find(self._home, scope))
+            in_plain_files.erase(self._home, in_plain_files.find(self._home, scope))
             if has_hooks:
                 with self._backlog.writing() as db:
-                    waiting = backlog.find(db, scope)
+                    waiting = in_backlog.find(db, scope)
                     self._bill(waiting)
-                    backlog.erase(db, waiting)
+                    in_backlog.erase(db, waiting)
             if self._ledger.path.exists():
                 with self._ledger.writing() as db:
-                    ledger.erase(db, ledger.find(db, scope))
-            traces.erase(self._store.database, request)
+                    in_ledger.erase(db, in_ledger.find(db, scope))
+            in_store.erase(self._store.database, request)
 
     def compact(self) -> None:
         """Writes each database anew, so that what was erased is no longer in its bytes."""
@@ -96,10 +96,13 @@ class Eraser:
         if not request.users:
             return request
         with self._backlog.reading() as db:
-            sessions = {*backlog.sessions_of(db, request.users), *plain_files.sessions_of(self._home, request.users)}
+            sessions = {
+                *in_backlog.sessions_of(db, request.users),
+                *in_plain_files.sessions_of(self._home, request.users),
+            }
         return replace(request, users_conversations=frozenset(sessions))
 
-    def _bill(self, waiting: backlog.Found) -> None:
+    def _bill(self, waiting: in_backlog.Found) -> None:
         """Stores the turns that were on their way to the store, so that its bill has them. They are forgotten next."""
         turns = waiting.turns["copies"]
         if waiting.turns["outbox"] and not _settings.parsed(str(self._home)).get("endpoint"):

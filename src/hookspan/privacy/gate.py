@@ -25,8 +25,8 @@ from .._json import string
 from . import tool_names
 from .allowlist import DROPPED, INPUT, METADATA, NESTED, OUTPUT, Field
 from .bounds import fit_json, fit_text
+from .call_outputs import Outputs
 from .mask import Mask
-from .outputs import Outputs
 from .private_calls import PRIVATE, PrivateCalls
 from .scrub import Scrubber
 from .secrets import REDACTED, hides

@@ -1,13 +1,13 @@
 """Finds payment cards, which are always masked, and the personal data that a policy asks for.
 
-    reading     the text with its escapes and colour codes undone, and the way back to the original
-    labels      what a value is called: by the words before it, its key, or its column in a table
-    languages   the labels of other languages, in English
-    cards       card numbers and their security codes
-    phones      telephone numbers
-    addresses   email and IP addresses
-    accounts    IBANs and US social security numbers
-    masking     runs those finders, and replaces what they find
+    reading        the text with its escapes and colour codes undone, and the way back to the original
+    value_labels   what a value is called: by the words before it, its key, or its column in a table
+    languages      the labels of other languages, in English
+    cards          card numbers and their security codes
+    phones         telephone numbers
+    addresses      email and IP addresses
+    accounts       IBANs and US social security numbers
+    masking        runs those finders, and replaces what they find
 
 Each finder yields a `Found` for each value, and `Personal` masks them all at once.
 

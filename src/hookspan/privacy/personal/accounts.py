@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 
 from ..secrets.values import compiled, word_set
-from .labels import Labels, digits_of, names_a_thing, stands_alone
 from .reading import Found
+from .value_labels import Labels, digits_of, names_a_thing, stands_alone
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
-from .labels import Labels, meaningful_words
 from .reading import Found
+from .value_labels import Labels, meaningful_words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from ..secrets.budget import Cost
 from ..secrets.values import compiled, word_set
-from .labels import Labels, digits_of, meaningful_words, names_a_thing
 from .reading import Found
+from .value_labels import Labels, digits_of, meaningful_words, names_a_thing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -142,7 +142,7 @@ class Personal:
     def _find(self, text: str, key: str, budget: Budget, cards: bool, codes: bool) -> Iterator[tuple[str, Found]]:
         """Each value to mask, with its kind. `cards` and `codes` say whether those are worth looking for."""
         from .cards import find, find_named_codes
-        from .labels import Labels
+        from .value_labels import Labels
 
         labels = Labels(text, key, budget)
         if cards:
