@@ -18,22 +18,30 @@ _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circu
 
 
 class Libraries:
+    """The switch for the compiled libraries. It must be set before their first use."""
+
     are_wanted = True
 
 
 def dumps(value: object) -> str:
     """Compact JSON, for plain data."""
     orjson = _library("orjson")
+    if orjson is None:
+        return _dumps(value)
     try:
-        return orjson.dumps(value).decode() if orjson else _dumps(value)
+        text: str = orjson.dumps(value).decode()
+        return text
     except TypeError:  # It refuses integers of more than 64 bits, and half a surrogate pair.
         return _dumps(value)
 
 
 def loads(data: bytes | str) -> Any:
+    """The value of a JSON text. Raises ValueError if it is not JSON."""
     orjson = _library("orjson")
+    if orjson is None:
+        return json.loads(data)
     try:
-        return (orjson or json).loads(data)
+        return orjson.loads(data)
     except ValueError:  # JavaScript writes half a surrogate pair where it cuts a text, and only `json` takes that.
         return json.loads(data)
 
@@ -49,7 +57,9 @@ def finder_of(literals: tuple[str, ...]) -> Callable[[str], set[str]]:
 
 @functools.cache
 def _library(name: str) -> ModuleType | None:
+    if not Libraries.are_wanted:
+        return None
     try:
-        return __import__(name) if Libraries.are_wanted else None
+        return __import__(name)
     except ImportError:  # pyproject.toml asks for one only where it has wheels.
         return None

@@ -16,10 +16,13 @@ _said: set[str] = set()
 
 
 class Log:
+    """The switch for hookspan's warnings, in the whole process."""
+
     is_silent = False  # In a command hook, which may print nothing.
 
 
 def warn_once(message: str, exc_info: bool = False) -> None:
+    """Logs a warning to the "hookspan" logger, unless this process has logged the same one before."""
     if message not in _said and not Log.is_silent:
         import logging
 
@@ -39,7 +42,8 @@ def contained(function: Callable[P, T]) -> Callable[P, T | None]:
 
             frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
             where = f"{type(error).__name__} in {frame.f_code.co_name}, line {line}"
-            warn_once(f"hookspan met a fault ({where}). The agent is unaffected; its trace may have gaps.", True)
+            message = f"hookspan met a fault ({where}). The agent is unaffected; its trace may have gaps."
+            warn_once(message, exc_info=True)
             return None
 
     return guarded

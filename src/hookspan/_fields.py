@@ -13,7 +13,9 @@ else:
 
 @dataclass_transform(kw_only_default=True)
 class Fields:
-    """A subclass annotates each field, and gives it a default. Its module must not postpone annotations.
+    """A record with typed fields, like a dataclass.
+
+    A subclass annotates each field, and gives it a default. Its module must not postpone annotations.
 
     A value of another type, an empty string and an unknown name all count as missing. So a record can be made straight
     from untrusted JSON, and `vars()` gives the JSON back.
@@ -23,12 +25,13 @@ class Fields:
         self.update(**values)
 
     def update(self, **values: "Any") -> None:
+        """Sets each field whose new value has the field's type, and leaves the others as they are."""
         kinds = type(self).__annotations__
         for name, value in values.items():
             kind: Any = kinds.get(name)
             if kind is None or value is None or (value == "" and kind is not object):
                 continue
-            if isinstance(value, getattr(kind, "__origin__", kind)):
+            if isinstance(value, getattr(kind, "__origin__", kind)):  # Of `list[str]`, only `list` can be tested.
                 setattr(self, name, value)
 
     def __repr__(self) -> str:

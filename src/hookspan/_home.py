@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 def home() -> Path:
+    """`HOOKSPAN_HOME`, or else hookspan's folder in the system's place for a user's state. It may not exist yet."""
     if named := os.environ.get("HOOKSPAN_HOME"):
         return Path(named).expanduser().absolute()
     from platformdirs import user_state_path

@@ -13,9 +13,11 @@ if __name__ == "__main__":
     try:
         at = time.time_ns()
         gc.disable()  # It would find nothing in so short a life.
-        sys.path.append(os.path.dirname(sys.path.pop(0)))
+        # Python has put this file's own folder first. We need the folder above it, and that must shadow nothing.
+        package_folder = sys.path.pop(0)
+        sys.path.append(os.path.dirname(package_folder))
         from hookspan.hooks.receive import run
 
         run(at, *sys.argv[1:4])
     finally:
-        os._exit(0)
+        os._exit(0)  # Whatever went wrong, print nothing and succeed: an agent acts on a hook's exit code.

@@ -27,25 +27,43 @@ def parse(line: bytes | str) -> Json:
 
 
 def mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+    """`value` if it is an object, or else an empty one."""
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def mappings(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    """The objects in `value`, if it is a list."""
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return []
 
 
 def string(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
+    """`value` if it is a string that is not empty."""
+    if isinstance(value, str) and value:
+        return value
+    return None
 
 
 def number(value: object) -> float | None:
-    return value if isinstance(value, (int, float)) and not isinstance(value, bool) else None
+    """`value` if it is a number. Python takes True and False for numbers, and JSON does not."""
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return value
+    return None
 
 
 def count(value: object) -> int | None:
-    return value if type(value) is int and abs(value) < 2**53 else None
+    """`value` if it is a whole number that a float holds exactly, as any that JavaScript has counted is."""
+    if type(value) is int and abs(value) < 2**53:
+        return value
+    return None
 
 
 def nanoseconds(milliseconds: object) -> int | None:
+    """A time or a duration in nanoseconds, to the microsecond. None if it is negative, or too large for 64 bits."""
     value = number(milliseconds)
-    return int(value * 1000) * 1000 if value is not None and 0 <= value < 9e12 else None
+    if value is not None and 0 <= value < 9e12:
+        return int(value * 1000) * 1000
+    return None

@@ -14,11 +14,14 @@ except ImportError:
 
 @contextmanager
 def locked(path: str, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock was taken."""
+    """Holds the lock for `path`, and yields whether it was taken. Unless told not to `wait`, it always is."""
+    operation = fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
     descriptor = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(descriptor, operation)
         except BlockingIOError:
             yield False
         else:
@@ -29,7 +32,10 @@ def locked(path: str, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def next_in_line(path: str) -> Iterator[bool]:
-    """Waits for the lock unless another process waits already, and so will do our work. Any more would pile up."""
+    """Waits for the lock and yields True, or yields False at once if another process is waiting already.
+
+    That process will do our work too, and any more would pile up.
+    """
     with ExitStack() as held:
         with locked(f"{path}-queue", wait=False) as is_next:
             if is_next:

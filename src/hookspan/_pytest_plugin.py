@@ -79,6 +79,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Adds the agent's trace to the report of a test that failed."""
     report = yield
     agent = item.stash.get(_AGENT, None)
     if agent and report.when == "call" and report.failed and (waterfall := agent.waterfall()):
@@ -87,10 +88,12 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 
 def _upstream() -> str:
+    """The URL of the API that a recording is made from."""
     return os.environ.get("HOOKSPAN_RECORD_URL", "").strip().rstrip("/") or _API
 
 
 def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
+    """The test's cassette, or None if the test has no `vcr` marker and so runs on a script."""
     if not request.node.get_closest_marker("vcr"):
         return None
     try:
@@ -141,6 +144,7 @@ def _vcr_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
 
 
 def _secret_search(request: pytest.FixtureRequest) -> SecretSearch | None:
+    """The search that keeps secrets out of a cassette, or None if a bare `allow_secrets` allows any."""
     from .testing._secrets import SecretSearch
 
     marks = list(request.node.iter_markers("allow_secrets"))

@@ -13,10 +13,14 @@ Watcher = Callable[[Any, Mapping[str, Any], int | None], object]
 
 
 class Client(Protocol):
+    """A traced client, which can be told to end its open spans."""
+
     def end(self) -> object: ...
 
 
 class Holder(Protocol):
+    """Something that holds ended spans back, and can be told to let them go."""
+
     def release_all(self) -> object: ...
 
 

@@ -8,7 +8,7 @@ FOLDER = "seen"
 
 
 def session_file(home: str, agent: str, session: str) -> str:
-    """The locks of the session's follower have the same name, and a suffix."""
+    """The path of a session's file. The locks of the session's follower have the same name, and a suffix."""
     return os.path.join(home, FOLDER, f"{agent}-{in_hex(session)}")
 
 
@@ -18,5 +18,5 @@ def in_hex(session: str) -> str:
 
 
 def session_of(file_name: str) -> str:
-    """Raises ValueError if the name is not that of a `session_file`."""
+    """The session's id, from the name of a `session_file`. Raises ValueError for any other name."""
     return bytes.fromhex(file_name.partition("-")[2]).decode()

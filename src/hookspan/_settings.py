@@ -15,6 +15,7 @@ def path_in(home: str) -> str:
 
 
 def text_in(home: str) -> str:
+    """The file's text, with its own line ends and no byte order mark. It is empty if there is no file."""
     try:
         with open(path_in(home), encoding="utf-8-sig", newline="") as file:
             return file.read()

@@ -9,28 +9,35 @@ from typing import Any
 from .events import Charge, Usage
 
 Charges = Mapping[str, Charge]
-NOTHING = Charge(Usage(0, 0, 0, 0), 0.0)
+NOTHING = Charge(
+    usage=Usage(input_tokens=0, output_tokens=0, cache_read_input_tokens=0, cache_write_input_tokens=0),
+    cost_usd=0.0,
+)
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_write_input_tokens")
 _DETAILS = ("reasoning_tokens", "one_hour_write_tokens", "web_searches")
 _COUNTS = _TOKENS + _DETAILS
 
 
 def total(charges: Iterable[Charge]) -> Charge:
-    """What none of them knows stays unknown."""
+    """The sum of these charges. A count or a cost that none of them knows stays unknown."""
     listed = list(charges)
-    if len(listed) < 2:
-        return listed[0] if listed else NOTHING
-    counts: dict[str, Any] = {name: _known_sum(getattr(charge.usage, name) for charge in listed) for name in _COUNTS}
-    costs = [charge.cost_usd for charge in listed if charge.cost_usd is not None]
+    if not listed:
+        return NOTHING
+    if len(listed) == 1:
+        return listed[0]
+    counts: dict[str, Any] = {}
+    for name in _COUNTS:
+        counts[name] = _known_sum(getattr(charge.usage, name) for charge in listed)
     return Charge(
         usage=Usage(**counts),
-        cost_usd=sum(costs) if costs else None,
+        cost_usd=_known_sum(charge.cost_usd for charge in listed),
         is_estimate=any(charge.is_estimate for charge in listed),
         is_lower_bound=any(charge.is_lower_bound for charge in listed),
     )
 
 
 def by_model(charges: Iterable[tuple[str | None, Charge]]) -> dict[str, Charge]:
+    """The sum for each model, from pairs of a model and a charge. One that has no model goes under "unknown"."""
     grouped: dict[str, list[Charge]] = {}
     for model, charge in charges:
         grouped.setdefault(model or "unknown", []).append(charge)
@@ -38,7 +45,7 @@ def by_model(charges: Iterable[tuple[str | None, Charge]]) -> dict[str, Charge]:
 
 
 def beyond(now: Charges, before: Charges) -> dict[str, Charge] | None:
-    """What `now` has that `before` has not, or None if any count has fallen."""
+    """What was added between two readings of running totals, or None if any count has fallen."""
     left = {}
     for model in {**now, **before}:
         new = now.get(model, NOTHING)
@@ -56,11 +63,13 @@ def beyond(now: Charges, before: Charges) -> dict[str, Charge] | None:
 
 def provisional(opening: Usage) -> Usage | None:
     """What can be trusted of the counts that a stream opened with. A gateway may open with zeros."""
-    return replace(opening, output_tokens=None, reasoning_tokens=None) if opening.input_tokens else None
+    if not opening.input_tokens:
+        return None
+    return replace(opening, output_tokens=None, reasoning_tokens=None)
 
 
 def updated(opening: Usage, closing: Usage) -> Usage:
-    """A stream's end may repeat all of its counts, or only some."""
+    """A response's final counts, from those at its stream's two ends. The end may repeat all of them, or only some."""
     counts: dict[str, Any] = {}
     for name in _COUNTS:
         known = [count for count in (getattr(opening, name), getattr(closing, name)) if count is not None]
@@ -79,6 +88,8 @@ def _growth(new: Usage, old: Usage) -> dict[str, int]:
     return {name: getattr(new, name) - (getattr(old, name) or 0) for name in known}
 
 
-def _known_sum(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
+def _known_sum(figures: Iterable[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    if not known:
+        return None
+    return sum(known)

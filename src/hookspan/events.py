@@ -1,5 +1,7 @@
-"""What an agent did, as facts that name no agent or SDK.
+"""What an agent did, as facts that name no agent or SDK. These events are all that the tracker hears.
 
+The values that events carry come first, and then the events themselves, which `Event` at the end lists. In each, `at`
+is when it happened.
 Times are nanoseconds since the epoch. An id is unique among all the turns, subagents, calls, hooks and permission
 requests of one tracker, except that a later turn may use a call's id again, and a response's id is unique only within
 its owner. `owner` is the id of a turn or a subagent.
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 else:
     _fact = dataclass(slots=True, kw_only=True)
 
+# How a call ended. It is "deferred" if a hook put it off until the session is resumed.
 Outcome = Literal["ok", "error", "denied", "interrupted", "unknown", "deferred"]
 
 
@@ -48,7 +51,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    """What one model was paid.
+    """The tokens that one model used, and what they cost.
 
     An estimate is from list prices, or is the agent's own guess for a model that it does not know. A lower bound has a
     count that never became final.
@@ -62,7 +65,7 @@ class Charge:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """`type` is one of a few fixed words, and `message` is content."""
+    """Why something failed. `type` is one of a few fixed words, and `message` is content."""
 
     type: str
     message: str | None = None
@@ -71,7 +74,7 @@ class Failure:
 
     @property
     def came_before_running(self) -> bool:
-        """Of a call: it was refused, so its tool did nothing."""
+        """Whether a call that failed in this way was refused, so that its tool did nothing."""
         return self.type in ("denied", "hook_timeout", "unknown_tool", "invalid_input")
 
 
@@ -92,6 +95,8 @@ NO_RESULT = Failure("no_result", "The agent never reported how this call ended."
 
 @_fact
 class Prompt:
+    """A prompt, as part of what a model call was sent."""
+
     text: str
     files: Sequence[str] = ()  # The names of those that it attaches.
 
@@ -107,12 +112,16 @@ class AddedContext:
 
 @_fact
 class Answer:
+    """A text in a model's response: for its reader or, if it is `reasoning`, for the model itself."""
+
     text: str
     reasoning: bool = False
 
 
 @_fact
 class ToolRequest:
+    """The model's request for a call, as part of its response. `id` is the call's."""
+
     id: str
     name: str
     input: object
@@ -120,6 +129,8 @@ class ToolRequest:
 
 @_fact
 class ToolResult:
+    """The result of the call `id`, as part of what a model call was sent."""
+
     id: str
     name: str
     result: object
@@ -141,6 +152,8 @@ class ServerCall:
 
 @_fact
 class Instructions:
+    """The system prompt, in its parts, and the definitions of the tools that the model was offered."""
+
     system: Sequence[str]
     tools: Sequence[Mapping[str, Any]]  # Each has a name, and perhaps a description and an input_schema.
 
@@ -152,7 +165,11 @@ def text_in(parts: Sequence[Answer | ToolRequest]) -> str:
 
 @_fact
 class TurnStarted:
-    """`caller` is the OpenTelemetry context in which the prompt was sent."""
+    """The agent took up a prompt, or began a turn by itself.
+
+    `origin` says who began it: "user", or a word such as "task-notification". `caller` is the OpenTelemetry context in
+    which the prompt was sent.
+    """
 
     id: str
     at: int
@@ -164,6 +181,8 @@ class TurnStarted:
 
 @_fact
 class TurnIdentified:
+    """The agent's own ids of the turn `id` became known, after it had started."""
+
     id: str
     session_id: str | None = None
     prompt_id: str | None = None
@@ -225,8 +244,9 @@ class PromptJoined:
 
 @_fact
 class TurnEnded:
-    """`usage` and `cost_usd` are what was billed since the previous turn ended, and `charges` the same by model.
+    """The turn `id` ended, with an answer or a failure.
 
+    `usage` and `cost_usd` are what was billed since the previous turn ended, and `charges` is the same by model.
     `other_cost_usd` is the part that no model call or compaction accounts for.
     """
 
@@ -242,7 +262,11 @@ class TurnEnded:
 
 @_fact
 class SubagentStarted:
-    """`owner` is the parent if `call_id`, the call that launched the subagent, is not known."""
+    """A subagent began a run.
+
+    Its parent is `call_id`, the call that launched it, or `owner` if that is not known. `name` is its type, and
+    `agent_id` is the agent's own id of it.
+    """
 
     id: str
     at: int
@@ -256,6 +280,8 @@ class SubagentStarted:
 
 @_fact
 class SubagentEnded:
+    """The subagent's run `id` ended, with an answer or a failure."""
+
     id: str
     at: int
     answer: object = None
@@ -264,9 +290,10 @@ class SubagentEnded:
 
 @_fact
 class ModelAnswered:
-    """`inputs` is what was new since the owner's previous model call.
+    """One model call, from its request at `started` to the end of its response.
 
-    `response_id` is the API's id, if that is not `id`. `result_tokens` is what each of those results added, by call id.
+    `inputs` is what was new since the owner's previous model call, and `result_tokens` is what each result among them
+    added, by call id. `response_id` is the API's id, if that is not `id`.
     """
 
     id: str | None
@@ -287,14 +314,18 @@ class ModelAnswered:
     max_tokens: int | None = None
     server_calls: Sequence[ServerCall] = ()
     cost_usd: float | None = None
-    is_lower_bound: bool = False
+    is_lower_bound: bool = False  # Its output count never became final.
     cache_miss: CacheMiss | None = None
     result_tokens: Mapping[str | None, int] | None = None
 
 
 @_fact
 class Compacted:
-    """`charges` is what the summary cost, by model. `agent_id` is the CLI's id of the subagent, if it is one's."""
+    """The agent put a summary in place of its conversation, between `started` and `at`.
+
+    `charges` is what the summary cost, by model. `agent_id` is the CLI's id of the subagent, if the conversation is a
+    subagent's.
+    """
 
     id: str
     at: int
@@ -322,6 +353,8 @@ class ModelChanged:
 
 @_fact
 class RateLimited:
+    """The agent is near or past a rate limit. `status` and `kind` are in the agent's own words."""
+
     at: int
     owner: str
     status: str
@@ -331,6 +364,8 @@ class RateLimited:
 
 @_fact
 class ModelRetried:
+    """A request to the model failed with the HTTP `status`, and the agent tries again after `delay_ms`."""
+
     at: int
     owner: str
     attempt: int | None = None
@@ -341,9 +376,10 @@ class ModelRetried:
 
 @_fact
 class ToolStarted:
-    """`call_id` is the agent's id of the call, if that is not `id`.
+    """The agent took up a call of the tool `name`.
 
-    A call that `is_new` is known to be no late news of an earlier one, even if that had the same id.
+    `call_id` is the agent's id of the call, if that is not `id`. A call that `is_new` is known to be no late news of an
+    earlier one, even if that had the same id.
     """
 
     id: str
@@ -353,7 +389,7 @@ class ToolStarted:
     input: object = None
     inferred: bool = False
     call_id: str | None = None
-    is_on_server: bool = False
+    is_on_server: bool = False  # The API ran it, within a response.
     is_new: bool = False
 
 
@@ -368,7 +404,11 @@ class ToolInputChanged:
 
 @_fact
 class FilesChanged:
-    """`count` is the number of files, if `paths` has been cut. `shared`: another call may have made some changes."""
+    """The call `id` changed these files, and `added` and `removed` so many lines.
+
+    `count` is the number of files, if `paths` has been cut. If the changes are `shared`, another call may have made
+    some of them.
+    """
 
     id: str
     paths: Sequence[str]
@@ -380,6 +420,8 @@ class FilesChanged:
 
 @_fact
 class ToolEnded:
+    """The call `id` ended, whether or not its tool ran."""
+
     id: str
     at: int
     outcome: Outcome = "ok"
@@ -396,7 +438,10 @@ class ToolEnded:
 
 @_fact
 class HookStarted:
-    """A guard's answer can stop the call `call_id`, or a prompt. The agent does not wait for an `optional` hook."""
+    """The hook named `callback` began to run for the hook event `event`.
+
+    The answer of a `guard` can stop the call `call_id`, or a prompt. The agent does not wait for an `optional` hook.
+    """
 
     id: str
     at: int
@@ -412,6 +457,8 @@ class HookStarted:
 
 @_fact
 class HookEnded:
+    """The hook `id` ended. `output` is what it returned, and `decision` is what the agent makes of that."""
+
     id: str
     at: int
     outcome: Literal["ok", "raised", "cancelled"] = "ok"
@@ -426,6 +473,8 @@ class HookEnded:
 
 @_fact
 class PermissionAsked:
+    """The agent asked for permission to use `tool`. `callback` names the application's function, if one is asked."""
+
     id: str
     at: int
     owner: str | None
@@ -436,6 +485,8 @@ class PermissionAsked:
 
 @_fact
 class PermissionAnswered:
+    """The request for permission `id` was answered, or the asking failed."""
+
     id: str
     at: int
     decision: str | None = None
@@ -454,6 +505,8 @@ class Connected:
 
 @_fact
 class ConnectFailed:
+    """The agent was asked to start at `started`, and never became ready."""
+
     at: int
     started: int
     failure: Failure

@@ -50,7 +50,7 @@ ANSWER_TOOL = "StructuredOutput"
 # A skill can run as a subagent, whose answer is then this tool's result.
 SKILL_TOOL = "Skill"
 # The fields of a tool's input that say best what it did, in any of the agents' words.
-_TELLING = (
+_GIST_FIELDS = (
     "command",
     "cmd",
     "pattern",
@@ -64,19 +64,22 @@ _TELLING = (
     "description",
 )
 
+# A line only reads if each of its steps is one of these commands, with no redirection or substitution.
 _READING_COMMAND = r"(?:ls|cat|head|tail|wc|grep|rg|pwd|echo|sleep|which|stat|du|git (?:status|log|diff|show))"
 _READING_STEP = rf"\s*{_READING_COMMAND}(?![\w./-])[^;&|<>$`\n]*"
 _SILENCED_ERRORS = r" 2>(?:&1| ?/dev/null)(?![^\s;&|])"
 _LOG_FILE = r"\.(?:log|out)['\"]"
 _READING_LINE = rf"{_READING_STEP}(?:(?:;|&&|\|){_READING_STEP})*"
 
-
+# A redirection to a file, `sed -i`, or `tee`.
 _WRITING_STEP = r"(?<![=<-])>>?\s*(?!/dev/)[\w./~$\"']|\bsed\s+-\w*i|\btee\s"
 _WAITING_COMMAND = r"\s*(?:sleep|wait|until)\b"
 _TASK_OUTPUT = r"[/\\]tasks[/\\][\w-]+\.output\b"  # Where Claude Code keeps what a background task has printed.
 
 
 class _Kind:
+    """A test of whether a tool is among `names`, in upper or lower case. None, for an unnamed tool, never is."""
+
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = frozenset(name.lower() for name in names)
 
@@ -97,6 +100,7 @@ _writes_no_files = _Kind(WRITE_NO_FILES)
 
 
 def is_mcp(tool: str) -> bool:
+    """Whether it is an MCP server's tool, named as `mcp__SERVER__TOOL`."""
     return tool.startswith("mcp__")
 
 
@@ -118,17 +122,21 @@ def gist_of(input_: object) -> str:
     """The part of a call's input that says what it did, such as its command or its file."""
     if not isinstance(input_, dict):
         return str(input_ or "")
-    telling = next((input_[name] for name in _TELLING if input_.get(name)), None)
-    if isinstance(telling, list):
-        return " ".join(map(str, telling))
-    if telling:
-        return str(telling)
+    for name in _GIST_FIELDS:
+        gist = input_.get(name)
+        if not gist:
+            continue
+        if isinstance(gist, list):
+            return " ".join(map(str, gist))
+        return str(gist)
     return ", ".join(f"{name}: {value}" for name, value in input_.items() if not isinstance(value, (dict, list)))
 
 
 def is_reading_command(tool: str, input_: object) -> bool:
     """Whether this is a shell command that plainly only reads."""
-    command = input_.get("command") if is_shell(tool) and isinstance(input_, dict) else None
+    if not is_shell(tool) or not isinstance(input_, dict):
+        return False
+    command = input_.get("command")
     if not isinstance(command, str) or len(command) > 1000 or "--output" in command:
         return False
     return re.fullmatch(_READING_LINE, re.sub(_SILENCED_ERRORS, "", command)) is not None
@@ -161,4 +169,5 @@ def _command_in(input_: object) -> str:
 
 
 def may_write(tool: str, input_: object) -> bool:
+    """Whether this call may change a file. It may, unless it is known not to."""
     return not _writes_no_files(tool) and not is_reading_command(tool, input_)

@@ -25,16 +25,23 @@ if TYPE_CHECKING:
     from .hooks_file import Command, HooksFile
 
     class HookFormat(Protocol):
+        """What an agent's `hooks` module offers."""
+
         # The top-level fields that the allowlist has no word for, and what becomes of each.
         FIELDS: Mapping[str, str]
 
         def translate(self, payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
-            """`event` is the name from the hook's arguments. None means that the payload is of no interest."""
+            """The payload as a `HookEvent`, or None if it is of no interest. `event` is from the hook's arguments."""
 
-        def home(self) -> str: ...
-        def hooks_file(self, command: Command) -> HooksFile: ...
+        def home(self) -> str:
+            """The folder in which the agent keeps its settings."""
+
+        def hooks_file(self, command: Command) -> HooksFile:
+            """The file that makes the agent run `command` at each event that we need."""
 
     class LogFormat(Protocol):
+        """What an agent's `log` module offers."""
+
         # Whether the log says when a turn is really over, which a Stop hook cannot know.
         MARKS_ENDINGS: bool
 
@@ -46,12 +53,13 @@ NAMES = ("claude", "codex", "copilot", "opencode")
 
 
 def hook_format(agent: str) -> HookFormat:
+    """The agent's `hooks` module. It is loaded only now, so that a hook pays for no other agent's."""
     module: HookFormat = _module(agent, "hooks")
     return module
 
 
 def log_format(agent: str) -> LogFormat | None:
-    """None for an agent whose package has no `log` module."""
+    """The agent's `log` module, or None if it has none."""
     from importlib.util import find_spec
 
     if agent in NAMES and find_spec(f"{__name__}.{agent}.log") is None:

@@ -27,6 +27,7 @@ from ..events import (
     Usage,
 )
 
+# The errors that a tool can also end with because its turn was interrupted.
 _PLAIN_ERRORS = ("tool_error", "exit_code", "timeout")
 
 
@@ -104,8 +105,8 @@ class CallStart:
 class HookRun:
     """A run of someone else's hook, which ended at `at`. `mistake` says, in our words, why it did not guard.
 
-    One that `complains_of` a new "input" or "output" is the agent's record of throwing that away, and names no hook.
-    Nor does its notice that some hook gave no "verdict".
+    With `complains_of`, it is only the agent's complaint about a hook that it does not name: that it threw away a new
+    "input" or "output", or that it got no "verdict".
     """
 
     at: int
@@ -136,7 +137,7 @@ class HookRun:
 
     @property
     def has_span(self) -> bool:
-        """A complaint has one only if no hook that is known could be blamed."""
+        """Whether the run gets a span. A complaint does only if no hook that is known could be blamed."""
         return self.complains_of is None or self.failure is not None
 
     def fail(
@@ -155,7 +156,7 @@ class HookRun:
             self.failed_closed = closed
 
     def events(self, id_: str, owner: str | None, call: str | None) -> tuple[HookStarted, HookEnded]:
-        """`call` is the tracker's id of its call, if it has one."""
+        """The run as the tracker's two events. `call` is the tracker's id of its call, if it has one."""
         name = self.name or "command"
         began = self.at - self.duration
         started = HookStarted(
@@ -215,7 +216,9 @@ class CallResult:
             return self
         if refused:
             return self._as("denied", "denied", self.denied_by or "config")
-        result = self._as("error", "tool_error") if ran and self.is_guess else self
+        result = self
+        if ran and self.is_guess:
+            result = self._as("error", "tool_error")
         if interrupted and result.failure and result.failure.type in _PLAIN_ERRORS:
             return result._as("interrupted", "interrupted")
         return result
@@ -223,7 +226,10 @@ class CallResult:
     def as_event(
         self, id_: str, at: int, *, repeats: int | None = None, awaits_result_tokens: bool = False
     ) -> ToolEnded:
-        denied_by = self.denied_by or (self.refusal.name or "hook" if self.refusal else None)
+        """The result as the tracker's event for the call `id_`."""
+        denied_by = self.denied_by
+        if self.refusal and not denied_by:
+            denied_by = self.refusal.name or "hook"
         return ToolEnded(
             id=id_,
             at=at,
@@ -239,6 +245,7 @@ class CallResult:
         )
 
     def _as(self, outcome: Outcome, error_type: str, denied_by: str | None = None) -> CallResult:
+        """A copy with another outcome, which is no guess. It keeps the failure's message."""
         failure = replace(self.failure or Failure(error_type), type=error_type)
         return replace(self, outcome=outcome, failure=failure, denied_by=denied_by, is_guess=False, refusal=None)
 
@@ -265,11 +272,11 @@ class SubagentNote:
     """What is known of a subagent apart from its conversation."""
 
     at: int
-    name: str | None = None
-    call_id: str | None = None
+    name: str | None = None  # Its type.
+    call_id: str | None = None  # Of the call that launched it.
     is_finished: bool = False
     description: str | None = None
-    workflow: str | None = None
+    workflow: str | None = None  # The id of the workflow's run that it belongs to.
 
 
 @dataclass(slots=True)
@@ -304,12 +311,15 @@ def exited(call_id: str, at: int, code: int, output: object) -> CallResult:
     if code == 0:
         return CallResult(call_id, at, output)
     failure = Failure("exit_code", f"Exit code {code}\n{output or ''}".strip(), code)
-    return CallResult(call_id, at, output or failure.message, "error", failure)
+    return CallResult(call_id, at, content=output or failure.message, outcome="error", failure=failure)
 
 
 def failed(call_id: str, at: int, outcome: Outcome, text: str | None) -> CallResult:
-    error_type = "tool_error" if outcome == "error" else outcome
-    return CallResult(call_id, at, text, outcome, Failure(error_type, text))
+    """The result of a call that failed, was denied or was interrupted, with `text` as its message."""
+    error_type: str = outcome
+    if outcome == "error":
+        error_type = "tool_error"
+    return CallResult(call_id, at, content=text, outcome=outcome, failure=Failure(error_type, text))
 
 
 def without_text(entry: Entry) -> Entry:
@@ -321,16 +331,11 @@ def without_text(entry: Entry) -> Entry:
     if isinstance(entry, CallRequest):
         return replace(entry, request=replace(entry.request, input=None))
     if isinstance(entry, Block):
-        requests = [replace(part, input=None) for part in entry.parts if isinstance(part, ToolRequest)]
-        server_calls = [replace(call, input=None, result=None) for call in entry.server_calls]
-        return replace(entry, parts=[*requests], server_calls=server_calls, failure=_without_message(entry.failure))
+        return _block_without_text(entry)
     if isinstance(entry, SubagentNote):
         return replace(entry, description=None)
     if isinstance(entry, CallResult):
-        last = entry.last_response and replace(entry.last_response, parts=[])
-        refusal = entry.refusal and _run_without_text(entry.refusal)
-        failure = _without_message(entry.failure)
-        return replace(entry, content=None, failure=failure, last_response=last, refusal=refusal)
+        return _result_without_text(entry)
     if isinstance(entry, HookRun):
         return _run_without_text(entry)
     if isinstance(entry, Ending) and entry.failure is not INTERRUPTED:
@@ -338,10 +343,29 @@ def without_text(entry: Entry) -> Entry:
     return entry
 
 
+def _block_without_text(block: Block) -> Block:
+    requests = [replace(part, input=None) for part in block.parts if isinstance(part, ToolRequest)]
+    server_calls = [replace(call, input=None, result=None) for call in block.server_calls]
+    return replace(block, parts=[*requests], server_calls=server_calls, failure=_without_message(block.failure))
+
+
+def _result_without_text(result: CallResult) -> CallResult:
+    bare = replace(result, content=None, failure=_without_message(result.failure))
+    if result.last_response:
+        bare.last_response = replace(result.last_response, parts=[])
+    if result.refusal:
+        bare.refusal = _run_without_text(result.refusal)
+    return bare
+
+
 def _run_without_text(run: HookRun) -> HookRun:
-    mask = None if run.updated_output is None else ""  # That it gave one is no secret.
-    return replace(run, reason=None, updated_input=None, updated_output=mask, failure=_without_message(run.failure))
+    bare = replace(run, reason=None, updated_input=None, failure=_without_message(run.failure))
+    if run.updated_output is not None:
+        bare.updated_output = ""  # That it gave one is no secret.
+    return bare
 
 
 def _without_message(failure: Failure | None) -> Failure | None:
-    return failure and replace(failure, message=None)
+    if failure is None:
+        return None
+    return replace(failure, message=None)

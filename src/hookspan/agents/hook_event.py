@@ -10,6 +10,7 @@ from ..tools import WAKE_PREFIX
 
 # The fields that hold what a person, a model or a tool said. They are named as the allowlist names them.
 CONTENT = ("prompt", "tool_input", "tool_response", "error", "last_assistant_message")
+# These have the same name in a payload of Claude Code's as in a `HookEvent`.
 _SAME_NAME = (
     "prompt_id",
     "agent_id",
@@ -23,7 +24,10 @@ _SAME_NAME = (
 
 
 class HookEvent(Fields):
-    """All but the fields in `CONTENT` give a trace its shape, and so are worked out here, before any gate."""
+    """One payload of any agent's, typed. A field that the payload does not speak of keeps its default.
+
+    All but the fields in `CONTENT` give a trace its shape, and so are worked out here, before any gate.
+    """
 
     # Claude Code's name for the event. opencode adds Woken, Launched, PermissionResult and Model; we add Idle, Files.
     kind: str = ""
@@ -73,7 +77,11 @@ class HookEvent(Fields):
 
 
 def from_claudes_shape(payload: Json, event: str) -> HookEvent:
-    """Codex and Copilot have modelled their payloads on Claude Code's, so this much is common to the three."""
+    """Reads what the payloads of Claude Code, Codex and Copilot have in common.
+
+    The last two have modelled theirs on the first's.
+    """
+    batch = [string(call.get("tool_use_id")) for call in mappings(payload.get("tool_calls"))]
     said = HookEvent(
         kind=string(payload.get("hook_event_name")) or event,
         session=payload.get("session_id", ""),
@@ -81,13 +89,16 @@ def from_claudes_shape(payload: Json, event: str) -> HookEvent:
         log=payload.get("transcript_path"),
         call_id=payload.get("tool_use_id"),
         duration=nanoseconds(payload.get("duration_ms")),
-        batch=[id_ for call in mappings(payload.get("tool_calls")) if (id_ := string(call.get("tool_use_id")))],
+        batch=[call_id for call_id in batch if call_id],
     )
     said.update(**{name: payload.get(name) for name in (*_SAME_NAME, *CONTENT)})
     if said.kind in ("PostToolUse", "PostToolUseFailure"):
-        said.outcome = "ok" if said.kind == "PostToolUse" else "error"
         if payload.get("is_interrupt") is True:
             said.outcome = "interrupted"
+        elif said.kind == "PostToolUse":
+            said.outcome = "ok"
+        else:
+            said.outcome = "error"
     if said.prompt:
         said.digest = digest_of(said.prompt)
         said.origin, said.task_id = origin_of(said.prompt)
@@ -97,7 +108,7 @@ def from_claudes_shape(payload: Json, event: str) -> HookEvent:
 
 
 def digest_of(value: object) -> str:
-    """Short, so that it pairs the events of a turn and gives no content away."""
+    """A digest by which the events of a turn can be paired. It is too short to give any content away."""
     text = json.dumps(value, sort_keys=True)
     return f"{binascii.crc32(text.encode()) >> 8:06x}"
 
@@ -107,4 +118,6 @@ def origin_of(prompt: str) -> tuple[str, str | None]:
     if not prompt.startswith(WAKE_PREFIX):
         return "user", None
     task = re.search(r"<task-id>([\w-]{1,128})</task-id>", prompt[:1000])
-    return "task-notification", task[1] if task else None
+    if task is None:
+        return "task-notification", None
+    return "task-notification", task[1]

@@ -22,7 +22,10 @@ class Command:
     agent_version: Callable[[], tuple[int, ...] | None]
 
     def line(self, event: str) -> str:
-        """Silent and successful even once Python or hookspan is gone, when `cat` takes the payload instead."""
+        """The shell line to install for `event`.
+
+        It is silent and successful even once Python or hookspan is gone, when `cat` takes the payload instead.
+        """
         return f"{shlex.join([*self.argv, event])} >/dev/null 2>&1 || cat >/dev/null 2>&1 || true"
 
 
@@ -34,54 +37,53 @@ class OwnFile:
     text: str
 
     def wanted(self, present: bytes | None, remove: bool) -> bytes | None:
+        """What the file should hold in place of `present`. None stands for no file.
+
+        Raises ValueError rather than overwrite a file that is someone else's.
+        """
         if present and present.strip() and MARK.encode() not in present:
             if remove:
                 return present
             raise ValueError(f"{self.path} was not written by hookspan. It was left as it is; move it away.")
-        return None if remove else self.text.encode()
+        if remove:
+            return None
+        return self.text.encode()
 
 
 @dataclass(frozen=True)
 class SharedJson:
-    """Settings in Claude Code's shape. `handlers` is ours for each event."""
+    """A settings file in Claude Code's shape, which we share with its user. `handlers` has ours for each event."""
 
     path: str
     handlers: dict[str, dict[str, Any]]
 
     def wanted(self, present: bytes | None, remove: bool) -> bytes | None:
-        text, before = self._parsed(present or b"")
+        """What the file should hold in place of `present`. None stands for no file.
+
+        All that is not ours is kept, and a file that needs no change comes back byte for byte. Raises ValueError if
+        the file cannot be read as settings.
+        """
+        before = self._parsed(present or b"")
         settings = copy.deepcopy(before)
         hooks = settings.get("hooks") or {}
-        missing = {} if remove else dict(self.handlers)
-        for event, groups in list(hooks.items()):
-            if isinstance(groups, list) and any(map(_holds_ours, groups)):
-                hooks[event] = _with_only(missing.pop(event, None), groups)
-                if not hooks[event]:
-                    del hooks[event]
-        for event, handler in missing.items():
-            hooks[event] = [*(hooks.get(event) or []), {"hooks": [handler]}]
+        if remove:
+            _set_ours(hooks, handlers={})
+        else:
+            _set_ours(hooks, self.handlers)
         if hooks:
             settings["hooks"] = hooks
         elif before.get("hooks"):
-            del settings["hooks"]
+            del settings["hooks"]  # It held only ours.
         if settings == before:
             return present
-        indent = re.search(r"(?m)^([ \t]+)\S", text)
-        written = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-        bom = codecs.BOM_UTF8 if (present or b"").startswith(codecs.BOM_UTF8) else b""
-        return bom + (written.replace("\n", "\r\n") if "\r\n" in text else written).encode(errors="backslashreplace")
+        return _written_like(present or b"", settings)
 
-    def _parsed(self, present: bytes) -> tuple[str, dict[str, Any]]:
+    def _parsed(self, present: bytes) -> dict[str, Any]:
         try:
             text = present.decode("utf-8-sig")
-            settings = json.loads(text, object_pairs_hook=_unique) if text.strip() else {}
-            hooks = settings.get("hooks") if isinstance(settings, dict) else None
-            if not isinstance(settings, dict) or not isinstance(hooks, (dict, type(None))):
-                raise ValueError('it must hold an object, and its "hooks" too')
-            for event in self.handlers:
-                if not isinstance((hooks or {}).get(event), (list, type(None))):
-                    raise ValueError(f'"hooks"."{event}" must be a list')
-            return text, settings
+            if not text.strip():
+                return {}
+            return self._checked(json.loads(text, object_pairs_hook=_unique))
         except json.JSONDecodeError as error:
             problem = f"line {error.lineno}, column {error.colno}: {error.msg}"
         except UnicodeError:
@@ -90,11 +92,50 @@ class SharedJson:
             problem = str(error)
         raise ValueError(f"{self.path} cannot be read as settings ({problem}). It was left as it is.")
 
+    def _checked(self, settings: object) -> dict[str, Any]:
+        """`settings`, if there is a place in them for each of our handlers."""
+        if not isinstance(settings, dict) or not isinstance(settings.get("hooks"), dict | None):
+            raise ValueError('it must hold an object, and its "hooks" too')
+        hooks = settings.get("hooks") or {}
+        for event in self.handlers:
+            if not isinstance(hooks.get(event), list | None):
+                raise ValueError(f'"hooks"."{event}" must be a list')
+        return settings
+
 
 HooksFile = OwnFile | SharedJson
 
 
+def _set_ours(hooks: dict[str, Any], handlers: dict[str, dict[str, Any]]) -> None:
+    """Changes the `hooks` of a settings file so that `handlers` are the only entries of ours in it."""
+    missing = dict(handlers)
+    for event, groups in list(hooks.items()):
+        if isinstance(groups, list) and any(map(_holds_ours, groups)):
+            hooks[event] = _with_only(missing.pop(event, None), groups)
+            if not hooks[event]:
+                del hooks[event]
+    for event, handler in missing.items():
+        others = hooks.get(event) or []
+        hooks[event] = [*others, {"hooks": [handler]}]
+
+
+def _written_like(present: bytes, settings: dict[str, Any]) -> bytes:
+    """`settings` as JSON, with the indent, the line ends and any byte order mark of the `present` file."""
+    old_text = present.decode("utf-8-sig")
+    indent = "  "
+    if first_indent := re.search(r"(?m)^([ \t]+)\S", old_text):
+        indent = first_indent[1]
+    text = json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
+    if "\r\n" in old_text:
+        text = text.replace("\n", "\r\n")
+    written = text.encode(errors="backslashreplace")  # Half a surrogate pair goes back to being a JSON escape.
+    if present.startswith(codecs.BOM_UTF8):
+        return codecs.BOM_UTF8 + written
+    return written
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object from its pairs. Raises ValueError if a key is repeated."""
     names = [name for name, _ in pairs]
     if len(set(names)) < len(names):
         raise ValueError(f'"{max(names, key=names.count)}" stands twice, and rewriting would lose one')
@@ -125,4 +166,6 @@ def _with_only(handler: dict[str, Any] | None, groups: list[Any]) -> list[Any]:
                 continue
             group = {**group, "hooks": entries}
         kept.append(group)
-    return [*kept, {"hooks": [handler]}] if handler else kept
+    if handler:  # No entry of ours stood in a group that fires for every tool.
+        kept.append({"hooks": [handler]})
+    return kept

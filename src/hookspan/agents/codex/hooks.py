@@ -20,6 +20,7 @@ _LAST_EVENTS = ("Interrupt", "SessionEnd")  # These may take 3 s at most.
 
 
 def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
+    """The payload as a `HookEvent`. Codex calls a prompt's id the turn's."""
     said = from_claudes_shape(payload, event)
     said.prompt_id = string(payload.get("turn_id"))
     said.launched = launched_in(said.tool_response)
@@ -29,8 +30,10 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
 
 
 def launched_in(result: object) -> str | None:
-    found = re.match(r'\{"agent_id":"([\w-]+)"', string(result) or "")
-    return found[1] if found else None
+    """The id of the subagent that a call launched, if its result names one."""
+    if found := re.match(r'\{"agent_id":"([\w-]+)"', string(result) or ""):
+        return found[1]
+    return None
 
 
 def home() -> str:
@@ -40,8 +43,9 @@ def home() -> str:
 def hooks_file(command: Command) -> HooksFile:
     from ..hooks_file import SharedJson
 
+    timeouts = dict.fromkeys(_EVENTS.split(), 30) | dict.fromkeys(_LAST_EVENTS, 3)
     handlers = {
-        event: {"type": "command", "command": command.line(event), "timeout": 3 if event in _LAST_EVENTS else 30}
-        for event in (*_EVENTS.split(), *_LAST_EVENTS)
+        event: {"type": "command", "command": command.line(event), "timeout": seconds}
+        for event, seconds in timeouts.items()
     }
     return SharedJson(os.path.join(home(), "hooks.json"), handlers)

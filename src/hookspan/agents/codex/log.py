@@ -22,7 +22,7 @@ from contextlib import suppress
 from mmap import ACCESS_READ, mmap
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, parse, string
-from ...events import INTERRUPTED, Answer, Failure, ToolRequest, Usage
+from ...events import INTERRUPTED, Answer, Failure, Outcome, ToolRequest, Usage
 from ..entries import Block, CallRequest, CallResult, CallStart, Ending, Entry, PromptEntry, exited, failed
 from ..jsonl import lines_since, time_of
 from .hooks import launched_in
@@ -32,6 +32,7 @@ _EXIT_CODE = re.compile(r'(?m)^(?:Process exited with code |Exit code: )(\d{1,9}
 
 
 def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
+    """Each entry from `since` on, with the id of its subagent. `subagents` has the path of each one's rollout."""
     logs: dict[str, str | None] = {log: agent_id for agent_id, log in subagents.items()}
     logs[path] = None
     for log, agent_id in logs.items():
@@ -61,21 +62,39 @@ def _tier_in(applied: Json) -> str | None:
 
 
 class Rollout:
+    """Turns the lines of one rollout into entries. It must be shown each line, in order."""
+
     def __init__(self, service_tier: str | None = None) -> None:
         self._service_tier = service_tier
         self._turn_id: str | None = None
-        self._has_prompt = False
+        self._has_prompt = False  # If the turn has one, a further prompt joins it.
         self._model: str | None = None
         self._branch: str | None = None
-        self._parts: list[Answer | ToolRequest] = []
+        self._parts: list[Answer | ToolRequest] = []  # Of the response that is not counted yet.
         self._spoke_at: int | None = None  # When the model last said something that is not counted yet.
-        self._total: object = None
-        self._results: dict[str, CallResult] = {}
+        self._total: object = None  # As the last `token_count` had it.
+        self._outcomes: dict[str, Outcome] = {}  # Of the calls that are known to have ended, by id.
 
     def entries(self, line: Json, at: int) -> list[Entry]:
+        """The entries that one line gives."""
         body = mapping(line.get("payload"))
         item = mapping(body.get("item"))
         kind = body.get("type") or line.get("type")
+        if kind in ("task_started", "session_meta", "turn_context", "thread_settings_applied"):
+            self._note_setting(kind, body)
+            return []
+        if kind == "user_message" or item.get("type") == "UserMessage":
+            return [self._prompt(string(body.get("message")) or _text(item.get("content")), at)]
+        if kind in ("task_complete", "turn_aborted"):
+            return [self._ending(body, at)]
+        if kind == "item_completed" and (call_id := string(item.get("id"))):
+            return self._completed(call_id, item, started=nanoseconds(body.get("started_at_ms")), at=at)
+        if kind in ("function_call_output", "custom_tool_call_output") and (call_id := string(body.get("call_id"))):
+            return self._keep(self._result_in_output(call_id, body.get("output"), at))
+        return self._of_response(kind, body, at)
+
+    def _note_setting(self, kind: object, body: Json) -> None:
+        """Keeps what a line says of the session or the turn, for the entries that follow."""
         if kind == "task_started":
             self._turn_id = string(body.get("turn_id"))
             self._has_prompt = False
@@ -85,33 +104,25 @@ class Rollout:
             self._model = string(body.get("model"))
         elif kind == "thread_settings_applied":
             self._service_tier = _tier_in(body)
-        elif kind == "user_message" or item.get("type") == "UserMessage":
-            return [self._prompt(string(body.get("message")) or _text(item.get("content")), at)]
-        elif kind in ("reasoning", "web_search_call") or (kind == "message" and body.get("role") == "assistant"):
-            self._said(_text(body.get("summary") or body.get("content")), at, reasoning=kind == "reasoning")
-        elif kind in ("function_call", "custom_tool_call"):
+
+    def _of_response(self, kind: object, body: Json, at: int) -> list[Entry]:
+        """Gathers the pieces of a response, and gives them as one block when its counts come."""
+        if kind in ("function_call", "custom_tool_call"):
             return self._requested(body, at)
-        elif kind == "token_usage_record":
+        if kind == "token_usage_record":
             return [self._response(body, mapping(body.get("usage")), at)]
-        elif kind == "token_count":
+        if kind == "token_count":
             return self._counted(mapping(body.get("info")), at)
-        elif kind in ("task_complete", "turn_aborted"):
-            return [self._ending(body, at)]
-        elif kind == "item_completed" and (call_id := string(item.get("id"))):
-            return self._completed(call_id, item, nanoseconds(body.get("started_at_ms")), at)
-        elif kind in ("function_call_output", "custom_tool_call_output") and (call_id := string(body.get("call_id"))):
-            return self._keep(self._told(call_id, body.get("output"), at))
+        if kind in ("reasoning", "web_search_call") or (kind == "message" and body.get("role") == "assistant"):
+            self._spoke_at = at
+            if text := _text(body.get("summary") or body.get("content")):
+                self._parts.append(Answer(text=text, reasoning=kind == "reasoning"))
         return []
 
     def _prompt(self, text: str, at: int) -> PromptEntry:
-        prompt = PromptEntry(at, text, self._turn_id, joins=self._has_prompt, branch=self._branch)
+        prompt = PromptEntry(at, text, prompt_id=self._turn_id, joins=self._has_prompt, branch=self._branch)
         self._has_prompt = self._turn_id is not None
         return prompt
-
-    def _said(self, text: str, at: int, reasoning: bool) -> None:
-        self._spoke_at = at
-        if text:
-            self._parts.append(Answer(text=text, reasoning=reasoning))
 
     def _requested(self, body: Json, at: int) -> list[Entry]:
         self._spoke_at = at
@@ -123,11 +134,14 @@ class Rollout:
             input_ = json.loads(body["arguments"])
         except (ValueError, LookupError, TypeError):
             input_ = body.get("input")
-        request = ToolRequest(id=call_id, name="Bash" if name == "exec_command" else name, input=input_)
+        if name == "exec_command":
+            name = "Bash"  # As Codex's hooks call it.
+        request = ToolRequest(id=call_id, name=name, input=input_)
         self._parts.append(request)
         return [CallRequest(at, request)]
 
     def _counted(self, info: Json, at: int) -> list[Entry]:
+        """The response that a `token_count` line counts, unless the line only repeats earlier counts."""
         total = info.get("total_token_usage")
         if total is None or total == self._total:
             return []
@@ -148,7 +162,8 @@ class Rollout:
             reasoning_tokens=count(usage.get("reasoning_output_tokens")),
             service_tier=self._service_tier,
         )
-        block = Block(response_id, at, string(about.get("model")) or self._model, self._parts, counts, is_final=True)
+        model = string(about.get("model")) or self._model
+        block = Block(response_id, at, model=model, parts=self._parts, usage=counts, is_final=True)
         self._parts = []
         self._spoke_at = None
         return block
@@ -163,46 +178,56 @@ class Rollout:
         return Ending(at)
 
     def _completed(self, call_id: str, item: Json, started: int | None, at: int) -> list[Entry]:
+        """When a call began to run and how it ended, from Codex's own record of it."""
         text = string(item.get("aggregated_output")) or string(item.get("stderr")) or ""
         status = item.get("status")
-        code = count(item.get("exit_code"))
-        earlier = self._results.get(call_id)
-        result = None
         if status == "declined":
             return self._keep(failed(call_id, at, "denied", text))
-        if code is not None:
-            was_killed = code < 0 or (earlier and earlier.outcome == "interrupted")  # Then its output says why.
-            result = None if was_killed else exited(call_id, at, code, text)
-        elif status == "failed":
-            result = failed(call_id, at, "error", text)
-        start: list[Entry] = [CallStart(call_id, started)] if started else []
-        return start + self._keep(result)
 
-    def _told(self, call_id: str, output: object, at: int) -> CallResult | None:
+        entries: list[Entry] = []
+        if started:
+            entries.append(CallStart(call_id, started))
+        code = count(item.get("exit_code"))
+        if code is not None:
+            was_killed = code < 0 or self._outcomes.get(call_id) == "interrupted"
+            if not was_killed:  # The output of one that was says why.
+                entries += self._keep(exited(call_id, at, code, text))
+        elif status == "failed":
+            entries += self._keep(failed(call_id, at, "error", text))
+        return entries
+
+    def _result_in_output(self, call_id: str, output: object, at: int) -> CallResult | None:
+        """How a call ended, going by the words that the model is sent. None if they add nothing."""
         text = string(output) or ""
         head = text[:300]
-        if call_id in self._results:
-            was_killed = re.fullmatch(r"Wall time: .*\naborted by user", text)  # Its exit code was from that kill.
-            return failed(call_id, at, "interrupted", text) if was_killed else None
+        if call_id in self._outcomes:
+            if re.fullmatch(r"Wall time: .*\naborted by user", text):  # Its exit code was from that kill.
+                return failed(call_id, at, "interrupted", text)
+            return None
         if "Process running with session" in head:
             return None
         if code := _EXIT_CODE.search(head) or _EXIT_CODE.search(text[-100:]):
-            return exited(call_id, at, int(code[1] or code[2]), text.partition("Output:\n")[2] or text)
+            _, _, printed = text.partition("Output:\n")
+            return exited(call_id, at, code=int(code[1] or code[2]), output=printed or text)
         if "aborted by user" in head:
             return failed(call_id, at, "interrupted", text)
         if re.search("blocked by PreToolUse|[Rr]ejected", head):
             return failed(call_id, at, "denied", text)
         if text.startswith(("unsupported", "failed to parse")):
             return failed(call_id, at, "error", text)
-        return CallResult(call_id, at, output, "unknown", launched=launched_in(output), in_background=True)
+        return CallResult(
+            call_id, at, content=output, outcome="unknown", launched=launched_in(output), in_background=True
+        )
 
     def _keep(self, result: CallResult | None) -> list[Entry]:
+        """The result as entries. Its outcome is remembered, since two lines may report one call."""
         if result is None:
             return []
         if result.outcome != "unknown":
-            self._results[result.call_id] = CallResult(result.call_id, result.at, outcome=result.outcome)
+            self._outcomes[result.call_id] = result.outcome
         return [result]
 
 
 def _text(content: object) -> str:
-    return "\n".join(text for part in mappings(content) if (text := string(part.get("text"))))
+    texts = [string(part.get("text")) for part in mappings(content)]
+    return "\n".join(filter(None, texts))

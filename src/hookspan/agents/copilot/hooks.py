@@ -33,6 +33,7 @@ _EVENTS = (
 
 
 def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
+    """The payload as a `HookEvent`. A subagent's is put in the session of its parent."""
     said = from_claudes_shape(payload, event)
     said.kind = event or said.kind  # Some payloads have it in camelCase.
     if said.agent_id and said.kind == "Stop":  # SubagentStop follows, with the answer.
@@ -41,7 +42,9 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
     said.session = said.session or string(payload.get("sessionId")) or ""
     if said.session == said.agent_id:  # A subagent has a session of its own.
         said.session = parent or ""
-    said.parent_agent_id = None if parent == said.session else parent
+    said.parent_agent_id = parent
+    if parent == said.session:  # The main conversation is no subagent.
+        said.parent_agent_id = None
     said.stamp = str(payload.get("timestamp", 0))
     said.log = os.path.join(home(), "session-state", said.session, "events.jsonl")
     if result := mapping(payload.get("tool_result")):
@@ -50,16 +53,21 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
 
 
 def _add_result(said: HookEvent, result: Json) -> None:
+    """Adds the call's output, and how it ended."""
     text = string(result.get("text_result_for_llm")) or ""
     said.tool_response = text
     if result.get("result_type") != "success":
         said.kind = "PostToolUseFailure"
         said.error = text
-        said.outcome = "error" if result.get("result_type") == "failure" else "denied"
+        said.outcome = "denied"
+        if result.get("result_type") == "failure":
+            said.outcome = "error"
     elif said.tool_name == "Bash":  # A command "succeeds" whatever its exit code.
-        code = re.search(r"exit code (-?\d{1,10})>\s*\Z", text[-100:])
-        said.exit_code = int(code[1]) if code else None
-        said.outcome = "ok" if code else "unknown"
+        said.outcome = "unknown"
+        said.exit_code = None
+        if code := re.search(r"exit code (-?\d{1,10})>\s*\Z", text[-100:]):
+            said.outcome = "ok"
+            said.exit_code = int(code[1])
 
 
 def home() -> str:

@@ -11,10 +11,12 @@ from ..entries import Block, CallRequest, CallResult, Ending, Entry, PromptEntry
 from ..jsonl import lines_since
 
 MARKS_ENDINGS = False
+# What Copilot's hooks call a tool, by the name that its log has.
 _HOOK_NAMES = {"bash": "Bash", "create": "Write", "edit": "Edit", "view": "Read", "task": "Agent"}
 
 
 def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[str | None, Entry]]:
+    """Each entry from `since` on, with the id of its subagent."""
     commands: set[str] = set()  # The ids of the calls to a shell.
     for at, line in lines_since(path, since):
         for entry in _entries(line.get("type"), mapping(line.get("data")), at, commands):
@@ -22,6 +24,7 @@ def read(path: str, since: int, subagents: Mapping[str, str]) -> Iterator[tuple[
 
 
 def _entries(kind: object, data: Json, at: int, commands: set[str]) -> list[Entry]:
+    """The entries that one line gives. It adds the id of each call to a shell to `commands`."""
     call_id = string(data.get("toolCallId"))
     if kind == "user.message":
         return [PromptEntry(at, string(data.get("content")) or "")]
@@ -43,11 +46,15 @@ def _entries(kind: object, data: Json, at: int, commands: set[str]) -> list[Entr
 
 
 def _usage(usage: Json, at: int) -> Block:
+    """The block that has a response's counts. Its text is on another line."""
+    requested_at = None
     took = nanoseconds(usage.get("duration"))
+    if took is not None:
+        requested_at = at - took
     return Block(
-        string(usage.get("apiCallId")) or f"response@{at}",
-        at,
-        string(usage.get("model")),
+        response_id=string(usage.get("apiCallId")) or f"response@{at}",
+        at=at,
+        model=string(usage.get("model")),
         usage=Usage(
             input_tokens=count(usage.get("inputTokens")),
             output_tokens=count(usage.get("outputTokens")),
@@ -55,7 +62,7 @@ def _usage(usage: Json, at: int) -> Block:
             cache_write_input_tokens=count(usage.get("cacheWriteTokens")),
         ),
         is_final=True,
-        requested_at=None if took is None else at - took,
+        requested_at=requested_at,
     )
 
 
@@ -71,9 +78,11 @@ def _message(data: Json, requests: list[ToolRequest], at: int) -> list[Entry]:
     model = string(data.get("model"))
     if not (response_id or model):  # The CLI's own request for a background command's output.
         return [CallRequest(at, request) for request in requests]
-    text = string(data.get("content"))
-    answers = [Answer(text=text)] if text else []
-    return [Block(response_id or f"response@{at}", at, model, [*answers, *requests])]
+    block = Block(response_id or f"response@{at}", at, model=model)
+    if text := string(data.get("content")):
+        block.parts.append(Answer(text=text))
+    block.parts.extend(requests)
+    return [block]
 
 
 def _result(call_id: str, data: Json, at: int, is_command: bool) -> CallResult:
@@ -83,7 +92,12 @@ def _result(call_id: str, data: Json, at: int, is_command: bool) -> CallResult:
         return exited(call_id, at, code, output)
     if data.get("success") is False:
         error = mapping(data.get("error"))
-        is_denied = error.get("code") in ("denied", "rejected")
-        return failed(call_id, at, "denied" if is_denied else "error", string(error.get("message")))
+        message = string(error.get("message"))
+        if error.get("code") in ("denied", "rejected"):
+            return failed(call_id, at, "denied", message)
+        return failed(call_id, at, "error", message)
     # A command with no exit code goes on in the background, and so may a subagent.
-    return CallResult(call_id, at, output, "unknown" if is_command else "ok", in_background=True)
+    result = CallResult(call_id, at, content=output, in_background=True)
+    if is_command:
+        result.outcome = "unknown"
+    return result

@@ -44,6 +44,7 @@ FIELDS = {
     ),
     **dict.fromkeys(["rawFinish", "permission"], "dropped: another field says the same"),
 }
+# Our name for each event of which only the kind matters.
 _PLAIN = {
     "start": "SessionStart",
     "end": "SessionEnd",
@@ -70,6 +71,7 @@ _PROVIDERS = {
 
 
 def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | None:
+    """The payload as a `HookEvent`. A subagent's is put in the session at the root of its tree."""
     said = _translate(str(payload.get("hook_event_name")), payload)
     own = payload.get("sessionID")
     root = payload.get("root") or own
@@ -78,43 +80,68 @@ def translate(payload: Json, event: str, env: Mapping[str, str]) -> HookEvent | 
     said.update(session=root, cwd=payload.get("cwd"), at=nanoseconds(payload.get("at")))
     if own != root:  # A subagent has a session of its own.
         parent = payload.get("parent")
-        said.update(agent_id=own, parent_agent_id=None if parent == root else parent)
+        said.update(agent_id=own)
+        if parent != root:
+            said.update(parent_agent_id=parent)
         if said.kind == "Stop":
             said.kind = "SubagentStop"
     return said
 
 
 def _translate(kind: str, payload: Json) -> HookEvent | None:
-    info = mapping(payload.get("info")) or payload
-    item = mapping(payload.get("item"))
+    """What the event says, apart from whose session it is and when."""
+    info = mapping(payload.get("info")) or payload  # Version 2 sends at the top what version 1 has in `info`.
     if kind in _PLAIN:
         return HookEvent(kind=_PLAIN[kind])
     if kind == "session.created":
         return HookEvent(kind="SubagentStart", agent_type=info.get("agent"))
-    if kind == "chat.message" or (kind == "session.inbox.enqueued" and item.get("type") == "user"):
-        prompt = _text(payload.get("parts")) or string(mapping(item.get("payload")).get("text"))
-        prompt_id = payload.get("inboxID") or mapping(payload.get("message")).get("id")
-        digest = digest_of(prompt)
-        return HookEvent(kind="UserPromptSubmit", prompt=prompt, digest=digest, prompt_id=prompt_id, joins=True)
+    if _is_prompt(kind, payload):
+        return _prompt(payload)
     if kind in ("session.error", "session.execution.failed"):
-        error = mapping(payload.get("error"))
-        was_aborted = error.get("name") == "MessageAbortedError"
-        return HookEvent(kind="Interrupt" if was_aborted else "StopFailure", error=_message(error))
+        return _failed_turn(mapping(payload.get("error")))
     if kind == "permission.asked":
         return HookEvent(kind="PermissionRequest", call_id=payload.get("call"))
     if kind == "permission.replied":
-        decision = "deny" if payload.get("reply") == "reject" else "allow"
-        return HookEvent(kind="PermissionResult", call_id=payload.get("call"), decision=decision)
+        return _permission_result(payload)
     if kind in ("before", "after", "session.tool.failed", "session.tool.progress"):
         return _tool(kind, payload)
     if kind == "message.part.updated":
         return _part(mapping(payload.get("part")))
+    if kind == "session.tool.called":
+        return _model(info, call_id=info.get("id"))
     if kind.startswith(("session.step.", "session.text.", "session.tool.", "message.updated")):
-        return _model(info, call_id=info.get("id") if kind == "session.tool.called" else None)
+        return _model(info, call_id=None)
     return None
 
 
+def _is_prompt(kind: str, payload: Json) -> bool:
+    if kind == "session.inbox.enqueued":
+        return mapping(payload.get("item")).get("type") == "user"
+    return kind == "chat.message"
+
+
+def _prompt(payload: Json) -> HookEvent:
+    item = mapping(payload.get("item"))
+    prompt = _text(payload.get("parts")) or string(mapping(item.get("payload")).get("text"))
+    prompt_id = payload.get("inboxID") or mapping(payload.get("message")).get("id")
+    return HookEvent(kind="UserPromptSubmit", prompt=prompt, digest=digest_of(prompt), prompt_id=prompt_id, joins=True)
+
+
+def _failed_turn(error: Json) -> HookEvent:
+    if error.get("name") == "MessageAbortedError":
+        return HookEvent(kind="Interrupt", error=_message(error))
+    return HookEvent(kind="StopFailure", error=_message(error))
+
+
+def _permission_result(payload: Json) -> HookEvent:
+    decision = "allow"
+    if payload.get("reply") == "reject":
+        decision = "deny"
+    return HookEvent(kind="PermissionResult", call_id=payload.get("call"), decision=decision)
+
+
 def _tool(kind: str, payload: Json) -> HookEvent | None:
+    """A call's start, its end, or the news of the subagent that it launched."""
     said = HookEvent(
         kind="PreToolUse",
         call_id=string(payload.get("callID") or payload.get("id")),
@@ -125,26 +152,33 @@ def _tool(kind: str, payload: Json) -> HookEvent | None:
         return said
     if kind == "session.tool.progress":
         said.update(kind="Launched", launched=mapping(payload.get("metadata")).get("sessionID"))
-        return said if said.launched else None
-    if kind != "after" or payload.get("status") == "error":
+        if not said.launched:
+            return None
+    elif kind == "after" and payload.get("status") != "error":
+        _add_result(said, mapping(payload.get("result")))
+    else:
         message = _message(payload.get("error")) or ""
-        was_interrupted = message.startswith(("Tool execution aborted", "Tool execution interrupted"))
-        said.update(kind="PostToolUseFailure", error=message, outcome="interrupted" if was_interrupted else "error")
-        return said
-    result = mapping(payload.get("result"))
+        said.update(kind="PostToolUseFailure", error=message, outcome="error")
+        if message.startswith(("Tool execution aborted", "Tool execution interrupted")):
+            said.outcome = "interrupted"
+    return said
+
+
+def _add_result(said: HookEvent, result: Json) -> None:
+    """Adds the call's output, and how it ended."""
     text = string(result.get("output")) or _text(result.get("content"))
     if result.get("isError"):
         said.update(kind="PostToolUseFailure", error=text, outcome="error")
-        return said
+        return
     metadata = mapping(result.get("metadata"))
     said.update(kind="PostToolUse", tool_response=text, outcome="ok", exit_code=count(metadata.get("exit")))
     said.update(launched=metadata.get("sessionId") or metadata.get("sessionID"))
     if said.exit_code is None and tools.is_shell(said.tool_name):  # It timed out, or goes on in the background.
         said.outcome = "unknown"
-    return said
 
 
 def _part(part: Json) -> HookEvent | None:
+    """Reads a part of version 1: a failed call, a launched subagent, or a piece of a response."""
     state = mapping(part.get("state"))
     if state.get("status") == "error":
         return _tool("failed", {**part, **state})
@@ -155,6 +189,7 @@ def _part(part: Json) -> HookEvent | None:
 
 
 def _model(step: Json, call_id: object) -> HookEvent:
+    """A piece of a model's response. Each event has only some of the fields, and the last has the counts."""
     model = mapping(step.get("model"))
     said = HookEvent(kind="Model")
     said.update(
@@ -170,12 +205,20 @@ def _model(step: Json, call_id: object) -> HookEvent:
     if step.get("error"):
         said.update(outcome="error", error=_message(step["error"]))
     elif tokens and step.get("finish"):
-        # Its input leaves out the cache, and its output the reasoning.
-        read, written = (count(mapping(tokens.get("cache")).get(name)) or 0 for name in ("read", "write"))
-        fresh, output, reasoning = (count(tokens.get(name)) or 0 for name in ("input", "output", "reasoning"))
-        said.tokens = [fresh + read + written, output + reasoning, read, written]
+        said.tokens = _counts(tokens)
         said.update(cost=step.get("cost"), finish_reason=step.get("finish"))
     return said
+
+
+def _counts(tokens: Json) -> list[int]:
+    """The counts as `HookEvent.tokens` has them. opencode's input leaves out the cache, and its output reasoning."""
+    cache = mapping(tokens.get("cache"))
+    read = count(cache.get("read")) or 0
+    written = count(cache.get("write")) or 0
+    fresh = count(tokens.get("input")) or 0
+    output = count(tokens.get("output")) or 0
+    reasoning = count(tokens.get("reasoning")) or 0
+    return [fresh + read + written, output + reasoning, read, written]
 
 
 def _provider(name: object) -> str | None:
@@ -183,13 +226,17 @@ def _provider(name: object) -> str | None:
 
 
 def _text(parts: object) -> str:
-    return "\n".join(
-        text for part in mappings(parts) if not part.get("synthetic") and (text := string(part.get("text")))
-    )
+    """The text of these parts, without those that opencode made up itself."""
+    texts = [string(part.get("text")) for part in mappings(parts) if not part.get("synthetic")]
+    return "\n".join(filter(None, texts))
 
 
 def _message(error: object) -> str | None:
-    return string(error) or string((mapping(mapping(error).get("data")) or mapping(error)).get("message"))
+    """An error's message. The error may be that text, or an object that has it at the top or under `data`."""
+    if isinstance(error, str):
+        return string(error)
+    fields = mapping(mapping(error).get("data")) or mapping(error)
+    return string(fields.get("message"))
 
 
 def home() -> str:
