@@ -300,7 +300,7 @@ class ModelAnswered:
     at: int
     owner: str
     started: int
-    inferred: bool = False
+    inferred: bool = False  # `started` was worked out, since the agent did not say when it sent the request.
     model: str | None = None
     requested_model: str | None = None
     usage: Usage | None = None
@@ -387,7 +387,7 @@ class ToolStarted:
     owner: str
     name: str
     input: object = None
-    inferred: bool = False
+    inferred: bool = False  # `at` was worked out, and not observed.
     call_id: str | None = None
     is_on_server: bool = False  # The API ran it, within a response.
     is_new: bool = False

@@ -23,12 +23,19 @@ from .jsonl import time_of
 from .log_files import Report, is_compressed, lines_of, logs_in, uncompressed
 
 T = TypeVar("T")
+# The provider, by how the id of a response of Claude's begins.
+_CLOUDS = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}
+# What a reader may raise for a line that is JSON of an unexpected shape.
 _DAMAGED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @dataclass
 class PastSession:
-    """`logs` has each file with its subagent's id. A fork's `first_response` is its parent's."""
+    """A session that was found on disk, as far as the first lines of its logs tell.
+
+    `logs` has each file with its subagent's id, which is None for the session's own. `first_response` is the id of its
+    first response, and a fork's is its parent's.
+    """
 
     agent: str
     id: str
@@ -38,8 +45,8 @@ class PastSession:
     began: int = 0
     first_response: str | None = None
     is_fork: bool = False  # As far as its own log shows.
-    size: int = 0
-    changed: int = 0
+    size: int = 0  # Of all its logs, in bytes.
+    changed: int = 0  # When the last of them was written to.
     parent: str | None = None  # While it is taken for a session, and is a subagent of Codex's.
 
     @property
@@ -48,7 +55,10 @@ class PastSession:
 
 
 def sessions_in(places: Iterable[Path], report: Report) -> list[PastSession]:
-    """Each log is in one of the sessions, or is reported with the reason why it is not."""
+    """The sessions whose logs are in these files and folders.
+
+    Each log is in one of the sessions, or is reported with the reason why it is not.
+    """
     found = []
     for path in logs_in(places, report):
         try:
@@ -75,7 +85,10 @@ def sessions_in(places: Iterable[Path], report: Report) -> list[PastSession]:
 
 
 def _precedence(log: PastSession) -> tuple[bool, bool, int]:
-    """A session's own log comes first. Of two copies, the one that the agent can add to does, or else the longer."""
+    """The order in which logs are taken. A session's own comes first.
+
+    Of two copies, the one that the agent can add to comes first, or else the longer.
+    """
     is_subagents = log.logs[0][0] is not None
     return is_subagents, is_compressed(log.main), -log.size
 
@@ -83,9 +96,11 @@ def _precedence(log: PastSession) -> tuple[bool, bool, int]:
 def read(session: PastSession, folders: set[str], report: Report) -> Iterator[tuple[str | None, Entry]]:
     """Each entry with the id of its subagent. `folders` gains those that the agent worked in, or was given."""
     for agent_id, path in session.logs:
-        reader = _ClaudeLog(session, agent_id, path).entries if session.agent == "claude" else _codex_reader(agent_id)
-        yield from read_log(path, reader, folders, report)
-        if agent_id and session.agent == "claude":
+        if session.agent != "claude":
+            yield from read_log(path, _codex_reader(agent_id), folders, report)
+            continue
+        yield from read_log(path, _ClaudeLog(session, agent_id, path).entries, folders, report)
+        if agent_id:
             yield agent_id, note_in(uncompressed(path).with_suffix(".meta.json"))
 
 
@@ -100,12 +115,14 @@ def read_log(path: Path, reader: Callable[[Json], Iterable[T]], folders: set[str
             yield from reader(line)
         except _DAMAGED:
             bad.append(number)
-    if bad:
-        more = f" and {len(bad) - 1} more" if bad[1:] else ""
-        report(f"{path}: skipped line {bad[0]}{more}, which could not be read.")
+    if len(bad) == 1:
+        report(f"{path}: skipped line {bad[0]}, which could not be read.")
+    elif bad:
+        report(f"{path}: skipped line {bad[0]} and {len(bad) - 1} more, which could not be read.")
 
 
 def _folders_in(line: Json) -> Iterator[str]:
+    """The working folder that a line of either agent's names, and any that the agent was given besides."""
     yield string(line.get("cwd")) or string(mapping(line.get("payload")).get("cwd")) or ""
     if "attachment" in line:
         environment = mapping(mapping(line["attachment"]).get("snapshot"))
@@ -143,6 +160,8 @@ class Speakers:
 
 
 class _ClaudeLog:
+    """Reads one of Claude Code's files, with a `Transcript` for each conversation that has lines in it."""
+
     def __init__(self, session: PastSession, agent_id: str | None, path: Path) -> None:
         self._session = session
         self._path = path
@@ -155,16 +174,17 @@ class _ClaudeLog:
             return
         agent_id, line, call_id = spoken
         if agent_id not in self._readers:
-            self._readers[agent_id] = Transcript(self._path, 0)
+            self._readers[agent_id] = Transcript(self._path, since=0)
         for entry in self._readers[agent_id].entries_of(line):
             if isinstance(entry, Compacted):
                 entry = replace(entry, charges=lookups.charges_of(entry, uncompressed(self._session.main)))
             yield agent_id, entry
         if call_id:
-            yield agent_id, SubagentNote(0, call_id=call_id)
+            yield agent_id, SubagentNote(at=0, call_id=call_id)
 
 
 def _codex_reader(agent_id: str | None) -> Callable[[Json], Iterator[tuple[str | None, Entry]]]:
+    """A reader for the lines of one rollout. A line that has no time takes that of the one before."""
     rollout = Rollout()
     latest = 0
 
@@ -181,8 +201,9 @@ def _opening_of(path: Path, report: Report) -> PastSession | None:
     stat = path.stat()
     name = uncompressed(path).stem
     damage: list[str] = []  # If the log is of use, this is reported when it is read whole.
-    session = PastSession("claude", name, [(None, path)], size=stat.st_size, changed=stat.st_mtime_ns)
-    has_json = has_conversation = False
+    session = PastSession(agent="claude", id=name, logs=[(None, path)], size=stat.st_size, changed=stat.st_mtime_ns)
+    has_json = False
+    has_conversation = False
     for _, line in lines_of(path, damage.append):
         kind = line.get("type")
         has_json |= bool(line)
@@ -191,14 +212,9 @@ def _opening_of(path: Path, report: Report) -> PastSession | None:
             return _of_codex(session, mapping(line.get("payload")))
         if kind in ("user", "assistant") and not has_conversation:
             has_conversation = True
-            session.folder = string(line.get("cwd"))
-            if path.name.startswith("agent-"):
-                session.id = string(line.get("sessionId")) or path.parents[1].name
-                session.logs = [(name.removeprefix("agent-"), path)]
-        if kind == "assistant" and (id_ := string(mapping(line.get("message")).get("id"))):
-            session.first_response = id_
-            session.is_fork = (time_of(line) or session.began) < session.began
-            session.provider = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}.get(id_[:9], "anthropic")
+            _note_first_message(session, line)
+        if kind == "assistant" and (response_id := string(mapping(line.get("message")).get("id"))):
+            _note_first_response(session, response_id, time_of(line))
             break
     if has_conversation:
         return session
@@ -211,11 +227,30 @@ def _opening_of(path: Path, report: Report) -> PastSession | None:
     return None
 
 
+def _note_first_message(session: PastSession, line: Json) -> None:
+    """Notes the folder and, if the log is a subagent's, which session it belongs to."""
+    session.folder = string(line.get("cwd"))
+    path = session.main
+    if path.name.startswith("agent-"):
+        agent_id = uncompressed(path).stem.removeprefix("agent-")
+        session.id = string(line.get("sessionId")) or path.parents[1].name
+        session.logs = [(agent_id, path)]
+
+
+def _note_first_response(session: PastSession, response_id: str, at: int | None) -> None:
+    session.first_response = response_id
+    session.provider = _CLOUDS.get(response_id[:9], "anthropic")
+    # A fork begins with a line of its own, and then has copies of its parent's older ones.
+    session.is_fork = at is not None and at < session.began
+
+
 def _of_codex(session: PastSession, about: Json) -> PastSession:
+    """Fills `session` in from the `session_meta` line with which a rollout of Codex's begins."""
     session.agent = "codex"
     session.id = string(about.get("id")) or session.id
     session.folder = string(about.get("cwd"))
-    session.provider = "openai" if about.get("model_provider") == "openai" else None
+    if about.get("model_provider") == "openai":
+        session.provider = "openai"
     session.is_fork = bool(about.get("forked_from_id"))
     spawn = mapping(mapping(mapping(about.get("source")).get("subagent")).get("thread_spawn"))
     session.parent = string(spawn.get("parent_thread_id") or about.get("parent_thread_id"))

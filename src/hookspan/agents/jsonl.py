@@ -10,10 +10,11 @@ from typing import BinaryIO
 
 from .._json import MILLISECOND, Json, parse
 
-FIRST_LOOK = 1 << 16
+FIRST_LOOK = 64 * 1024  # How many bytes of a log's end are looked at first.
 
 
 def time_of(line: Json) -> int | None:
+    """The time of a line or a frame in nanoseconds, to the millisecond. None if it has none that can be true."""
     text = line.get("timestamp") or line.get("written_at")
     if not isinstance(text, str):
         return None
@@ -21,7 +22,9 @@ def time_of(line: Json) -> int | None:
         seconds = datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
     except (ValueError, OverflowError):
         return None
-    return round(seconds * 1000) * MILLISECOND if 0 < seconds < 9e9 else None
+    if not 0 < seconds < 9e9:  # A later time would not fit 64 bits.
+        return None
+    return round(seconds * 1000) * MILLISECOND
 
 
 def lines_since(path: str, since: int) -> Iterator[tuple[int, Json]]:
@@ -35,7 +38,10 @@ def lines_since(path: str, since: int) -> Iterator[tuple[int, Json]]:
 
 
 def skip_history(file: BinaryIO, since: int) -> int:
-    """The start of a line shortly before `since`. A resumed session's history may be huge, so look from the end."""
+    """The offset of a line shortly before the time `since`.
+
+    A resumed session's history may be huge, so this looks from the end, twice as far back each time.
+    """
     size = os.fstat(file.fileno()).st_size
     back = FIRST_LOOK
     while back < size:
