@@ -22,7 +22,8 @@ from ..turns.models import key_of
 from ..turns.prices import Rate, price
 from ..turns.rates import read_rate
 from ..turns.responses import Response
-from .runs import Exit, Run
+from .exits import Exit
+from .runs import Run
 from .timeline import Timeline
 
 

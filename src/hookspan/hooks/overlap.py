@@ -124,10 +124,10 @@ def _outlasts(turn: Run, twin: LiveTurn) -> bool:
 
 def _close_each_process(timeline: Timeline) -> None:
     """What subagents spent after a process's last turn is in no bill of the live process that resumed the session."""
-    ends = [response.ended for run in timeline.subagents for response in run.responses.values()]
+    ends = timeline.ends_of_subagents_responses()
     for exit_ in timeline.exits:
         last_end = max((turn.ended or 0 for turn in timeline.turns if exit_.covers(turn.started)), default=0)
         at = max(filter(exit_.covers, ends), default=0)
         if at > last_end:
-            timeline.turns.append(Run(at, id=f"turn@{at}", ended=at, is_over=True))
+            timeline.turns.append(Run.closing_turn(at))
     timeline.turns.sort(key=lambda turn: turn.started)

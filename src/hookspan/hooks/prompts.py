@@ -7,8 +7,6 @@ into that entry, and gives it no more than an earlier start and, where the log's
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from .._json import SECOND
 from ..agents.entries import PromptEntry
 from ..agents.hook_event import HookEvent, digest_of
@@ -17,20 +15,34 @@ _NEAR = 2 * SECOND  # A log may date a prompt a little before its hook ran.
 
 
 def pair(logged: list[PromptEntry], hooked: list[HookEvent]) -> list[tuple[PromptEntry, HookEvent]]:
-    """By the same text, else by the same id, else (as for a command, which the log respells) by time."""
+    """Pairs prompts in the log with their hooks. Each is in one pair at most, and some may be in none."""
+    if not hooked:
+        return []
+    digests = {id(entry): digest_of(entry.text) for entry in logged}
+
+    def has_same_text(entry: PromptEntry, event: HookEvent) -> bool:
+        return digests[id(entry)] == event.digest and entry.at > event.at - _NEAR
+
     pairs = []
     entries = list(logged)
     events = list(hooked)
-    digests = {id(entry): digest_of(entry.text) for entry in entries} if events else {}
-    tests: tuple[Callable[[PromptEntry, HookEvent], bool], ...] = (
-        lambda entry, event: digests[id(entry)] == event.digest and entry.at > event.at - _NEAR,
-        lambda entry, event: entry.prompt_id is not None and entry.prompt_id == event.prompt_id,
-        lambda entry, event: not (entry.prompt_id and event.prompt_id) and abs(entry.at - event.at) < _NEAR,
-    )
-    for is_same in tests:
+    # All hooks get the surer test before any gets a weaker one, so that a guess never takes another hook's prompt.
+    for is_same in has_same_text, _has_same_id, _has_same_time:
         for event in list(events):
-            index = next((n for n, entry in enumerate(entries) if is_same(entry, event)), None)
-            if index is not None:
-                pairs.append((entries.pop(index), event))
-                events.remove(event)
+            for place, entry in enumerate(entries):
+                if is_same(entry, event):
+                    pairs.append((entries.pop(place), event))
+                    events.remove(event)
+                    break
     return pairs
+
+
+def _has_same_id(entry: PromptEntry, event: HookEvent) -> bool:
+    return entry.prompt_id is not None and entry.prompt_id == event.prompt_id
+
+
+def _has_same_time(entry: PromptEntry, event: HookEvent) -> bool:
+    """For a prompt that the log respells, such as a command, where ids cannot tell."""
+    if entry.prompt_id and event.prompt_id:
+        return False
+    return abs(entry.at - event.at) < _NEAR

@@ -152,7 +152,7 @@ def _hold_back_unsettled(runs: list[Run]) -> None:
     settled = time.time_ns() - SETTLING
     for run in runs:
         if run.is_over and settled < (run.ended or 0) < settled + 2 * SETTLING:  # Any later is a clock's mistake.
-            run.is_over = False
+            run.hold_back()
 
 
 def _resource(settings: dict[str, Any], records: Sequence[Record], gate: Gate) -> dict[str, Any]:

@@ -19,8 +19,9 @@ from .. import tools
 from ..agents.entries import Entry, PromptEntry
 from ..turns.responses import Response
 from .assembly import Assembly
+from .feeding import feed
 from .runs import Call, Run
-from .timeline import Timeline, feed
+from .timeline import Timeline
 
 _ENTRIES_AT_A_TIME = 500
 _RESPONSES_AT_A_TIME = 250
@@ -103,7 +104,7 @@ class Shelf:
                 continue
             # The agent's next response, and how the run is taken to have ended, may depend on its last response.
             keeps_last = run is answered[-1] or run.failure is not None
-            assembly.forget_calls(self._put(run, keeps_last, may_grow=run is assembly.last))
+            assembly.calls.forget(self._put(run, keeps_last, may_grow=run is assembly.last))
 
     def _put(self, run: Run, keeps_last: bool, may_grow: bool) -> list[Call]:
         """Returns the calls that were taken."""

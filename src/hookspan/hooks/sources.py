@@ -26,7 +26,13 @@ def timeline_of(home: str, session: Session, records: Sequence[Record], hooks_te
         except Exception as error:  # Its format is the agent's private matter.
             spool.log(home, f"The log of a {session.agent} session was not understood: {error!r:.80}")
     stops_are_final = not (reader and reader.MARKS_ENDINGS)
-    return Timeline(entries, events, stops_are_final, bool(session.progress.since), hooks_text_only)
+    return Timeline(
+        entries,
+        events,
+        stops_are_final=stops_are_final,
+        is_continued=bool(session.progress.since),
+        hooks_text_only=hooks_text_only,
+    )
 
 
 def log_start(session: Session, records: Sequence[Record]) -> int:

@@ -1,61 +1,75 @@
 """What happened in a session: its log and its hook events, put together as turns with their subagents.
 
-Each agent's own runs come from an `Assembly`. The work here is to deal entries and events out to those in order of
-time, and then to hang each subagent under the call that launched it.
+Each agent's own runs come from an `Assembly`. The work here is to deal entries and events out to those, to give each
+turn its id, and to have `subagents` hang each subagent under the call that launched it.
 """
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 
-from .. import tools
-from ..agents.entries import CallStart, Entry, PromptEntry, without_text
+from ..agents.entries import Entry
 from ..agents.hook_event import HookEvent
-from ..turns.answers import finish_last_response
-from . import prompts
 from .assembly import Assembly
-from .runs import UNKNOWN, Call, Run
+from .feeding import feed
+from .runs import UNKNOWN, Run, RunState
+from .subagents import place_subagents
 
 
 class Timeline:
-    """`entries` come with their subagent's id. With `hooks_text_only`, the log gives its facts and none of its text.
+    """A session's runs, as far as its log and its hooks have told.
 
-    `assembled` has, by agent, what earlier entries have made. The other arguments are those of `Assembly`.
+    Args:
+        entries: The log's entries, each with its subagent's id, or with None for the main agent.
+        events: The hook events.
+        stops_are_final: Whether a Stop hook ends a run for good, since no log will mark its ending.
+        is_continued: Whether earlier runs of the session have been exported and forgotten.
+        hooks_text_only: Whether the log gives only its ids, times and counts, and none of its text.
+        assembled: By agent, what earlier entries have made.
+
+    Attributes:
+        turns: The main agent's runs, oldest first.
+        subagents: The runs of all subagents, at any depth, oldest first.
+        provider: Who served the model, if the hooks name exactly one.
+        server: The API's host and port, if a hook names them.
+        exits: The totals that the agent's processes wrote as they exited.
     """
 
     def __init__(
         self,
         entries: Iterable[tuple[str | None, Entry]],
         events: Sequence[HookEvent] = (),
+        *,
         stops_are_final: bool = False,
         is_continued: bool = False,
         hooks_text_only: bool = False,
         assembled: Mapping[str | None, Assembly] | None = None,
     ) -> None:
         logged: dict[str | None, list[Entry]] = defaultdict(list)
-        hooked: dict[str | None, list[HookEvent]] = defaultdict(list)
         for agent_id, entry in entries:
             logged[agent_id].append(entry)
-        for event in events:
-            hooked[event.agent_id].append(event)
-        session_ends = [event for event in hooked[None] if event.kind == "SessionEnd"]
+
         self._assemblies: dict[str | None, Assembly] = dict(assembled or {})
-        for agent_id in dict.fromkeys([None, *hooked, *logged]):
-            assembly = self._assemblies.setdefault(agent_id, Assembly(agent_id, stops_are_final, is_continued))
-            own = sorted(hooked[agent_id] + (session_ends if agent_id else []), key=lambda event: event.at)
-            feed(assembly, logged[agent_id], own, hooks_text_only)
-        self.turns = [turn for turn in self._assemblies[None].runs if not _is_nothing(turn)]
-        self.subagents = [run for id_, each in self._assemblies.items() if id_ for run in each.runs]
+        for agent_id, own_events in _events_by_agent(events, logged).items():
+            if agent_id not in self._assemblies:
+                assembly = Assembly(agent_id, stops_are_final=stops_are_final, is_continued=is_continued)
+                self._assemblies[agent_id] = assembly
+            feed(self._assemblies[agent_id], logged[agent_id], own_events, hooks_text_only=hooks_text_only)
+
+        main = self._assemblies[None]
+        self.turns = [turn for turn in main.runs if not _led_to_no_work(turn)]
+        self.subagents: list[Run] = []
+        for agent_id, assembly in self._assemblies.items():
+            if agent_id:
+                self.subagents += assembly.runs
         self.subagents.sort(key=lambda run: run.started)
-        providers = {event.provider for event in events if event.provider}
-        self.provider = providers.pop() if len(providers) == 1 else None
-        self.server = next((event.server for event in events if event.server), None)
-        self.exits = self._assemblies[None].exits
-        self._name_turns()
-        self._place_subagents()
+        self.provider = _only_provider(events)
+        self.server = _first_server(events)
+        self.exits = main.exits
+
+        _name_turns(self.turns)  # First, since a subagent's id is made from its parent's.
+        place_subagents(self.turns, self.subagents)
 
     @property
     def runs(self) -> list[Run]:
@@ -63,36 +77,53 @@ class Timeline:
 
     @property
     def is_running(self) -> bool:
-        """A workflow runs on between its subagents, until the turn that its end wakes."""
-        woken = {prompt.task_id for run in self.runs for prompt in run.prompts}
-        workflows = {call.launched for run in self.runs for call in run.calls if call.logged and call.logged.workflow}
-        return not all(run.is_over for run in self.runs) or bool(workflows - woken)
+        """Whether more is to come. A workflow runs on between its subagents, until the turn that its end wakes."""
+        if not all(run.is_over for run in self.runs):
+            return True
+        workflows = set()
+        ended_tasks: set[str | None] = set()
+        for run in self.runs:
+            workflows.update([call.launched for call in run.calls if call.logged and call.logged.workflow])
+            ended_tasks.update(prompt.task_id for prompt in run.prompts)
+        return not workflows.issubset(ended_tasks)
 
     @property
     def state(self) -> str:
-        running = [run for run in self.runs if run.ended is None]
-        calls = [call for run in running for call in run.open_calls]
-        is_asking = any(call.asked and not call.answered for call in calls)
-        if is_asking or any(self._assemblies[run.agent_id].is_waiting for run in running):
+        """What the agent is doing now, in the words of `hookspan sessions`."""
+        running = [run for run in self.runs if run.is_running]
+        if not running:
+            return "idle"
+        open_calls = [call for run in running for call in run.open_calls]
+        asks_permission = any(call.asked and not call.answered for call in open_calls)
+        if asks_permission or any(self._assemblies[run.agent_id].is_waiting for run in running):
             return "waiting"
-        if calls:
+        if open_calls:
             return "tool"
-        return "thinking" if running else "idle"
+        return "thinking"
 
     def trust_stops(self, even_logged: bool) -> None:
-        """Takes a Stop for the end, where no word will come from the log. A subagent's log never has one."""
+        """Takes a Stop for the end, where no word will come from the log. A subagent's log never has one.
+
+        `even_logged` does so for every run that has stopped.
+        """
         for run in self.runs:
-            if run.ended is None:
+            if run.is_running:
                 continue
             is_stopped_subagent = run.agent_id is not None and not run.has_broken_off
             if even_logged or is_stopped_subagent or not run.is_logged:
                 run.conclude()
 
     def close(self) -> None:
-        """The agent is gone, and did not say when."""
+        """Ends all that is still open, for an agent that is gone, and sees that all spending has a turn."""
         for run in self.runs:
             run.conclude()
-        self._add_closing_turn()
+        last_turn_end = max((turn.ended or 0 for turn in self.turns), default=0)
+        last_response_end = max(self.ends_of_subagents_responses(), default=0)
+        if last_response_end > last_turn_end:
+            self.turns.append(Run.closing_turn(last_response_end))
+
+    def ends_of_subagents_responses(self) -> list[int]:
+        return [response.ended for run in self.subagents for response in run.responses.values()]
 
     def drop(self, turn: Run) -> None:
         """Leaves out a turn with all that it launched. The agent's own totals then no longer fit."""
@@ -105,135 +136,80 @@ class Timeline:
         """Keeps the totals of the turn's process out of the bill, because the turn's share of them is not known."""
         for exit_ in self.exits:
             if exit_.covers(turn.started):
-                exit_.totals = replace(exit_.totals, increment=None)
+                exit_.distrust()
 
     def distrust_all_totals(self) -> None:
         for exit_ in self.exits:
-            exit_.totals = replace(exit_.totals, increment=None)
+            exit_.distrust()
 
     def adopt_orphans(self) -> None:
-        """Gives a turn to each subagent that has none, such as those with which old CLIs warmed the cache."""
+        """Ends every subagent, and gives a turn to each that has none, as old CLIs' for warming the cache do not."""
         placed = {run for parent in self.runs for run in parent.subagents}
         for subagent in self.subagents:
             subagent.conclude()
             if subagent not in placed:
-                ended = max(subagent.latest, subagent.ended or 0)
-                self.turns.append(
-                    Run(subagent.started, id=f"turn:{subagent.id}", ended=ended, is_over=True, subagents=[subagent])
+                turn = Run(
+                    started=subagent.started,
+                    id=f"turn:{subagent.id}",
+                    ended=subagent.last_moment,
+                    state=RunState.OVER,
+                    subagents=[subagent],
                 )
+                self.turns.append(turn)
         self.turns.sort(key=lambda turn: turn.started)
 
-    def _add_closing_turn(self) -> None:
-        """For what subagents spent after the session's last turn had ended."""
-        last_end = max((turn.ended or 0 for turn in self.turns), default=0)
-        at = max((response.ended for run in self.subagents for response in run.responses.values()), default=0)
-        if at > last_end:
-            self.turns.append(Run(at, id=f"turn@{at}", ended=at, is_over=True))
 
-    def _name_turns(self) -> None:
-        """A turn's id decides its trace's, so it must come out the same in each flush."""
-        taken: set[str] = set()
-        for turn in self.turns:
-            key = turn.prompt_id or turn.stamp
-            turn.id = f"turn:{key}"
-            if not key or turn.origin != "user" or turn.id in taken:
-                turn.id = f"turn@{turn.prompts[0].at if turn.prompts else turn.started}"
-            if turn.id in taken:  # Only a log with made-up times has two prompts in one millisecond.
-                turn.id += f"#{len(taken)}"
-            taken.add(turn.id)
+def _events_by_agent(
+    events: Sequence[HookEvent], logged_agents: Iterable[str | None]
+) -> dict[str | None, list[HookEvent]]:
+    """The events of each agent that either source names, in order of time. The main agent comes first."""
+    by_agent: dict[str | None, list[HookEvent]] = {None: []}
+    for event in events:
+        by_agent.setdefault(event.agent_id, []).append(event)
+    for agent_id in logged_agents:
+        by_agent.setdefault(agent_id, [])
 
-    def _place_subagents(self) -> None:
-        calls = [call for run in self.runs for call in run.calls] if self.subagents else []
-        woken = {prompt.task_id: prompt.at for run in self.runs for prompt in run.prompts}
-        launchers: dict[str | None, Call | None] = {}  # Of each subagent's latest run.
-        for subagent in self.subagents:
-            own_call = self._launcher(subagent, calls)
-            # One that its own background work wakes has no new call, and stays under the one that launched it.
-            subagent.call = call = own_call or launchers.get(subagent.agent_id)
-            launchers[subagent.agent_id] = call
-            parent = call.run if call else self._running_at(subagent.parent_agent_id, subagent.started)
-            subagent.id = f"{subagent.agent_id}@{subagent.started}"
-            if parent:  # It has none, and so no spans, if it began before the hooks were installed.
-                earlier_runs = sum(run.agent_id == subagent.agent_id for run in parent.subagents)
-                subagent.id = f"{parent.id}/{subagent.agent_id}#{earlier_runs}"
-                parent.subagents.append(subagent)
-            if call and subagent.workflow:
-                if woken.get(call.launched, 0) > subagent.started:
-                    subagent.conclude()
-            elif own_call:
-                calls.remove(own_call)
-                _hand_back(subagent, own_call)
-            if woken.get(subagent.agent_id, 0) > subagent.started:
-                subagent.conclude()
-
-    def _launcher(self, subagent: Run, calls: list[Call]) -> Call | None:
-        # The latest first: a subagent that is continued has been launched more than once.
-        earlier = [call for call in reversed(calls) if call.run is not subagent and call.started <= subagent.started]
-        for call in earlier:
-            if call.launched == subagent.agent_id or (call.id and call.id == subagent.call_id):
-                return call
-            if subagent.workflow and call.logged and call.logged.workflow == subagent.workflow:
-                return call
-        # With no word on it, it is the call's during which it started, if there can be only one.
-        during = [call for call in earlier if tools.is_subagent(call.name) or call.name == tools.SKILL_TOOL]
-        during = [call for call in during if not call.launched]
-        during = [call for call in during if call.started <= subagent.started <= (call.ended or subagent.started)]
-        return during[0] if len(during) == 1 else None
-
-    def _running_at(self, agent_id: str | None, at: int) -> Run | None:
-        runs = [run for run in self.runs if run.agent_id == agent_id and run.started <= at]
-        return runs[-1] if runs else None
+    session_ends = [event for event in by_agent[None] if event.kind == "SessionEnd"]
+    for agent_id, own in by_agent.items():
+        if agent_id:  # The session's end is the end of its subagents too.
+            own.extend(session_ends)
+        own.sort(key=lambda event: event.at)
+    return by_agent
 
 
-def feed(assembly: Assembly, entries: list[Entry], events: list[HookEvent], hooks_text_only: bool) -> None:
-    """Gives one agent's entries and events to its assembly, in order of time."""
-    logged_prompts = [entry for entry in entries if isinstance(entry, PromptEntry)]
-    pairs = prompts.pair(logged_prompts, [event for event in events if event.kind == "UserPromptSubmit"])
-    hook_of = {id(entry): event for entry, event in pairs}
-    paired = {id(event) for _, event in pairs}
-    unpaired = [(event.at, event) for event in events if id(event) not in paired]
-    # The line that tells of a call's start is written at once, ahead of older ones, so only its time gives its place.
-    starts = [(entry.at, entry) for entry in entries if isinstance(entry, CallStart)]
-    others = _timed([entry for entry in entries if not isinstance(entry, CallStart)])
-    timed: Iterable[tuple[int, Entry | HookEvent]] = heapq.merge(others, unpaired, starts, key=lambda each: each[0])
-    for _, item in timed:
-        if isinstance(item, HookEvent):
-            assembly.take_event(item)
-        elif isinstance(item, PromptEntry) and (hook := hook_of.get(id(item))):
-            assembly.take_prompt(replace(item, text=hook.prompt or "", files=[]) if hooks_text_only else item, hook)
-        else:
-            assembly.take_entry(without_text(item) if hooks_text_only else item)
+def _only_provider(events: Sequence[HookEvent]) -> str | None:
+    providers = {event.provider for event in events if event.provider}
+    if len(providers) == 1:
+        return providers.pop()
+    return None
 
 
-def _timed(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
-    """The log's own order stands, even where its times run backwards."""
-    at = 0
-    for entry in entries:
-        at = max(at, entry.at or 0)
-        yield at, entry
+def _first_server(events: Sequence[HookEvent]) -> str | None:
+    for event in events:
+        if event.server:
+            return event.server
+    return None
 
 
-def _is_nothing(turn: Run) -> bool:
-    """Such as /model, or a prompt that was taken back: the log has it, and it led to no work."""
+def _led_to_no_work(turn: Run) -> bool:
+    """Whether all that the turn has is a command such as /model, or a prompt that was taken back."""
     if turn.responses or turn.calls or turn.compactions or not turn.prompts:
         return False
-    return turn.prompts[0].is_command or (turn.failure is UNKNOWN and not turn.is_hooked)
+    was_taken_back = turn.failure is UNKNOWN and not turn.is_hooked
+    return turn.prompts[0].is_command or was_taken_back
 
 
-def _hand_back(subagent: Run, call: Call) -> None:
-    """A call that waited for its subagent tells how that ended and, for older CLIs, its last response's count.
-
-    History keeps the counts of the responses' own lines, so that its totals can be held against other tools'.
-    """
-    result = call.result
-    if result is None or result.at is None:
-        return
-    if result.failure and (subagent.ended is None or subagent.failure is UNKNOWN or subagent.has_broken_off):
-        subagent.end(result.at, result.failure)
-    handed_back = call.logged.last_response if call.logged else None
-    last = subagent.last_response
-    if handed_back is None:
-        return
-    if subagent.is_hooked and last:
-        finish_last_response(last, handed_back)
-    subagent.conclude()
+def _name_turns(turns: list[Run]) -> None:
+    """Gives each turn its id. That decides its trace's id, so it must come out the same in each flush."""
+    taken: set[str] = set()
+    for turn in turns:
+        key = turn.prompt_id or turn.stamp
+        if key and turn.origin == "user" and f"turn:{key}" not in taken:
+            turn.id = f"turn:{key}"
+        elif turn.prompts:
+            turn.id = f"turn@{turn.prompts[0].at}"
+        else:
+            turn.id = f"turn@{turn.started}"
+        if turn.id in taken:  # Only a log with made-up times has two prompts in one millisecond.
+            turn.id += f"#{len(taken)}"
+        taken.add(turn.id)
