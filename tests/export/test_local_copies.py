@@ -87,7 +87,7 @@ def test_the_command_hooks_obey_the_variable_too(collector, monkeypatch, variabl
 
 @pytest.fixture
 def a_turn_for_both(collector, monkeypatch):
-    monkeypatch.setattr(deliver, "_FLUSH_RETRIES", Retries(seconds=0))
+    monkeypatch.setattr(deliver, "FLUSH_RETRIES", Retries(seconds=0))
     configure(f'endpoint = "{collector.url}"\nlocal = true')
     received(*TURN)
 

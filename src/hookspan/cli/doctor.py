@@ -21,7 +21,7 @@ from .setup import TRUST, found
 def doctor(as_json: AsJson = False) -> None:
     """Check that hooks are installed and can record, and that traces have somewhere to go. Exits 1 if not."""
     from ..hooks.backlog import Backlog
-    from ..hooks.deliver import Sender
+    from ..hooks.sender import Sender
     from ..hooks.probe import broken_guards, write_and_read_back
 
     folder = str(home())

@@ -43,9 +43,9 @@ from ..store.spans import SpanStore, StoredSpan
 from .backlog import Backlog, Outgoing
 from .billing import Bills
 from .claims import keep_what_is_new
-from .deliver import Sender
 from .gates import gate_for
 from .overlap import Overlap
+from .sender import Sender
 from .shelf import Shelf
 from .shrinking import Watch, is_of, suffix_of
 from .spans import SessionFacts, SpanMaker

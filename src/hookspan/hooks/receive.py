@@ -93,12 +93,26 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
     record.policy = policy_as_json(policy) | {"content": gate.content}
     record.secrets = gate.secrets.digest
     if settings.get("track_files"):
-        from . import track_files
-
-        track_files.spool_with_files(home, record, event, gate)
+        _spool_with_files(home, record, event, gate)
     else:
         spool.append(home, record)
     return record
+
+
+def _spool_with_files(home: str, record: Record, event: HookEvent, gate: Gate) -> None:
+    """Spools the record with what its call changed. `event` is the record's, as it was before the gate."""
+    from . import track_files
+
+    record.event.files = track_files.around_call(home, record, event, gate)
+    is_between_turns = event.kind in ENDINGS or event.kind == "UserPromptSubmit"
+    try:
+        # Not left to the flush, since a person may be about to type. First, since the record lets a flush seal.
+        if is_between_turns and track_files.has_open_snapshots(home, record):
+            from .leftovers import end_snapshots_in_hook
+
+            end_snapshots_in_hook(home, record, gate)
+    finally:
+        spool.append(home, record)
 
 
 def _gated(gate: Gate, event: HookEvent) -> HookEvent:

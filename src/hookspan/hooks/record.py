@@ -22,6 +22,12 @@ class Record(Fields):
     pid_started: float | None = None
     resource: str | None = None  # As in `OTEL_RESOURCE_ATTRIBUTES`.
 
+    def with_event(self, event: HookEvent) -> "Record":
+        """A record of the same session and policy, for an event that we have made ourselves."""
+        record = Record(**vars(self))
+        record.event = event
+        return record
+
     def as_json(self) -> Json:
         return {"format": FORMAT, **vars(self), "event": vars(self.event)}
 

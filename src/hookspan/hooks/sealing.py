@@ -20,7 +20,7 @@ from ..agents.claude.settings import config_folder, given_to_cli, plugin_hooks, 
 from ..privacy import Gate, Policy, withheld
 from ..store.database import Database, StoreError
 from ..store.spans import SpanStore
-from . import config, copies, track_files
+from . import config, copies, leftovers
 from .backlog import UNUSABLE, Backlog, Outgoing, Progress, Session
 from .billing import Bills
 from .comparisons import Carried
@@ -61,7 +61,7 @@ def seal_session(
         timeline.close()
     else:
         _hold_back_unsettled(timeline.runs)
-    changed = track_files.end_leftovers(home, session, timeline, gate)
+    changed = leftovers.end_snapshots(home, session, timeline, gate)
 
     bills = Bills(timeline, session.progress.billed, session.progress.exported)
     log = next((record.event.log for record in reversed(records) if record.event.log), None)
@@ -81,7 +81,7 @@ def seal_session(
     # backlog drops each span that it has had.
     for turn in timeline.turns:
         maker.add_turn(turn)
-    track_files.name_calls(home, session, maker.traces)
+    leftovers.name_calls(home, session, maker.traces)
     _note_what_is_withheld(home, session, timeline, gate)
 
     launches = dict(list(maker.launches.items())[-_MOST_LAUNCHES:])
@@ -95,7 +95,7 @@ def seal_session(
         progress = Progress(max([log_start(session, records) - 1, *ends]), [], launches)
         progress.carried = vars(maker.comparisons.to_carry)
     elif records:
-        track_files.spool_files_of(home, records[-1], changed)
+        leftovers.spool_changes(home, records[-1], changed)
     resource = _resource(settings, records, gate)
     spans = [Outgoing(span, resource) for span in maker.spans]
     keeps_copies = config.keeps_copies(settings)
