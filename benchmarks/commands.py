@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 
 from hookspan.files.watch import Watch
-from hookspan.hooks import config, install
+from hookspan.hooks import config
+from hookspan.hooks.setup import install
 from hookspan.store.spans import SpanStore, StoredSpan
 from timing import command, interleaved, milliseconds
 

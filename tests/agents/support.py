@@ -14,7 +14,7 @@ import psutil
 from hookspan._compiled import Libraries
 from hookspan._faults import Log
 from hookspan.hooks import receive
-from hookspan.hooks.install import command_for
+from hookspan.hooks.setup.install import command_for
 from hookspan.store.spans import SpanStore
 from recorded.payloads import CASSETTES, PINS
 from support import cli

@@ -39,8 +39,10 @@ from agents.support import (
     wait_for,
 )
 from hookspan.agents.hook_event import HookEvent
-from hookspan.hooks import backlog, install, spool
+from hookspan.hooks import spool
+from hookspan.hooks.delivery import backlog
 from hookspan.hooks.record import Record
+from hookspan.hooks.setup import install
 from hookspan.privacy.pseudonyms import pseudonym, user_pseudonym
 from hookspan.store.spans import SpanStore
 from recorded.payloads import PINS, agent_cassette

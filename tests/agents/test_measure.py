@@ -4,8 +4,8 @@ from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metr
 
 from collector import attributes
 from hookspan import _names as names
-from hookspan.hooks.backlog import Outgoing
-from hookspan.hooks.measure import metrics_of
+from hookspan.hooks.delivery.backlog import Outgoing
+from hookspan.hooks.delivery.span_metrics import metrics_of
 from hookspan.store.spans import StoredSpan
 
 

@@ -2,7 +2,7 @@
 
 from hookspan.agents.entries import Block, CallResult, Ending, PromptEntry
 from hookspan.events import ToolRequest, Usage
-from hookspan.hooks.billing import Bills
+from hookspan.hooks.spans.billing import Bills
 from hookspan.hooks.timeline import Timeline
 
 S = 10**9

@@ -11,7 +11,7 @@ import pytest
 from agents.support import configure, flush, flush_in_a_process, home, received, wait_for
 from agents.test_hook import TURN
 from hookspan.export.delivery import Retries
-from hookspan.hooks import deliver
+from hookspan.hooks.flush import deliver
 from hookspan.store.spans import SpanStore
 from support import cli
 from warm import run_warm

@@ -10,7 +10,7 @@ from history.logs import at, bill, call, imported, prompt, reply, write
 from hookspan._home import home
 from hookspan.agents import log_files
 from hookspan.agents.log_files import zstd
-from hookspan.hooks import past
+from hookspan.hooks.importing import job as import_job
 from hookspan.store.spans import SpanStore
 from support import cli, run_python
 
@@ -100,14 +100,14 @@ def test_a_log_that_cannot_be_opened_is_named_and_tried_again(logs, monkeypatch)
 
 def test_a_fault_of_ours_in_one_session_spares_the_rest(logs, monkeypatch):
     write(logs / "cursed.jsonl", prompt(1), reply(2, 30))
-    really_keep = past.keep_what_is_new
+    really_keep = import_job.keep_what_is_new
 
     def keep(timeline, session, *more):
         if session.id == "cursed":
             raise RuntimeError
         really_keep(timeline, session, *more)
 
-    monkeypatch.setattr(past, "keep_what_is_new", keep)
+    monkeypatch.setattr(import_job, "keep_what_is_new", keep)
     assert "cursed.jsonl was skipped: it could not be read (RuntimeError)" in imported(logs)
     assert bill() == {"sound": 7}
 
@@ -205,7 +205,8 @@ def test_an_orphaned_subagent_counts_once_when_its_session_turns_up(logs):
 KILLED_WORKER = """
     import multiprocessing, os, signal, sys
     from hookspan.cli import app_with
-    from hookspan.hooks import importing, past
+    from hookspan.hooks.importing import workers
+    from hookspan.hooks.importing import job as import_job
 
     def keep(timeline, session, *more):
         if session.id == "huge":
@@ -213,8 +214,8 @@ KILLED_WORKER = """
         really_keep(timeline, session, *more)
 
     multiprocessing.set_start_method("fork")
-    really_keep, past.keep_what_is_new = past.keep_what_is_new, keep
-    importing._WORTH_A_PROCESS = 1
+    really_keep, import_job.keep_what_is_new = import_job.keep_what_is_new, keep
+    workers._WORTH_A_PROCESS = 1
     app_with(["import", "usage"])(["import", sys.argv[1]])
 """
 

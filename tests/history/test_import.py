@@ -8,7 +8,7 @@ from agents.runners import Claude
 from collector import attributes
 from history.logs import at, bill, call, imported, prompt, reply, write
 from hookspan.export.local import stored
-from hookspan.hooks import importing
+from hookspan.hooks.importing import workers
 from hookspan.store.spans import SpanStore
 from hookspan.testing import Reply
 from support import agent, ask, bash, cli, counts, run_python, since_0_2
@@ -46,7 +46,7 @@ def test_old_counts_are_lower_bounds_and_each_kind_of_subagent_counts_once(logs)
 
 @pytest.mark.parametrize("cores", [1, 2])
 def test_a_fork_is_charged_only_for_its_own_turns(logs, cores, monkeypatch):
-    monkeypatch.setattr(importing, "_WORTH_A_PROCESS", 1 if cores > 1 else 10**9)
+    monkeypatch.setattr(workers, "_WORTH_A_PROCESS", 1 if cores > 1 else 10**9)
     parent = [prompt(1), reply(2, 214)]
     write(logs / "z-parent.jsonl", *parent)
     write(logs / "a-copy.jsonl", *parent, prompt(10), reply(11, 57))

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hookspan.hooks import past, shelf
+from hookspan.hooks.importing import job as import_job
+from hookspan.hooks.importing import shelf
 from hookspan.privacy.allowlist import INPUT
 from hookspan.store.spans import SpanStore
 from hookspan.store.usage import Selection, usage_by
@@ -85,7 +86,7 @@ class TestTruth:
 
     def test_a_bill_first_and_a_turn_at_a_time_make_no_difference(self, name, replayed, fresh, monkeypatch):
         plain, _ = replayed(name, "import")
-        monkeypatch.setattr(past, "_FITS_IN_MEMORY", 0)
+        monkeypatch.setattr(import_job, "_FITS_IN_MEMORY", 0)
         monkeypatch.setattr(shelf, "_ENTRIES_AT_A_TIME", 1)
         monkeypatch.setattr(shelf, "_RESPONSES_AT_A_TIME", 1)
         recording = fresh(name)

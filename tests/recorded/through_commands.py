@@ -8,7 +8,8 @@ from unittest import mock
 
 from hookspan._compiled import Libraries
 from hookspan._faults import Log
-from hookspan.hooks import follow, receive
+from hookspan.hooks import receive
+from hookspan.hooks.flush import follow
 from hookspan.store.spans import SpanStore
 from recorded.machine import SECOND, Machine
 from support import cli

@@ -10,7 +10,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from hookspan.agents.claude.flaws import Source, flaws_in, source_at
 from hookspan.export.local import stored
-from hookspan.hooks.probe import broken_guards
+from hookspan.hooks.setup.probe import broken_guards
 from hookspan.store.spans import SpanStore
 from support import ask, bash, cli, since_0_2_205
 

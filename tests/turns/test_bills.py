@@ -9,7 +9,7 @@ from hookspan.agents.codex import log as codex_log
 from hookspan.agents.entries import Block, Ending, PromptEntry, Totals
 from hookspan.agents.jsonl import time_of
 from hookspan.events import CUT_OFF, Charge, Usage
-from hookspan.hooks.billing import Bills
+from hookspan.hooks.spans.billing import Bills
 from hookspan.hooks.timeline import Timeline
 from hookspan.turns.bills import guessed_among, other_cost, turn_ended, unexplained
 

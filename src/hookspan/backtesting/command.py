@@ -14,7 +14,7 @@ from pathlib import Path
 from ..agents.claude.commands import run_of_exit
 from ..agents.claude.configured import ConfiguredHook, name_of, script_of
 from ..agents.entries import HookRun
-from ..hooks.probe import why_it_cannot_run
+from ..hooks.setup.probe import why_it_cannot_run
 from .guards import EVENT, Guard, Question, end_with_children, timed_out
 
 _SECONDS_BETWEEN_LOOKS = 0.05

@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import tools
 from ..agents.claude.matchers import Tools
 from ..agents.history import PastSession
-from ..hooks.past import strictest_gate
+from ..hooks.importing.job import strictest_gate
 from ..privacy import Policy
 from ..privacy.policy import changed
 from ..privacy.withheld import Notes

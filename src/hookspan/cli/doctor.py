@@ -20,9 +20,9 @@ from .setup import TRUST, found
 
 def doctor(as_json: AsJson = False) -> None:
     """Check that hooks are installed and can record, and that traces have somewhere to go. Exits 1 if not."""
-    from ..hooks.backlog import Backlog
-    from ..hooks.sender import Sender
-    from ..hooks.probe import broken_guards, write_and_read_back
+    from ..hooks.delivery.backlog import Backlog
+    from ..hooks.delivery.sender import Sender
+    from ..hooks.setup.probe import broken_guards, write_and_read_back
 
     folder = str(home())
     with explained():
@@ -72,9 +72,9 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 def _check(folder: str, name: str, is_present: bool, seen: int | None) -> dict[str, Any]:
-    from ..hooks import install
-    from ..hooks.probe import switched_off
-    from ..hooks.trust import codex_trusts
+    from ..hooks.setup import install
+    from ..hooks.setup.probe import switched_off
+    from ..hooks.setup.trust import codex_trusts
 
     hooks, trusted, advice = "agent not found", None, None
     file = install.hooks_file(folder, name)

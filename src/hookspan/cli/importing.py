@@ -16,7 +16,7 @@ from .times import Since, moment_of
 
 if TYPE_CHECKING:
     from ..agents.history import PastSession
-    from ..hooks.past import Job, Outcome
+    from ..hooks.importing.job import Job, Outcome
     from ..privacy import Policy
 
 
@@ -35,8 +35,9 @@ def import_logs(
     """Turn Claude Code's and Codex's logs into traces in the local store. It can be stopped, and run again."""
     from ..agents.history import sessions_in
     from ..forgetting.expiry import expire, keep_days
-    from ..hooks import config, importing
-    from ..hooks.past import Job
+    from ..hooks import config
+    from ..hooks.importing import workers
+    from ..hooks.importing.job import Job
     from ..privacy.policy import policy_from_environment
     from ..store.pruning import pruned_in
     from ..store.spans import SpanStore
@@ -51,7 +52,7 @@ def import_logs(
         if send or endpoint:
             settings = _with_endpoint(settings, endpoint)
         job = Job(str(home()), settings, since=moment_of(since) or 0, sends=send or bool(endpoint), bill_only=bill_only)
-        found = sessions_in([path.absolute()] if path else importing.own_folders(), _report)
+        found = sessions_in([path.absolute()] if path else workers.own_folders(), _report)
         if not found and path and path.is_file():
             fail(f"{path} is no log of Claude Code or Codex that can be read.")
         if not found:
@@ -61,7 +62,7 @@ def import_logs(
         expire(home(), is_by_hand=True)
         if days := keep_days(home()):
             print(f"keep_days is set, so turns older than {counted(days, 'day')} go only into the bill.")
-        due = importing.due(job, found)
+        due = workers.due(job, found)
         if job.sends and due:
             print(plain(_policy_notice(policy)), flush=True)
         store = SpanStore()
@@ -96,8 +97,8 @@ def _run_with_progress(job: Job, sessions: list[PastSession]) -> Outcome:
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-    from ..hooks import importing
-    from ..hooks.past import Outcome
+    from ..hooks.importing import workers
+    from ..hooks.importing.job import Outcome
 
     total = Outcome()
     columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
@@ -106,7 +107,7 @@ def _run_with_progress(job: Job, sessions: list[PastSession]) -> Outcome:
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("", total=sum(session.size for session in sessions))
         try:
-            for size, outcome in importing.run(job, sessions):
+            for size, outcome in workers.run(job, sessions):
                 total.sessions += outcome.sessions
                 total.turns += outcome.turns
                 total.unsent += outcome.unsent

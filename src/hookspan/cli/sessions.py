@@ -44,8 +44,8 @@ def flush() -> None:
 
 
 def _listed(everything: bool) -> list[dict[str, Any]]:
-    from ..hooks.backlog import Backlog
-    from ..hooks.sources import timeline_of
+    from ..hooks.delivery.backlog import Backlog
+    from ..hooks.flush.sources import timeline_of
 
     folder = str(home())
     backlog = Backlog(folder)

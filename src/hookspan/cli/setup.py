@@ -35,7 +35,7 @@ def setup_hooks(
     """Install user-level hooks that trace agent CLIs."""
     from .._resource import resource_attributes
     from ..export.destination import Destination
-    from ..hooks import install
+    from ..hooks.setup import install
 
     if sys.platform == "win32":
         fail("Command hooks need Linux or macOS. On Windows, use WSL.")
@@ -71,7 +71,7 @@ def found() -> list[str]:
 
 
 def _apply(name: str, path: str, wanted: bytes | None, dry_run: bool) -> bool:
-    from ..hooks import install
+    from ..hooks.setup import install
 
     present = install.read(path)
     if present == wanted:

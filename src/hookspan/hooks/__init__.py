@@ -1,32 +1,24 @@
-"""Traces agent CLIs through their command hooks. There is no connection to listen to, so it takes two steps.
+"""Traces agent CLIs through their command hooks, and imports their old logs.
 
-In each hook's own process, which the agent waits for:
+There is no connection to listen to. So each hook leaves a record on disk, and another process later makes spans of the
+records and of the agent's own log. Each of the four jobs has a folder:
 
-    receive             translates the payload, gates its text, and writes a `record` to the `spool`
+    setup/        installs our hooks, and checks that they work
+    receive/      is the hook's own process, which the agent waits for: it writes one record to the spool
+    flush/        is the detached process that makes spans of the records, and delivers them
+    importing/    is `hookspan import`, which makes the same spans of old logs alone
 
-In a detached process, as a turn ends and (`follow`) while it runs:
+The flush and the import share three steps:
 
-    flush               drives the rest, under a lock
-    backlog             keeps the records of unfinished turns, and spans that are not delivered yet
-    sealing, sources    take one session's records, and the part of the agent's log that goes with them
-    timeline            puts the two together as `runs`, through `assembly`, `prompts` and `calls`
-    billing             works out what each response and turn cost
-    comparisons         finds cache misses, the sizes of results, and repeats
-    spans, telling      tell it all to the tracker
-    recorder            is the tracer that it then uses
-    deliver             hands the spans to the endpoint or the local store
-    measure             and their metrics
+    timeline/     works out what happened: turns, subagents, responses and calls
+    spans/        prices all that, and has the tracker make spans of it
+    delivery/     keeps spans until they are sent, and sends them
 
-`hookspan import` makes the same spans from old logs alone:
+The modules beside this one are what the hook's process shares with the rest, so they must be quick to load:
 
-    importing           deals the sessions out to workers
-    past                imports one, through the steps below
-    shelf               keeps a long session's content out of memory
-    shrinking           notices that the logs have lost lines
-    claims              leaves out what a fork has copied
-    overlap, completion pair turns with those that were traced live, and complete those that were cut off
-    updates             works out what changes in the store
-
-`install`, `trust` and `config` serve `hookspan setup-hooks`, and `probe` serves `doctor`. `process` finds the agent,
-`gates` sets up the gate for both steps, and `track_files` is that option.
+    config        reads `config.toml`
+    record        is what a hook leaves
+    spool         is the folder in which it leaves that
+    gates         sets up the privacy gate
+    track_files   takes the snapshots for that option
 """

@@ -78,7 +78,7 @@ def key_without_id(agent_id: str | None, digest: str | None) -> str:
 
 def gated_changes(gate: Gate, tool: str, changes: Changes) -> dict[str, Any]:
     """What a call changed, as a record keeps it. The paths count as part of the tool's input."""
-    paths = []
+    paths: tuple[str, ...] = ()
     if gate.allows("tool_input", tool):
         paths = gate.labels(changes.paths)
     return {**vars(changes), "paths": paths, "count": len(changes.paths)}

@@ -15,7 +15,7 @@ How the tokens of a subagent in the background reach a span:
 4. A **turn's** tokens are no sum of chat spans. They are what the CLI's totals grew by (`billing`), so the subagent's
    count toward whichever turn ends next: often the one that its end wakes, not the one that launched it.
 
-Command hooks reach the same spans by another road, which `hookspan.hooks.spans` describes.
+Command hooks reach the same spans by another road, which `hookspan.hooks.spans.maker` describes.
 """
 
 from __future__ import annotations

@@ -1,0 +1,100 @@
+"""The detached process that a hook starts: it flushes, and then stays for as long as the session has work running.
+
+No hook tells of a turn that a person stops while the model thinks, or of an agent that is killed. So one follower for
+each session watches its records, its log, its process and (for Claude Code) its status file, and flushes when any of
+them changes. It exits once no turn or subagent is running.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+
+from ..._json import SECOND
+from ..._locks import next_in_line
+from ..._seen import session_file
+from ...agents.claude.settings import config_folder, idle_since
+from ...agents.hook_event import HookEvent
+from .. import flush, spool
+from ..record import Record
+
+_POLL_SECONDS = 0.25
+_MOST_BUSY = 0.1  # The share of its time that a follower may spend on flushes, which grow with the turn.
+
+
+def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> None:
+    try:
+        if has_ended:
+            has_more = flush.seal(home, (agent, session))
+            _send(home)
+            if not has_more:
+                return
+        with next_in_line(session_file(home, agent, session)) as is_next:
+            if is_next:
+                _follow(home, agent, session)
+    except Exception as error:
+        if os.path.isdir(home):
+            spool.log(home, f"A flush failed: {error}")
+
+
+def _send(home: str) -> None:
+    try:
+        flush.send_unless_queued(home)
+    except OSError as error:
+        spool.log(home, f"A flush failed: {error}")
+
+
+def _follow(home: str, agent: str, session_id: str) -> None:
+    from ..delivery.backlog import Backlog
+    from ..spans.maker import SETTLING
+
+    backlog = Backlog(home)
+    last_record = None
+    flushed = None  # The signs of life as of the last flush that found them settled.
+    signs: tuple[int, int, int, bool] | None = None
+    changed_at = time.time_ns()
+    noted_idle = 0
+    not_before = changed_at + SECOND
+    while True:
+        time.sleep(_POLL_SECONDS)
+        if not os.path.isdir(home):
+            return
+        backlog.take_in()
+        session = backlog.session(agent, session_id)
+        if session is None or session.pid is None:
+            return
+        if signs is None or session.seen != signs[0]:
+            last_record = backlog.last_record(session)
+        if last_record is None:  # Another flush has found the quiet point.
+            return
+        idle = idle_since(config_folder(os.environ), session.pid) if agent == "claude" else None
+        if idle and idle > max(noted_idle, session.progress.since):
+            noted_idle = idle
+            _note_idle(home, last_record, idle)
+        now = time.time_ns()
+        before = signs
+        is_over = session.is_over  # Asked once: if the agent dies during the flush, that needs another.
+        signs = session.seen, _size_of(last_record.event.log), noted_idle, is_over
+        if signs != before:
+            changed_at = now
+        if signs != flushed and (now >= not_before or is_over):
+            has_more = flush.seal(home, (agent, session_id), is_follower=True)
+            worked = time.time_ns() - now  # Without the wait for an endpoint, which must not slow the local store.
+            _send(home)
+            if is_over or not has_more:
+                return
+            flushed = signs if now - changed_at > SETTLING else None
+            not_before = now + max(SECOND // 2, int(worked / _MOST_BUSY))
+
+
+def _note_idle(home: str, like: Record, at: int) -> None:
+    record = Record(**vars(like))
+    record.event = HookEvent(kind="Idle", session=like.event.session, at=at, log=like.event.log)
+    spool.append(home, record)
+
+
+def _size_of(log: str | None) -> int:
+    with suppress(OSError, ValueError):
+        return os.path.getsize(log or "")
+    return 0

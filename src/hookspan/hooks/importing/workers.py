@@ -1,0 +1,116 @@
+"""`hookspan import`: which sessions to import, in which order, and on how many cores."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from ...agents import hook_format
+from ...agents.history import PastSession
+from ...store.imports import Imports
+from ...store.spans import SpanStore
+from ...store.tombstones import digest, import_key
+from .job import Job, Outcome
+
+_WORTH_A_PROCESS = 8_000_000  # Bytes of log.
+_MOST_WORKERS = 32  # The store takes one writer at a time, and Windows no more than 61 workers.
+_LIKELY_CAUSE = "most likely by the system for lack of memory"
+
+
+def own_folders() -> list[Path]:
+    codex = Path(hook_format("codex").home())
+    folders = Path(hook_format("claude").home(), "projects"), codex / "sessions", codex / "archived_sessions"
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def due(job: Job, sessions: list[PastSession]) -> list[PastSession]:
+    """Those that have changed since they were imported, were imported only in part, or lack traces that may now fit."""
+    imports = Imports(SpanStore(Path(job.home)))
+    stamps = imports.stamps()
+    lacking_spans = set() if job.bill_only else imports.sessions_lacking_spans()
+
+    def is_done(session: PastSession) -> bool:
+        stamp, since = stamps.get(import_key(job.name_of(session)), ("", 0))
+        return stamp in job.stamps_of(session) and since <= job.since and digest(session.id) not in lacking_spans
+
+    return [session for session in sessions if not is_done(session)]
+
+
+def run(job: Job, sessions: list[PastSession]) -> Iterator[tuple[int, Outcome]]:
+    """Gives each outcome with the bytes that it stands for."""
+    # One more than there are cores, since one is mostly waiting for the store.
+    workers = min((os.cpu_count() or 1) + 1, _MOST_WORKERS, _size_of(sessions) // _WORTH_A_PROCESS)
+    # A parent must claim its responses before its forks do.
+    for is_fork in False, True:
+        families = _families([session for session in sessions if session.is_fork == is_fork])
+        if workers < 2:
+            yield from ((session.size, job.run([session])) for family in families for session in family)
+            continue
+        unfinished = yield from _run_in_workers(job, families, workers)
+        if unfinished:
+            yield 0, Outcome(problems=[f"A worker was killed, {_LIKELY_CAUSE}. The rest is imported one at a time."])
+            yield from _run_one_at_a_time(job, [session for family in unfinished for session in family])
+
+
+def _run_in_workers(
+    job: Job, families: list[list[PastSession]], workers: int
+) -> Generator[tuple[int, Outcome], None, list[list[PastSession]]]:
+    """Returns the families that were not done when a worker was killed, in their order. That ends all workers."""
+    if not families:
+        return []
+    unfinished = dict(enumerate(families))
+    pool = ProcessPoolExecutor(min(workers, len(families)), initializer=_start_worker, initargs=(os.getpid(),))
+    try:
+        with suppress(BrokenProcessPool):
+            numbers = {pool.submit(job.run, family): number for number, family in enumerate(families)}
+            for done in as_completed(numbers):
+                if not isinstance(done.exception(), BrokenProcessPool):
+                    yield _size_of(unfinished.pop(numbers[done])), done.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return list(unfinished.values())
+
+
+def _run_one_at_a_time(job: Job, sessions: list[PastSession]) -> Iterator[tuple[int, Outcome]]:
+    """A lone worker has all the memory. If it is killed too, we know which session it had, and go on without that."""
+    unfinished = [[session] for session in sessions]
+    while unfinished := (yield from _run_in_workers(job, unfinished, workers=1)):
+        (session,) = unfinished.pop(0)
+        problem = f"{session.main} was skipped: its worker was killed, {_LIKELY_CAUSE}."
+        yield session.size, Outcome(problems=[problem], killed=1)
+
+
+def _size_of(sessions: list[PastSession]) -> int:
+    return sum(session.size for session in sessions)
+
+
+def _families(sessions: list[PastSession]) -> list[list[PastSession]]:
+    """Sessions that open with the same response. Where nothing else tells, the shorter is taken for the parent."""
+    families = defaultdict(list)
+    for session in sorted(sessions, key=lambda session: (session.began, session.size)):
+        families[session.first_response or session.id].append(session)
+    return list(families.values())
+
+
+def _start_worker(parent: int) -> None:
+    """A worker ends at once on Ctrl-C, or if the import is killed. The next import goes on from what it had stored."""
+
+    def watch() -> None:
+        while os.getppid() == started_by and psutil.pid_exists(parent):
+            time.sleep(0.2)
+        os._exit(1)
+
+    started_by = os.getppid()
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # As it is in a background job.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
