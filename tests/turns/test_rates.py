@@ -60,7 +60,7 @@ def test_it_takes_two_bills_in_a_row_to_change_the_standing_rate():
     history = []
     for scale in (1, 6, 1, 0.8, 0.8):
         rates.note(OPUS, Rate(scale))
-        history.append((rates.of(OPUS).scale, rates.is_borne_out(OPUS)))
+        history.append((rates.of(OPUS).scale, rates.is_confirmed(OPUS)))
     assert history == [(1, True), (1, False), (1, True), (1, False), (0.8, True)]
 
 
@@ -68,4 +68,4 @@ def test_a_model_that_is_not_listed_has_the_rate_of_its_first_bill():
     rates = Rates()
     assert rates.of("ours") is None
     rates.note("ours", Rate(2))
-    assert (rates.of("ours"), rates.is_borne_out("ours")) == (Rate(2), False)
+    assert (rates.of("ours"), rates.is_confirmed("ours")) == (Rate(2), False)

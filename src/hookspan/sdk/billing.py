@@ -53,7 +53,7 @@ class Billing:
 
     def should_wait(self, model: str | None, answered_at: int) -> bool:
         """Whether a model call should wait for the next bill before it is priced, since the rate is still in doubt."""
-        if model is None or _rates.is_borne_out(model):
+        if model is None or _rates.is_confirmed(model):
             return False
         if answered_at <= self._charged_at:  # Its bill has come.
             return False

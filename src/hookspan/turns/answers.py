@@ -30,7 +30,7 @@ def answer_of(last: Response | None) -> object:
 
 
 def structured_answer_in(response: Response) -> object:
-    """A structured answer is the input of a call. If the agent accepts that, it asks the model nothing more."""
+    """The response's structured answer, if any. That is the input of a call, which the agent must have accepted."""
     for call in response.calls:
         if call.name == ANSWER_TOOL and call.result and call.result.outcome == "ok":
             return call.input

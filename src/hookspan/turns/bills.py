@@ -86,7 +86,7 @@ def turn_ended(
 
 
 def _cost_of(charges: Charges) -> float | None:
-    """None if any model has no price, since the sum of the others would pass for the whole."""
+    """The sum of the costs. It is None if any model has no price, since the rest would pass for the whole."""
     if any(charge.cost_usd is None for charge in charges.values()):
         return None
     return total(charges.values()).cost_usd

@@ -39,12 +39,13 @@ class CallOrder:
         self._overlapped[call] = False
 
     def start_of(self, requested_at: int, *, side_by_side: bool) -> int:
+        """The earliest time at which a call can have begun, by the ends that have been noted so far."""
         if side_by_side:
             return max(requested_at, self._last_end_of_a_lone_call)
         return max(requested_at, self.last_end)
 
     def note_end(self, call: Hashable, result: CallResult, *, requested_at: int, at: int, side_by_side: bool) -> int:
-        """Returns when the call began."""
+        """Notes that a call has ended at `at`, and returns when it began."""
         earlier = list(itertools.takewhile(lambda other: other is not call, self._overlapped))
         was_overlapped = self._overlapped.pop(call, False)
         if result.failure and result.failure.type == "unknown_tool":
@@ -60,7 +61,7 @@ class CallOrder:
         return min(started, at)
 
     def forget(self, call: Hashable) -> None:
-        """It will never end, so nothing waits for it."""
+        """Takes a call out of the order, so that nothing waits for it."""
         self._overlapped.pop(call, None)
 
 
@@ -80,12 +81,13 @@ class CallInput:
             self._latest_at = at
 
     def is_known(self, was_changed: bool | None) -> bool:
+        """Whether the input that ran is known. It is not if a rewrite held and nothing has shown that rewrite."""
         return not was_changed or self._latest is not None
 
     def what_ran(self, was_changed: bool | None) -> object:
-        """`was_changed` is the agent's word on whether any rewrite held, if it gives one.
+        """The input that the tool got. `was_changed` is the agent's word on whether any rewrite held, if it gives one.
 
-        None if the input was changed and nothing says to what: the model's own would be a command that never ran.
+        It is None if the input was changed and nothing says to what: the model's own would be a command that never ran.
         """
         if was_changed is False:
             return self.requested

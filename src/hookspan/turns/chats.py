@@ -20,10 +20,17 @@ def chat_of(
     cache_miss: ev.CacheMiss | None = None,
     result_tokens: Mapping[str | None, int] | None = None,
 ) -> ev.ModelAnswered:
-    """`ready` is the earliest time at which its request can have gone out, for a log that does not say when it did.
+    """Builds the event from which the tracker makes a response's chat span.
 
-    `cut_short_by` is what ended its run, and counts only if the response never became final. With `is_lower_bound`,
-    a provisional output count is given, and marked as such.
+    Args:
+        response: The response, with all that is known of it.
+        owner: The id of its turn or subagent.
+        ready: The earliest time at which its request can have gone out, for a log that does not say when it did.
+        cost_usd: What it cost, if that is known.
+        cut_short_by: What ended its run. This counts only if the response never became final.
+        is_lower_bound: Whether to give a provisional output count, marked as such, and not leave it out.
+        cache_miss: How it lost the prompt cache, if it did.
+        result_tokens: What each tool result added to its input, by the call's id.
     """
     failure = response.failure
     if cut_short_by and not response.is_final:
@@ -76,13 +83,14 @@ def advice_of(
 
 
 def _inferred_start(response: Response, ready: int) -> int:
-    """A request goes out once all that it carries is there."""
-    times = [ready, *(call.ended or 0 for call in response.answers)]
-    return max((time for time in times if time <= response.ended), default=0) or response.ended
+    """Works out when the request went out, which is once all that it carries is there."""
+    times = [ready] + [call.ended for call in response.answers]
+    possible = [time for time in times if time and time <= response.ended]
+    return max(possible, default=response.ended)
 
 
 def _inputs(response: Response) -> Iterator[ev.ToolResult | ev.Prompt | ev.AddedContext]:
-    """The API wants the results first, whenever the rest came."""
+    """What was new in the response's request. The API wants the results first, whenever the rest came."""
     for call in sorted(response.answers, key=lambda call: call.result_number):
         if result := call.result:
             yield ev.ToolResult(
@@ -97,7 +105,7 @@ def _inputs(response: Response) -> Iterator[ev.ToolResult | ev.Prompt | ev.Added
 
 
 def _outputs(response: Response) -> Iterator[ev.Answer | ev.ToolRequest]:
-    """Where the response's own record lacks a call's input, what a hook was told stands in."""
+    """What the model said and asked for. Where its record lacks a call's input, what a hook was told stands in."""
     calls = {call.id: call for call in response.calls}
     for part in response.parts:
         if isinstance(part, ev.ToolRequest) and part.input is None and part.id in calls:

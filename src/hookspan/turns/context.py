@@ -68,6 +68,7 @@ class ContextMeter:
         self.compactions: list[int] = []  # The times of those that no response has followed yet.
 
     def measure(self, response: Response, *, price: Price, history: History | None) -> Measures:
+        """Holds a response's counts against those of the one before it, and remembers them for the next."""
         usage = response.known_usage
         if usage is None or not usage.input_tokens:
             return Measures()  # The call was refused, and left the cache as it was.
@@ -86,7 +87,7 @@ class ContextMeter:
         return Measures(miss, _result_tokens(response, usage, previous))
 
     def _recall(self, response: Response, history: History) -> None:
-        """A conversation that was resumed or forked has calls that this process never saw."""
+        """Finds the previous model call in the log. In a resumed or forked conversation, this process never saw it."""
         began = response.requested_at or min((block.at for block in response.blocks if block.at), default=0)
         block, compacted_at = history.before(began)
         if block is None or block.usage is None:
@@ -100,58 +101,76 @@ class ContextMeter:
 
 
 def _unread(usage: Usage) -> int:
+    """The input tokens that were not read from the cache."""
     return max(0, (usage.input_tokens or 0) - (usage.cache_read_input_tokens or 0))
 
 
 def _is_notable(lost_tokens: int, usage: Usage, floor: int) -> bool:
-    """In a short conversation, a loss below the floor can be most of the cache."""
+    """Whether a loss is worth reporting. In a short conversation, one below the floor can be most of the cache."""
     read = usage.cache_read_input_tokens or 0
     return lost_tokens >= floor or lost_tokens > read
 
 
 def _is_a_sum(response: Response, usage: Usage) -> bool:
-    """When the API runs a tool itself it calls the model several times, and adds their counts up."""
+    """Whether the counts are of several model calls added up, as they are when the API runs a tool itself."""
     return bool(response.server_calls or usage.web_searches)
 
 
 def _sent(response: Response, usage: Usage, previous: Sent | None) -> Sent:
-    read = usage.cache_read_input_tokens or 0
-    written = usage.cache_write_input_tokens or 0
-    model = response.priced_model
-
-    cached = read + written
-    if read and not written and "claude" not in (model or "claude"):
-        cached = usage.input_tokens or 0  # Other providers cache the whole input, and do not count what they write.
+    """What this model call leaves behind for the next one."""
     context_tokens = None
     uncounted_characters = 0
-    output_tokens = _output_tokens(response, usage)
-    if _is_a_sum(response, usage):
-        cached = min(cached, previous.cached_tokens) if previous else 0
-    elif usage.input_tokens and output_tokens is not None:
-        context_tokens = usage.input_tokens + output_tokens
-    elif not _has_withheld_part(response):
-        context_tokens = usage.input_tokens
-        uncounted_characters = _size_of_output(response)
-
-    lifetime = _FIVE_MINUTES
-    if written and (usage.one_hour_write_tokens or 0) >= written:  # Of a mixed write, the end goes after five minutes.
-        lifetime = _AN_HOUR
-    elif previous and not written:
-        lifetime = previous.lifetime
+    if not _is_a_sum(response, usage):
+        output_tokens = _output_tokens(response, usage)
+        if usage.input_tokens and output_tokens is not None:
+            context_tokens = usage.input_tokens + output_tokens
+        elif not _has_withheld_part(response):
+            context_tokens = usage.input_tokens
+            uncounted_characters = _size_of_output(response)
     return Sent(
         requested_at=response.requested_at,
         ended=response.ended,
-        model=model,
+        model=response.priced_model,
         shape=response.shape,
-        cached_tokens=cached,
-        lifetime=lifetime,
+        cached_tokens=_cached_tokens(response, usage, previous),
+        lifetime=_lifetime(usage, previous),
         context_tokens=context_tokens,
         uncounted_characters=uncounted_characters,
     )
 
 
+def _cached_tokens(response: Response, usage: Usage, previous: Sent | None) -> int:
+    """How many tokens the next request should be able to read from the cache."""
+    read = usage.cache_read_input_tokens or 0
+    written = usage.cache_write_input_tokens or 0
+    model = response.priced_model
+    cached = read + written
+    if read and not written and model and "claude" not in model:
+        cached = usage.input_tokens or 0  # Other providers cache the whole input, and do not count what they write.
+
+    if not _is_a_sum(response, usage):
+        return cached
+    # A sum counts the same tokens several times, so rely on no more than was cached before it.
+    if previous is None:
+        return 0
+    return min(cached, previous.cached_tokens)
+
+
+def _lifetime(usage: Usage, previous: Sent | None) -> int:
+    """How long the cache lasts unused after this call."""
+    written = usage.cache_write_input_tokens or 0
+    if written and (usage.one_hour_write_tokens or 0) >= written:  # Of a mixed write, the end goes after five minutes.
+        return _AN_HOUR
+    if previous and not written:
+        return previous.lifetime
+    return _FIVE_MINUTES
+
+
 def _output_tokens(response: Response, usage: Usage) -> int | None:
-    """Older CLIs may log the final count with no stop reason. It is then larger than a stream opens with."""
+    """The final output count, if there is one.
+
+    Older CLIs may log it with no stop reason. It is then known by being larger than a stream opens with.
+    """
     if usage.output_tokens is not None:
         return usage.output_tokens
     counts = [block.usage.output_tokens for block in response.blocks if block.usage and block.usage.output_tokens]
@@ -161,7 +180,7 @@ def _output_tokens(response: Response, usage: Usage) -> int | None:
 
 
 def _has_withheld_part(response: Response) -> bool:
-    """Such as thinking, which the API may send without its text."""
+    """Whether the response has a block whose size we cannot see, such as thinking that came without its text."""
     blocks = {block.uuid for block in response.blocks if not block.is_opening}
     return len(response.parts) < len(blocks)
 
@@ -188,6 +207,7 @@ def _miss(
     price: Price,
     history: History | None,
 ) -> CacheMiss | None:
+    """How the call lost the cache, if it did. The API's own word wins over what the counts suggest."""
     stated = response.stated_miss
     if stated and stated.tokens:
         return replace(stated, cost_usd=_cost_above_a_hit(response, usage, stated.tokens, price))
@@ -201,13 +221,17 @@ def _miss(
     cost = _cost_above_a_hit(response, usage, tokens, price)
     if stated:
         return replace(stated, tokens=tokens, cost_usd=cost)
-    reason = "compacted" if was_compacted else _likely_reason(response, previous, history)
+    if was_compacted:
+        reason = "compacted"
+    else:
+        reason = _likely_reason(response, previous, history)
     if reason == "unknown" and not _is_notable(tokens, usage, _SMALLEST_MISS):
         return None
     return CacheMiss(reason=reason, tokens=tokens, cost_usd=cost, is_inferred=True)
 
 
 def _likely_reason(response: Response, previous: Sent, history: History | None) -> str:
+    """Why the cache was lost, by what differs between this call and the one before it."""
     if _has_other_model(response, previous):
         return "model_changed"
     # The cache's clock starts again when a request reads it, so a slow answer uses some of its lifetime up.
@@ -219,9 +243,11 @@ def _likely_reason(response: Response, previous: Sent, history: History | None) 
 
     old = history.instructions(previous.shape)
     new = history.instructions(response.shape)
-    if old and new and old.tools != new.tools:  # These come first in a request, and so take all the rest with them.
+    if old is None or new is None:
+        return "unknown"
+    if old.tools != new.tools:  # These come first in a request, and so take all the rest with them.
         return "tools_changed"
-    if old and new and old.system != new.system:
+    if old.system != new.system:
         return "system_changed"
     return "unknown"
 
@@ -256,7 +282,7 @@ def _cost_above_a_hit(response: Response, usage: Usage, missed: int, price: Pric
 
 
 def _result_tokens(response: Response, usage: Usage, previous: Sent) -> dict[str | None, int]:
-    """Empty where the two counts cannot be compared."""
+    """How many tokens each tool result added to the input, by call id. Empty if the counts cannot be compared."""
     if not response.answers or previous.context_tokens is None or _is_a_sum(response, usage):
         return {}
     if _has_other_model(response, previous) or response.shape != previous.shape:
@@ -288,7 +314,7 @@ def _size_of_result(call: RequestedCall) -> int:
 
 
 def _shared_by_size(tokens: int, calls: list[RequestedCall]) -> dict[str | None, int]:
-    """The shares add up to `tokens`."""
+    """Shares `tokens` among the calls by the size of their results, so that the shares add up exactly."""
     sizes = [_size_of_result(call) for call in calls]
     size_left = sum(sizes)
     shares = {}

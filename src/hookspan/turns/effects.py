@@ -37,26 +37,34 @@ def judge(runs: Sequence[HookRun], ending: ev.ToolEnded, *, requested: object, r
     complaints = {run.complains_of: run for run in runs if run.complains_of}
     rewriters = [run for run in runs if run.updated_input is not None]
     maskers = [run for run in runs if run.updated_output is not None]
+    _judge_rewrites(rewriters, complaints.get("input"), ending, requested=requested, ran=ran)
+    _judge_masks(maskers, complaints.get("output"), ending)
 
-    if "input" in complaints:
+
+def _judge_rewrites(
+    rewriters: Sequence[HookRun], complaint: HookRun | None, ending: ev.ToolEnded, *, requested: object, ran: object
+) -> None:
+    if complaint:
         # The last rewrite is the one that the agent tried.
-        culprit = max(rewriters, key=lambda run: run.at, default=complaints["input"])
+        culprit = max(rewriters, key=lambda run: run.at, default=complaint)
         culprit.fail("ignored_answer", _INVALID_REWRITE, closed=True)
     elif _has_run(ending):
         for run in rewriters:
             if mistake := _fault_of_rewrite(run, rewriters, ending, requested=requested, ran=ran):
                 run.fail("ignored_answer", mistake)
 
-    was_discarded = "output" in complaints
-    if was_discarded and not maskers:
-        complaints["output"].fail("ignored_answer", _DISCARDED_MASK)
+
+def _judge_masks(maskers: Sequence[HookRun], complaint: HookRun | None, ending: ev.ToolEnded) -> None:
+    was_discarded = complaint is not None
+    if complaint and not maskers:
+        complaint.fail("ignored_answer", _DISCARDED_MASK)
     for run in maskers:
         if mistake := _fault_of_mask(run, maskers, ending.result, was_discarded=was_discarded):
             run.fail("ignored_answer", mistake)
 
 
 def _has_run(ending: ev.ToolEnded) -> bool:
-    """A rewrite of a call that was refused is beside the point, and no failure."""
+    """Whether the tool ran. A rewrite of a call that was refused is beside the point, and no failure."""
     if ending.failure and ending.failure.came_before_running:
         return False
     return ending.outcome in ("ok", "error")
@@ -65,7 +73,10 @@ def _has_run(ending: ev.ToolEnded) -> bool:
 def _fault_of_rewrite(
     run: HookRun, rewriters: Sequence[HookRun], ending: ev.ToolEnded, *, requested: object, ran: object
 ) -> str | None:
-    """The agent tidies an input, as by making a path absolute. So it is not enough that another input ran."""
+    """The message that says why this hook's rewrite did not hold. None if it held, or if we cannot tell.
+
+    The agent tidies an input, as by making a path absolute. So it is not enough that another input ran.
+    """
     if ran is None:
         return None
     asked = _fields(run.updated_input)
@@ -84,17 +95,22 @@ def _fault_of_rewrite(
 
 
 def _fields(input_: object) -> dict[str, object]:
-    """Less the flags that are off, which the agent fills in or leaves out as it likes."""
+    """An input's fields without the flags that are off, which the agent fills in or leaves out as it likes."""
     if not isinstance(input_, Mapping):
         return {}
     return {name: value for name, value in input_.items() if value is not False and value is not None}
 
 
 def _fault_of_mask(run: HookRun, maskers: Sequence[HookRun], result: object, *, was_discarded: bool) -> str | None:
-    """The model gets a text that the tool makes of its output, so a mask is known by its words."""
+    """The message that says why this hook's new output did not reach the model. None if it did, or if we cannot tell.
+
+    The model gets a text that the tool makes of its output, so a mask is known by its words.
+    """
     if was_discarded and len(maskers) == 1:
         return _DISCARDED_MASK
-    seen = result.strip() if isinstance(result, str) else ""
+    seen = ""
+    if isinstance(result, str):
+        seen = result.strip()
     own_texts = set(_texts(run.updated_output))
     if seen in set(_texts(run.tool_output)) - own_texts:
         return _DISCARDED_MASK
@@ -108,11 +124,13 @@ def _fault_of_mask(run: HookRun, maskers: Sequence[HookRun], result: object, *, 
 
 
 def _shows(run: HookRun, seen: str) -> bool:
+    """Whether the text that the model saw has all the words of this hook's new output."""
     texts = list(_texts(run.updated_output))
     return bool(texts) and all(text in seen for text in texts)
 
 
 def _texts(output: object) -> Iterator[str]:
+    """Each piece of text in a tool's output, however deep it lies."""
     if isinstance(output, str) and output.strip():
         yield output.strip()
     elif isinstance(output, Mapping):

@@ -16,42 +16,55 @@ class Unsent:
         self._answered_at = 0
 
     def note(self, entry: Entry) -> None:
+        """Takes in the log's next entry. For a response, call `take` instead."""
         if isinstance(entry, PromptEntry):
             if not entry.joins:
                 self._drop_prompts(unless_sent_with=entry)
             self._entries.append(entry)
         elif isinstance(entry, ContextEntry):
             self._entries.append(entry)
-        elif isinstance(entry, Ending) and entry.failure and entry.failure.type == "prompt_blocked":
-            self._drop_blocked_prompt()
-        elif isinstance(entry, Ending) and entry.failure:
-            self._left_over = len(self._entries)
         elif isinstance(entry, Ending):
-            # A fork's copy of a log puts all responses with one id together, and so ahead of what they were told.
-            self._entries = [each for each in self._entries if each.at >= self._answered_at]
-        elif isinstance(entry, Compacted) and not entry.keeps_latest:
-            self.take(entry.at)  # They were sent to be summarised.
-        elif isinstance(entry, Compacted) and entry.keeps_only_prompt:
-            del self._entries[: self._left_over]
-            self._left_over = 0
+            self._turn_ended(entry)
+        elif isinstance(entry, Compacted):
+            self._compacted(entry)
 
     def take(self, at: int) -> list[PromptEntry | ContextEntry]:
-        """All that the request of a new response carried. `at` is the response's time."""
+        """Returns all that the request of a new response carried, and starts afresh. `at` is the response's time."""
         self._answered_at = at
         taken = self._entries
         self._entries = []
         self._left_over = 0
         return taken
 
+    def _turn_ended(self, ending: Ending) -> None:
+        if ending.failure is None:
+            # A fork's copy of a log puts all responses with one id together, and so ahead of what they were told.
+            self._entries = [entry for entry in self._entries if entry.at >= self._answered_at]
+        elif ending.failure.type == "prompt_blocked":
+            self._drop_blocked_prompt()
+        else:
+            self._left_over = len(self._entries)
+
+    def _compacted(self, compaction: Compacted) -> None:
+        """Drops what was sent to be summarised, which the next request does not carry."""
+        if not compaction.keeps_latest:
+            self.take(compaction.at)
+        elif compaction.keeps_only_prompt:
+            del self._entries[: self._left_over]
+            self._left_over = 0
+
     def _drop_blocked_prompt(self) -> None:
-        """What was there before it, such as the context of a SessionStart hook, still goes out with the next one."""
+        """Drops the latest prompt, and all that came after it.
+
+        What was there before it, such as the context of a SessionStart hook, still goes out with the next one.
+        """
         for place in reversed(range(self._left_over, len(self._entries))):
             if isinstance(self._entries[place], PromptEntry):
                 del self._entries[place:]
                 return
 
     def _drop_prompts(self, unless_sent_with: PromptEntry) -> None:
-        """A prompt that led to nothing was taken back, or was a command that the agent answered by itself."""
+        """Drops the prompts that led to no response: they were taken back, or the agent answered them by itself."""
 
         def stays(entry: PromptEntry | ContextEntry) -> bool:
             if isinstance(entry, ContextEntry) or entry.joins or entry.task_id:

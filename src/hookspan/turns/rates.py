@@ -58,7 +58,8 @@ def read_rate(model: str, stated: Charge, calls: Sequence[Usage], expected: Rate
         if rate.scale in (1, expected.scale):
             return Reading(rate, is_certain)
 
-    # The calls that we did not see may have been dearer than their sum shows.
+    # No rate fits exactly. But the calls that we did not see may have been dearer than their sum shows, so the usual
+    # rate stands if the stated cost lies between the least and the most that the bill can come to at that rate.
     usual = Rate(scale=expected.scale)
     lowest = listed(usual, rest)
     highest = listed(usual, _at_its_dearest(rest), is_sum=False)
@@ -86,22 +87,23 @@ class Rates:
         self._latest: dict[str, Rate] = {}
 
     def of(self, model: str) -> Rate | None:
-        """None for a model that is not on the list and has had no bill."""
+        """The model's standing rate. It is None for a model that is not on the list and has had no bill."""
         if key_of(model) in self._standing:
             return self._standing[key_of(model)]
         if is_listed(model):
             return LIST_RATE
         return None
 
-    def is_borne_out(self, model: str) -> bool:
+    def is_confirmed(self, model: str) -> bool:
         """Whether the latest bill was at the standing rate."""
         latest = self._latest.get(key_of(model))
         return latest is not None and latest == self.of(model)
 
     def note(self, model: str, rate: Rate) -> None:
+        """Takes in the rate that one bill has shown."""
         key = key_of(model)
         if self.of(model) is None:
-            self._standing[key] = rate  # Better than no price, though no second bill has borne it out.
+            self._standing[key] = rate  # Better than no price, though no second bill has confirmed it.
             return
         if rate == self._latest.get(key):
             self._standing[key] = rate

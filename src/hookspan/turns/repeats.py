@@ -24,6 +24,8 @@ Failures = list[tuple[str, str, int]]  # The digests of a call and of its failur
 
 @dataclass(slots=True)
 class _Seen:
+    """How a call last ended: the digest of its `result`, and the `count` of times in a row that it has ended so."""
+
     result: str
     has_failed: bool
     count: int
@@ -45,7 +47,7 @@ class Repeats:
 
     @property
     def failures(self) -> Failures:
-        """All that a later turn needs to count on."""
+        """The main agent's failures since the last edit, which is all that a later turn needs to go on counting."""
         return [
             (call, seen.result, seen.count)
             for (agent, call), seen in self._seen.items()
@@ -56,13 +58,14 @@ class Repeats:
         self._seen.clear()
 
     def turn_began(self) -> None:
-        """To look again when asked again is no loop. To fail again in the same way is."""
+        """Forgets the main agent's successes. To look again when asked again is no loop, but to fail again is."""
         self._has_background_work = False
-        for key in [key for key, seen in self._seen.items() if key[0] is None and not seen.has_failed]:
-            del self._seen[key]
+        for (agent, call), seen in list(self._seen.items()):
+            if agent is None and not seen.has_failed:
+                del self._seen[agent, call]
 
     def number_of(self, agent: str | None, tool: str, input_: object, result: CallResult) -> int | None:
-        """The call's number among its like, from 2. None if it repeats nothing."""
+        """Notes a call that has ended, and returns how many times it has now ended so. None for the first time."""
         if result.outcome in ("interrupted", "deferred"):
             return None
         has_failed = result.failure is not None
@@ -83,9 +86,12 @@ class Repeats:
             return None  # What is not known cannot be called the same.
 
         remember(self._seen, key, _Seen(outcome, has_failed, count, self._edits), _REMEMBERED)
-        return count if count > 1 else None
+        if count == 1:
+            return None
+        return count
 
     def _is_polling(self, tool: str, input_: object, has_failed: bool) -> bool:
+        """Whether the call checks on work in the background, for which it is right to ask again and again."""
         if has_failed and not tools.is_shell(tool):
             return False  # It asks after a task that is not there.
         if tools.polls(tool, input_):
@@ -96,7 +102,11 @@ class Repeats:
 
 
 def _is_edit(tool: str, input_: object, result: CallResult, is_familiar: bool) -> bool:
-    """Any command or MCP tool may be one. But if it fails, or only gives what it gave before, it is taken for none."""
+    """Whether the call may have changed something, after which it is no loop to try an earlier call again.
+
+    Any command or MCP tool may have. But if it fails, or only gives what it gave before, it is taken for no edit
+    unless it plainly writes.
+    """
     if result.failure:
         return result.failure.exit_code is not None and tools.is_writing_command(tool, input_)
     if is_familiar:
@@ -111,7 +121,11 @@ def _digest_of_call(tool: str, input_: object) -> str:
 
 
 def _digest_of_result(result: CallResult) -> str:
-    text = result.content if isinstance(result.content, str) else _as_json(result.content)
+    """A digest that leaves out what differs between two runs of the same command, such as how long each took."""
+    if isinstance(result.content, str):
+        text = result.content
+    else:
+        text = _as_json(result.content)
     if result.failure or len(text) <= _SHORT:
         text = _TIMING.sub("", _CHUNK_ID.sub("", text))
     return _digest(text)

@@ -42,7 +42,8 @@ class RequestedCall(Protocol):
 class Response:
     """One answer of the model. `id` is the API's, which a gateway may repeat, and `key` is unique within a run.
 
-    Its request carried the results of the calls that it `answers`, and all that it was `told`.
+    `calls` are the tool calls that it asks for. What was new in its request is in two other fields: `answers` has the
+    earlier calls whose results the request carried, and `told` has the prompts and the context that hooks added.
     """
 
     id: str
@@ -74,15 +75,30 @@ class Response:
         """Takes in a block, which may have come before by another road. Returns the calls that are new."""
         self.blocks.append(block)
         self.ended = max(self.ended, block.at or 0)
+        self._take_details(block)
+        self._take_counts_and_failure(block)
+
+        new_parts = [part for part in block.parts if part not in self.parts]
+        self.parts += new_parts
+        self.server_calls += [call for call in block.server_calls if call not in self.server_calls]
+        return [part for part in new_parts if isinstance(part, ToolRequest)]
+
+    def _take_details(self, block: Block) -> None:
+        """Keeps what a block says of the whole response. A block that is silent on something changes nothing."""
+        # For these two, the first block that says wins.
         self.requested_at = self.requested_at or block.requested_at
-        self.model = block.model or self.model
         self.requested_model = self.requested_model or block.requested_model
+        # For the others, the latest wins.
+        self.model = block.model or self.model
         self.status = block.status or self.status
         self.max_tokens = block.max_tokens or self.max_tokens
         self.shape = block.shape or self.shape
         self.failed_servers = block.failed_servers or self.failed_servers
         self.advice = block.advice or self.advice
         self.stated_miss = block.stated_miss or self.stated_miss
+
+    def _take_counts_and_failure(self, block: Block) -> None:
+        """Once the response is final, a block that says less cannot make it provisional or cut off again."""
         if not (self.is_final and block.failure is CUT_OFF):
             self.failure = block.failure or self.failure
         if block.is_final:
@@ -91,13 +107,8 @@ class Response:
         elif block.usage and not self.is_final:
             self.usage = block.usage
 
-        new_parts = [part for part in block.parts if part not in self.parts]
-        self.parts += new_parts
-        self.server_calls += [call for call in block.server_calls if call not in self.server_calls]
-        return [part for part in new_parts if isinstance(part, ToolRequest)]
-
     def finish(self, usage: Usage | None, stop_reason: str | None) -> None:
-        """The stream has come to its real end, with these counts."""
+        """Notes that the stream has come to its real end, with these counts."""
         self.usage = usage
         self.stop_reason = stop_reason
         self.is_final = True
@@ -129,7 +140,7 @@ class Response:
 
     @property
     def priced_model(self) -> str | None:
-        """A gateway may answer under a name of its own, and the agent prices the model that it asked for."""
+        """The model to price it as. That is the one asked for, since a gateway may answer under a name of its own."""
         if self.requested_model:
             return self.requested_model.removesuffix("[1m]")
         return self.model
@@ -146,8 +157,9 @@ class ResponseIndex(Generic[R]):
         self._added: dict[str, int] = {}
 
     def add(self, response: R) -> None:
-        """Gives the response its `key`."""
-        number = self._added[response.id] = self._added.get(response.id, 0) + 1
+        """Adds a response, and gives it its `key`: its id, with a number if an earlier one had the same."""
+        number = self._added.get(response.id, 0) + 1
+        self._added[response.id] = number
         response.key = response.id
         if number > 1:
             response.key += f"#{number}"
@@ -161,12 +173,12 @@ class ResponseIndex(Generic[R]):
             del self._added[response.id]
 
     def find(self, block: Block) -> R | None:
-        """None if the block begins a new response.
+        """The response that the block belongs to, or None if it begins a new one.
 
         The id is nearly always enough. But some gateways give every response the same one, and then the block's own
         id, its request or its input count has to tell.
         """
-        namesakes = self._by_id.get(block.response_id, [])[::-1]
+        namesakes = self._by_id.get(block.response_id, [])[::-1]  # The latest comes first.
         if not namesakes:
             return None
         if block.uuid is None:  # Only Claude Code's blocks have one, and the other agents' ids do not repeat.
@@ -183,6 +195,7 @@ class ResponseIndex(Generic[R]):
 
 
 def _is_of_same_request(block: Block, response: Response) -> bool:
+    """Whether both name the same request or, where one of them names none, have the same input count."""
     requests = {own.request for own in response.blocks if own.request}
     if block.request and requests:
         return block.request in requests
@@ -190,7 +203,7 @@ def _is_of_same_request(block: Block, response: Response) -> bool:
 
 
 def _may_belong(block: Block, response: Response) -> bool:
-    """For a block that nothing ties to the response: whether anything sets it apart."""
+    """Whether a block that nothing ties to the response may still be part of it, since nothing sets it apart."""
     if block.request and any(own.request for own in response.blocks):
         return False
     if _input_count(block) is None:
@@ -201,7 +214,7 @@ def _may_belong(block: Block, response: Response) -> bool:
 
 
 def _input_count(block: Block) -> int | None:
-    """None for a gateway that opens its stream with zeros."""
+    """The block's count of input tokens. It is None for a gateway that opens its stream with zeros."""
     if block.usage is None:
         return None
     return block.usage.input_tokens or None

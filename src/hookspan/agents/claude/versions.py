@@ -56,6 +56,11 @@ NAMES_REFUSERS = (2, 1, 299)
 
 # Also for 2.1.139 (SDK 0.1.x):
 # - agents/claude/settings.py, `idle_since`: a session's status file has `updatedAt` and no `statusUpdatedAt`.
+# - sdk/transcripts.py, `are_whole_at_result`: a transcript may still lag when the turn's result is sent.
+# - sdk/calls.py, `untimed_block`: an `assistant` frame has no time.
+# - sdk/turns.py, `init_frames`: the result of a turn with a background subagent is held back until the next turn's.
+# - sdk/tasks.py, `end_forked`: nothing says that the subagent of a slash command has ended.
+# - sdk/requests.py, `_start_under_only_candidate`: SubagentStart comes before the frame that names the launching call.
 
 # ---- CLI 2.1.358 (SDK 0.2.205) ----
 
@@ -67,6 +72,7 @@ DETAILS_CALLS = (2, 1, 358)
 
 # Also for the versions before 2.1.358:
 # - turns/answers.py: a subagent's transcript may keep a response's provisional token count for good.
+# - sdk/billing.py, `_increment`: a result has only running totals, and not what they have grown by.
 
 
 def version_in(value: object) -> Version:
