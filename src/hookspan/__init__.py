@@ -25,23 +25,31 @@ __all__ = [
     "wrap",
 ]
 
+# The module that defines each public name.
 _HOMES = {
     "Policy": "privacy",
     "ScrubbingSpanExporter": "export.scrubbing",
+    "TracedClient": "sdk.client",
     "configure": "export.providers",
     "context": "tracker.caller",
     "fail_closed": "sdk.closed",
+    "instrument": "sdk.client",
+    "query": "sdk.client",
     "turn_of": "sdk.finished",
+    "uninstrument": "sdk.client",
+    "wrap": "sdk.client",
 }
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'hookspan' has no attribute {name!r}")
         from importlib import import_module
 
-        value = globals()[name] = getattr(import_module(f"hookspan.{_HOMES.get(name, 'sdk.client')}"), name)
+        module = import_module(f"hookspan.{_HOMES[name]}")
+        value = getattr(module, name)
+        globals()[name] = value  # Python finds it there next time, and does not ask us again.
         return value
 
     def __dir__() -> list[str]:

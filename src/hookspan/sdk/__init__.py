@@ -6,6 +6,7 @@ comes late, and to infer what never comes. To follow a frame, read `tap`, then `
 Attaching to the SDK:
 
     client, settings    the public entry points and their keywords
+    options             what the application's `ClaudeAgentOptions` tell us
     patch, tap          attach to the SDK's private `Query`, and hear all that passes through it
     connecting          an attempt to connect, and its span if it fails
     session_store       writes that the application's session store did not take

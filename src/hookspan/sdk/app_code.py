@@ -22,6 +22,7 @@ _OUR_FOLDER = os.path.dirname(__file__)
 
 
 async def run_in(context: otel.Context | None, function: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Awaits `function` with `context` as the current one, so that the spans that it makes go under ours."""
     if context is None:
         return await function(*args)
     token = otel.attach(context)
@@ -41,7 +42,9 @@ def name_of(callback: object) -> str:
     while isinstance(callback, functools.partial):
         callback = callback.func
     name = getattr(callback, "__name__", None)
-    return name.strip("<>") if isinstance(name, str) else type(callback).__name__
+    if isinstance(name, str):
+        return name.strip("<>")  # As in "<lambda>".
+    return type(callback).__name__
 
 
 def failure_of(error: BaseException) -> ev.Failure:
@@ -51,22 +54,31 @@ def failure_of(error: BaseException) -> ev.Failure:
     stack = _stack_of(error)
     for cause in causes_of(error)[1:]:
         stack += f"Caused by {type(cause).__qualname__}:\n{_stack_of(cause)}"
-    return ev.Failure(type(error).__qualname__, contained(str)(error), stack=stack)
+    message = contained(str)(error)  # The exception's own `__str__` may raise.
+    return ev.Failure(type(error).__qualname__, message, stack=stack)
+
+
+def failure_of_answer(answer: object, mistake: str) -> ev.Failure:
+    """The failure of a hook callback whose answer has no effect. `mistake` says why."""
+    if hasattr(answer, "items"):
+        return ev.Failure("ignored_answer", mistake)
+    return ev.Failure("invalid_output", mistake)  # It is not even a dict.
 
 
 def causes_of(error: BaseException) -> list[BaseException]:
     """`error`, then the one that it was raised from, and so on."""
     chain = [error]
-    while (cause := chain[-1].__cause__) is not None and len(chain) < _MOST_CAUSES:
-        chain.append(cause)
+    while error.__cause__ is not None and len(chain) < _MOST_CAUSES:
+        error = error.__cause__
+        chain.append(error)
     return chain
 
 
 def _stack_of(error: BaseException) -> str:
-    """File names only: the application's own folders are not among those that the gate knows."""
-    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return "".join(
-        f'  File "{os.path.basename(code.co_filename)}", line {line}, in {code.co_name}\n'
-        for code, line in places
-        if os.path.dirname(code.co_filename) != _OUR_FOLDER
-    )
+    """The traceback as text. It has no folders, because the gate does not know the application's own."""
+    lines = []
+    for frame, line_number in traceback.walk_tb(error.__traceback__):
+        folder, file_name = os.path.split(frame.f_code.co_filename)
+        if folder != _OUR_FOLDER:
+            lines.append(f'  File "{file_name}", line {line_number}, in {frame.f_code.co_name}\n')
+    return "".join(lines)

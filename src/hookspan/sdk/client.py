@@ -1,4 +1,8 @@
-"""The four ways to turn tracing on. All of them lead to the same tap."""
+"""The four ways to turn tracing on: `TracedClient`, `wrap`, `query` and `instrument`.
+
+They differ only in how they get hold of the client. Each makes a `Claim` while the SDK connects, and `patch.py`
+answers that by attaching a `Tap`, which does the tracing.
+"""
 
 from __future__ import annotations
 
@@ -16,19 +20,34 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client", bound=ClaudeSDKClient)
 Prompt = str | AsyncIterable[dict[str, Any]]
-_SETTINGS = "_hookspan_settings"
+_SETTINGS = "_hookspan_settings"  # The attribute in which a traced client keeps its keywords.
 
 
 class TracedClient(ClaudeSDKClient):
-    """A `ClaudeSDKClient` whose turns are traced.
+    """A `ClaudeSDKClient` that records each turn as an OpenTelemetry trace.
 
-    Keywords:
-        tracer_provider, meter_provider: By default the global ones.
-        policy: What may leave the machine. The `HOOKSPAN_*` variables can withhold more than it, never less.
-        agent_name: Names the turn spans; by default "claude".
-        attributes: Go on every span. `hookspan.context` wins over them.
-        metric_attributes: The names of those attributes that also go on the metrics, each with up to 100 values.
-        track_files: Records which lines each call changes in git checkouts. It adds hooks around each call.
+    Use it wherever you would use a `ClaudeSDKClient`. It takes the same arguments and gives the same messages. A turn's
+    trace has a span for each model call, tool call, hook callback and subagent. The keywords are checked here, so a
+    mistake in them raises before the agent runs.
+
+    Args:
+        options: The SDK's options. They are read, and never changed.
+        transport: The SDK's transport, if you have one of your own.
+
+    Keyword Args:
+        tracer_provider (TracerProvider): Where the spans go. The default is OpenTelemetry's global provider.
+        meter_provider (MeterProvider): Where the metrics go. The default is OpenTelemetry's global provider.
+        policy (Policy): What may leave the machine. The `HOOKSPAN_*` variables can withhold more than it, never less.
+        agent_name (str): The name of the agent on its spans and metrics. The default is "claude".
+        attributes (Mapping): Attributes for every span. Those of `hookspan.context` win over them.
+        metric_attributes (Sequence[str]): The names of the attributes that also go on the metrics. Each can have up to
+            100 values, and further ones are counted as `_OTHER`.
+        track_files (bool): Whether to record which lines each call changes in git checkouts. This adds hooks around
+            each call that may write. The default is False.
+
+    Raises:
+        TypeError: A keyword is unknown, or its value has the wrong type.
+        ValueError: A name in `metric_attributes` clashes with another label, or a `HOOKSPAN_*` variable is not valid.
     """
 
     def __init__(
@@ -41,6 +60,13 @@ class TracedClient(ClaudeSDKClient):
         setattr(self, _SETTINGS, Settings.of(keywords))
 
     async def connect(self, prompt: Prompt | None = None) -> None:
+        """Starts the CLI as `ClaudeSDKClient.connect` does, and begins to trace it. `async with` calls this for you.
+
+        If the attempt fails, it leaves a failed span, and the SDK's exception is raised unchanged.
+
+        Args:
+            prompt: A first prompt, or a stream of messages, to send once the client has connected.
+        """
         with patch.claiming(self._new_claim()):
             await super().connect(prompt)
 
@@ -49,21 +75,39 @@ class TracedClient(ClaudeSDKClient):
 
 
 def wrap(client: Client, **keywords: Unpack[Keywords]) -> Client:
-    """Traces a client that is not connected yet, and returns it. The keywords are those of `TracedClient`."""
+    """Traces a client that other code has made, such as a framework or your own subclass.
+
+    A client that is traced already is not traced twice. The new keywords replace the earlier ones that they name.
+
+    Args:
+        client: A `ClaudeSDKClient` that is not connected yet. It is changed in place.
+        **keywords: The keywords of `TracedClient`.
+
+    Returns:
+        The same client.
+
+    Raises:
+        TypeError: `client` is not a `ClaudeSDKClient`, or a keyword is unknown or has a value of the wrong type.
+        ValueError: A name in `metric_attributes` clashes with another label, or a `HOOKSPAN_*` variable is not valid.
+        RuntimeError: The client is already connected.
+    """
     if not isinstance(client, ClaudeSDKClient):
         raise TypeError(f"wrap() takes a ClaudeSDKClient, not {type(client).__name__}.")
     if is_connected(client):
         raise RuntimeError("This client is already connected. Call wrap() before connect() or `async with`.")
+
     earlier = getattr(client, _SETTINGS, None)
     setattr(client, _SETTINGS, Settings.of(keywords).over(earlier))
-    if earlier is None:
-        connect = client.connect
+    if earlier is not None:
+        return client  # Its `connect` is ours already, and will find the new settings.
 
-        async def traced_connect(prompt: Prompt | None = None) -> None:
-            with patch.claiming(Claim(getattr(client, _SETTINGS), client.options)):
-                await connect(prompt)
+    connect = client.connect
 
-        vars(client)["connect"] = traced_connect
+    async def traced_connect(prompt: Prompt | None = None) -> None:
+        with patch.claiming(Claim(getattr(client, _SETTINGS), client.options)):
+            await connect(prompt)
+
+    vars(client)["connect"] = traced_connect
     return client
 
 
@@ -74,13 +118,28 @@ def query(
     transport: Transport | None = None,
     **keywords: Unpack[Keywords],
 ) -> AsyncGenerator[Message, None]:
-    """`claude_agent_sdk.query`, traced. The further keywords are those of `TracedClient`."""
+    """Runs `claude_agent_sdk.query`, and traces it.
+
+    Args:
+        prompt: The prompt, or a stream of messages.
+        options: The SDK's options. They are read, and never changed.
+        transport: The SDK's transport, if you have one of your own.
+        **keywords: The keywords of `TracedClient`.
+
+    Returns:
+        The SDK's messages, for `async for`. The CLI starts when you ask for the first one.
+
+    Raises:
+        TypeError: A keyword is unknown, or its value has the wrong type.
+        ValueError: A name in `metric_attributes` clashes with another label, or a `HOOKSPAN_*` variable is not valid.
+    """
     return _query(Claim(Settings.of(keywords), options), prompt, options, transport)
 
 
 async def _query(
     claim: Claim, prompt: Prompt, options: ClaudeAgentOptions | None, transport: Transport | None
 ) -> AsyncGenerator[Message, None]:
+    """The generator behind `query`. It stands apart so that `query` checks its keywords as soon as it is called."""
     messages = claude_agent_sdk.query(prompt=prompt, options=options, transport=transport)
     try:
         with patch.claiming(claim):  # The SDK connects on the way to the first message.
@@ -94,16 +153,28 @@ async def _query(
 
 
 def instrument(**keywords: Unpack[Keywords]) -> None:
-    """Traces every client and `query()` that connects from now on. The keywords are those of `TracedClient`.
+    """Traces every `ClaudeSDKClient` and `claude_agent_sdk.query()` in this process that connects from now on.
 
-    A later call, or a client's own keywords, replace only what they name.
+    Use it where you cannot change the code that makes the clients. A later call, or a client's own keywords, replace
+    only the keywords that they name.
+
+    Args:
+        **keywords: The keywords of `TracedClient`.
+
+    Raises:
+        TypeError: A keyword is unknown, or its value has the wrong type.
+        ValueError: A name in `metric_attributes` clashes with another label, or a `HOOKSPAN_*` variable is not valid.
     """
     patch.instrument(Settings.of(keywords))
 
 
 def uninstrument() -> None:
-    """Undoes `instrument()`. Clients that are connected stay traced until they disconnect."""
-    patch.instrument(None)
+    """Undoes `instrument()`, and forgets the keywords that it was given.
+
+    Clients that are connected stay traced until they disconnect. `TracedClient`, `wrap` and `query` work as before.
+    It does nothing if the process is not instrumented.
+    """
+    patch.uninstrument()
 
 
 class Instrumentor:
@@ -111,7 +182,8 @@ class Instrumentor:
 
     def instrument(self, **kwargs: Any) -> None:
         # The loader adds keywords of its own, such as `skip_dep_check`.
-        instrument(**{name: value for name, value in kwargs.items() if name in Keywords.__annotations__})
+        ours = {name: value for name, value in kwargs.items() if name in Keywords.__annotations__}
+        instrument(**ours)
 
     def uninstrument(self, **kwargs: Any) -> None:
         uninstrument()

@@ -1,4 +1,7 @@
-"""`fail_closed`, the one part of hookspan that changes a hook's answer. It needs no traced client."""
+"""`fail_closed`, which makes a guard refuse when it fails. Without it, a hook callback that raises refuses nothing.
+
+This is the one part of hookspan that changes a hook's answer. It needs no traced client.
+"""
 
 from __future__ import annotations
 
@@ -20,21 +23,28 @@ from ..agents.claude.answers import verdict_of
 from ..agents.claude.outputs import why_it_may_be_discarded
 from ..agents.claude.refusals import refusal_of
 from ..events import Failure
-from .app_code import failure_of, name_of
+from .app_code import failure_of, failure_of_answer, name_of
 
 Guard = TypeVar("Guard", bound=Callable[..., Awaitable[Any]])
 
-_TIMEOUT_ATTRIBUTE = "_hookspan_timeout"
+_TIMEOUT_ATTRIBUTE = "_hookspan_timeout"  # Where a wrapped callback keeps its time limit.
 
 
 @dataclass(frozen=True)
 class Fault:
-    """How a guard failed. `summary` is all that the model is told, so it has none of the guard's own words."""
+    """How a guard failed.
+
+    Attributes:
+        outcome: How the callback itself ended. It is "ok" if it returned an answer that has no effect.
+        failure: The error for the hook's span.
+        summary: A few words of ours. It is all that the model is told, so it has none of the guard's own.
+        detail: What the warning in the log adds to the summary.
+    """
 
     outcome: Literal["ok", "raised", "cancelled"]
     failure: Failure
     summary: str
-    detail: str = ""  # For the log.
+    detail: str = ""
 
 
 class Refusal(dict[str, Any]):
@@ -48,10 +58,24 @@ def fail_closed(callback: Guard, /, *, timeout: float | None = None) -> Guard: .
 @overload
 def fail_closed(*, timeout: float | None = None) -> Callable[[Guard], Guard]: ...
 def fail_closed(*callbacks: Any, timeout: float | None = None) -> Any:
-    """Makes a hook callback refuse if it raises, takes over `timeout` seconds, or gives an answer that has no effect.
+    """Makes a hook callback refuse if it raises, takes too long, or gives an answer that has no effect.
 
-    Use it as `@fail_closed` or `@fail_closed(timeout=5)`. A good answer passes unchanged. Keep `timeout` below that of
-    the `HookMatcher`, after which the CLI no longer listens.
+    Without it, a guard that fails in one of those ways can let through what it was meant to stop. Use it as
+    `@fail_closed` or as `@fail_closed(timeout=5)`. A good answer passes unchanged. A failure is logged as a warning,
+    and shows on the hook's span if the client is traced. It works with an untraced client too.
+
+    Args:
+        *callbacks: One async hook callback. A `can_use_tool` callback needs no wrapping, because its call is refused
+            when it raises.
+        timeout: How many seconds the callback may take. The default is no limit. Keep it below the timeout of the
+            `HookMatcher`, after which the CLI no longer listens.
+
+    Returns:
+        The wrapped callback, or a decorator if no callback was given.
+
+    Raises:
+        TypeError: The callback is not async, or `timeout` is not a number.
+        ValueError: `timeout` is not more than 0.
     """
     _check_timeout(timeout)
     if not callbacks:
@@ -67,9 +91,11 @@ def timeout_of(callback: object) -> float | None:
 
 
 def warn_if_too_patient(callback: object, matcher_timeout: float | None) -> None:
-    """A refusal that comes after the `HookMatcher`'s own timeout is never heard."""
+    """Warns if the callback's time limit is no shorter than its `HookMatcher`'s. Its refusal would never be heard."""
     timeout = timeout_of(callback)
-    if timeout is not None and isinstance(matcher_timeout, (int, float)) and timeout >= matcher_timeout:
+    if timeout is None or not isinstance(matcher_timeout, (int, float)):
+        return
+    if timeout >= matcher_timeout:
         warn_once(
             f"The hook {name_of(callback)} cannot fail closed in time: its HookMatcher gives up after "
             f"{matcher_timeout:g} s. Give fail_closed a shorter timeout than that, not {timeout:g} s."
@@ -86,6 +112,7 @@ def _check_timeout(timeout: object) -> None:
 
 
 def _wrap(callback: Guard, *, timeout: float | None) -> Guard:
+    """The callback, with each way in which it can fail turned into a refusal."""
     if not callable(callback):
         raise TypeError(
             f"fail_closed wraps a hook callback, not {type(callback).__name__}. "
@@ -106,7 +133,8 @@ def _wrap(callback: Guard, *, timeout: float | None) -> Guard:
             # A callback that blocks the event loop cannot be cancelled, but it is late all the same.
             if scope.cancelled_caught or anyio.current_time() > deadline:
                 return _refuse(name, payload, _timed_out(timeout))
-            if mistake := _mistake_in(answer, payload):
+            mistake = _mistake_in(answer, payload)
+            if mistake:
                 return _refuse(name, payload, _ignored(answer, mistake))
         except Exception as error:
             return _refuse(name, payload, _raised(error))
@@ -128,7 +156,8 @@ def _mistake_in(answer: object, payload: Json) -> str | None:
     verdict = verdict_of(payload["hook_event_name"], answer, payload)
     if verdict.mistake or not verdict.rewrites_output:
         return verdict.mistake
-    if why := why_it_may_be_discarded(verdict.updated_output, payload):
+    why = why_it_may_be_discarded(verdict.updated_output, payload)
+    if why:
         return f"The CLI may discard its mask: {why}. Copy tool_response, and change only the text in it."
     return None
 
@@ -145,7 +174,7 @@ def _is_async(callback: Any) -> bool:
 
 
 def _payload_among(arguments: Iterable[object], name: str) -> Json:
-    """A hook's payload is its first argument, but for a method's `self`."""
+    """Finds the hook's payload among the callback's arguments. It is the first, unless a method's `self` is."""
     for argument in arguments:
         if isinstance(argument, dict) and "hook_event_name" in argument:
             return argument
@@ -171,8 +200,7 @@ def _timed_out(timeout: float | None) -> Fault:
 
 
 def _ignored(answer: object, mistake: str) -> Fault:
-    kind = "ignored_answer" if hasattr(answer, "items") else "invalid_output"
-    return Fault("ok", Failure(kind, mistake), summary="gave an answer that has no effect", detail=mistake)
+    return Fault("ok", failure_of_answer(answer, mistake), summary="gave an answer that has no effect", detail=mistake)
 
 
 def _raised(error: Exception) -> Fault:
@@ -181,11 +209,16 @@ def _raised(error: Exception) -> Fault:
 
 
 def _refuse(name: str, payload: Json, fault: Fault) -> Refusal:
+    """The answer to give in the failed guard's place, which is empty at an event that can refuse nothing."""
     event = payload["hook_event_name"]
     refusal = Refusal(refusal_of(payload, f"The guard {name} {fault.summary}, and so fails closed."))
     refusal.fault = fault
     if event == "PostToolUse" and fault.outcome == "raised":  # The exception may quote what is being withheld.
         refusal.fault = replace(fault, failure=replace(fault.failure, message=None))
-    effect = "It failed closed." if refusal else "That event can refuse nothing."
+
+    if refusal:
+        effect = "It failed closed."
+    else:
+        effect = "That event can refuse nothing."
     warn_once(f"The {event} hook {name} {fault.summary}. {effect} {fault.detail}".rstrip())
     return refusal

@@ -11,6 +11,7 @@ from .. import events as ev
 from .._faults import contained
 from .._json import mapping
 from .app_code import causes_of, failure_of
+from .options import extra_args
 from .settings import Settings
 
 _CANCELLED = ev.Failure("cancelled", "Connecting was cancelled, or the application's own timeout ended it.")
@@ -18,7 +19,13 @@ _CANCELLED = ev.Failure("cancelled", "Connecting was cancelled, or the applicati
 
 @dataclass
 class Attempt:
-    """`refusal` is the CLI's own word on why it will not start, which the SDK's exception may lack."""
+    """One attempt to connect.
+
+    Attributes:
+        started: When it began, in nanoseconds since the epoch.
+        is_connected: Whether the CLI has granted the SDK's first request.
+        refusal: The CLI's own word on why it will not start, which the SDK's exception may lack.
+    """
 
     started: int = field(default_factory=lambda: time.time_ns())
     is_connected: bool = False
@@ -26,6 +33,7 @@ class Attempt:
 
     @contained
     def report_failure(self, error: BaseException, settings: Settings, options: object) -> None:
+        """Makes the attempt's failed span. There may be no tap yet, so it opens a connection of its own for that."""
         at = time.time_ns()
         failure = _CANCELLED
         if isinstance(error, Exception):
@@ -50,6 +58,6 @@ def _files_named(options: object, error: BaseException) -> Iterator[object]:
     for name in "cli_path", "settings", "mcp_servers":
         yield getattr(options, name, None)
     yield mapping(getattr(options, "system_prompt", None)).get("path")
-    yield from mapping(getattr(options, "extra_args", None)).values()
+    yield from extra_args(options).values()
     for cause in causes_of(error):
         yield getattr(cause, "filename", None)

@@ -47,8 +47,8 @@ class _Call:
 
 
 class GuardedTracker(Tracker):
-    def __init__(self, guarding: Guarding, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, guarding: Guarding, **keywords: Any) -> None:
+        super().__init__(**keywords)
         self.guarding = guarding
         self._calls: OrderedDict[str, _Call] = OrderedDict()
         self._held: dict[str, _Call] = {}

@@ -1,4 +1,8 @@
-"""Leaves the notes from which an import learns what this client withheld."""
+"""Records on disk what a traced client withheld from each session's trace.
+
+The CLI's transcript of the session still has all of it. A later `hookspan import` reads these notes, so that it does
+not export what the client's policy kept back.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,16 @@ from ..privacy import Gate, withheld
 
 
 class Noting:
-    """A session is noted as it begins, since the app may be killed, and again whenever there is more to say."""
+    """Decides when one client writes a note.
+
+    A session is noted as it begins, since the application may be killed, and again whenever there is more to say.
+    """
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._session_id: str | None = None
         self._response_id: str | None = None  # The first in this session.
-        self._noted_secrets = 0
+        self._noted_secrets = 0  # How many the last note had.
 
     def session_seen(self, session_id: str | None) -> None:
         if session_id and session_id != self._session_id:

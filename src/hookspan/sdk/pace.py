@@ -15,22 +15,27 @@ import anyio
 from anyio.lowlevel import RunVar
 
 T = TypeVar("T")
-_SHARE = 5_000_000  # Nanoseconds.
+_SHARE = 5_000_000  # The nanoseconds that tracing may take before it lets the loop come round.
 _of_loop: RunVar[Pace] = RunVar("hookspan.pace")
 
 
 class Pace:
+    """The time that tracing has taken on one event loop. All the clients on that loop share it."""
+
     def __init__(self) -> None:
-        self._spent = 0
+        self._spent = 0  # Nanoseconds, since work last waited in line.
         self._line = anyio.Lock()
 
     @classmethod
     def of_this_loop(cls) -> Pace:
-        pace = _of_loop.get(None) or cls()
-        _of_loop.set(pace)
+        pace = _of_loop.get(None)
+        if pace is None:
+            pace = cls()
+            _of_loop.set(pace)
         return pace
 
     async def run(self, work: Callable[..., T], *args: object) -> T:
+        """Calls `work` at once if the share is not spent, and otherwise in a later pass of the loop."""
         if self._spent > _SHARE:
             async with self._line:  # Taking it always lets the loop come round, and it goes to one task at a time.
                 self._spent = 0

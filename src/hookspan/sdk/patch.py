@@ -1,8 +1,9 @@
-"""Attaches taps. All entry points build a `Query` around a connected transport, so its `__init__` is the place.
+"""Attaches a `Tap` to each client that is to be traced, by patching the SDK while that client connects.
 
-`Query` is private to the SDK and is made deep inside `connect()`, so a traced client cannot be handed to it. Instead
-the client leaves a `Claim` in a context variable while it connects, and our `__init__` picks that up. `instrument()`
-makes such a claim for each client and `query()` that has none.
+Every entry point of the SDK builds a `Query` around a connected transport. `Query` is private and is made deep inside
+`connect()`, so nothing of ours can be handed to it. Instead the client leaves a `Claim` in a context variable while it
+connects, and our `Query.__init__` picks that up. `instrument()` makes such a claim for each client and `query()` that
+has none.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from .connecting import Attempt
 from .settings import Settings
 from .tap import Tap
 
+# What a tap uses of a `Query`. With an SDK that lacks one of them, the agent runs untraced.
 _QUERY_NEEDS = (
     "transport",
     "hooks",
@@ -35,7 +37,15 @@ _QUERY_NEEDS = (
 
 @dataclass
 class Claim:
-    """Asks that the next `Query` of this task be traced. Tasks inherit context, so it can be used only once."""
+    """Asks that the next `Query` of this task be traced.
+
+    Attributes:
+        settings: The keywords to trace it with.
+        options: The client's `ClaudeAgentOptions`, if it has any.
+        taken: Whether the claim is used up. New tasks inherit it, and must not use it for clients of their own.
+        tap: The tap that was attached in answer to the claim.
+        attempt: How connecting is going.
+    """
 
     settings: Settings
     options: object
@@ -45,23 +55,27 @@ class Claim:
 
 
 class Patch:
-    """`Query.__init__` is ours only while the process is instrumented or a traced client is connecting."""
+    """Puts our patches into the SDK, and takes them out again. There is one for the process.
+
+    They are in place only while the process is instrumented or a traced client is connecting.
+    """
 
     def __init__(self) -> None:
-        self.everywhere: Settings | None = None
+        self.everywhere: Settings | None = None  # The keywords of `instrument()`, while that is in force.
         self._claim: ContextVar[Claim | None] = ContextVar("hookspan.claim", default=None)
         self._lock = threading.Lock()
-        self._users = 0
-        self._undo: Callable[[], bool] | None = None
+        self._users = 0  # The clients that are connecting, and one more for `instrument()`.
+        self._undo: Callable[[], bool] | None = None  # It is set while the patches are in place.
 
     @contextmanager
     def claiming(self, claim: Claim) -> Iterator[None]:
+        """Traces the client that connects inside the block, or leaves a failed span if it cannot connect."""
         self._count(+1)
         self._claim.set(claim)
         claim.attempt = Attempt()  # A `query()` is made some time before it is first read.
         try:
             yield
-        except GeneratorExit:
+        except GeneratorExit:  # The generator around us was closed, which is no failure to connect.
             raise
         except BaseException as error:
             if claim.tap is None or claim.tap.failed_to_connect(error):
@@ -73,20 +87,32 @@ class Patch:
                 self._claim.set(None)
             self._count(-1)
 
-    def instrument(self, settings: Settings | None) -> None:
-        before = self.everywhere
-        self.everywhere = settings.over(self.everywhere) if settings else None
-        self._count((settings is not None) - (before is not None))
+    def instrument(self, settings: Settings) -> None:
+        """Traces every client from now on, with `settings` laid over those of an earlier call."""
+        earlier = self.everywhere
+        self.everywhere = settings.over(earlier)
+        if earlier is None:
+            self._count(+1)
+
+    def uninstrument(self) -> None:
+        if self.everywhere is not None:
+            self.everywhere = None
+            self._count(-1)
 
     def _count(self, change: int) -> None:
+        """Counts a user in or out. The first one in installs the patches, and the last one out removes them."""
         with self._lock:
             self._users += change
-            if self._users and self._undo is None:
-                self._undo = self._install()
-            elif not self._users and self._undo and self._undo():
-                self._undo = None
+            if self._users:
+                if self._undo is None:
+                    self._undo = self._install()
+            elif self._undo is not None:
+                was_undone = self._undo()
+                if was_undone:
+                    self._undo = None
 
     def _install(self) -> Callable[[], bool] | None:
+        """Patches the SDK, if it has a `Query`. Returns a function that undoes that, and says whether it could."""
         try:
             query_class = import_module("claude_agent_sdk._internal.query").Query
         except (ImportError, AttributeError):
@@ -100,26 +126,30 @@ class Patch:
             self._attach(query)
 
         def undo() -> bool:
-            # If another library has wrapped ours since, ours stays beneath it and does nothing.
-            if mine := query_class.__init__ is init:
-                query_class.__init__ = original
-                for undo_other in filter(None, undo_others):
+            if query_class.__init__ is not init:
+                return False  # Another library has wrapped ours since. Ours stays beneath it, and does nothing.
+            query_class.__init__ = original
+            for undo_other in undo_others:
+                if undo_other is not None:  # Else that patch could not be installed.
                     undo_other()
-            return mine
+            return True
 
         query_class.__init__ = init
         return undo
 
     @contained
     def _mark_children(self) -> Callable[[], None]:
-        """Command hooks fire under SDK clients too. A variable tells ours that this CLI is traced already."""
+        """Gives each traced CLI the variable HOOKSPAN_TRACED.
+
+        Command hooks fire under SDK clients too. The variable tells ours that this CLI is traced already.
+        """
         transport_class = import_module("claude_agent_sdk._internal.transport.subprocess_cli").SubprocessCLITransport
         original = transport_class.connect
 
         @contained
         def mark(transport: Any) -> None:
             if self.everywhere or self._open_claim():
-                transport._options = copy.copy(transport._options)
+                transport._options = copy.copy(transport._options)  # The application's own stay as they are.
                 transport._options.env = {**transport._options.env, "HOOKSPAN_TRACED": "1"}
 
         def connect(transport: Any) -> Any:
@@ -130,7 +160,10 @@ class Patch:
 
     @contained
     def _claim_clients(self) -> Callable[[], None]:
-        """Connecting can fail before there is a `Query`, so `instrument()` must be there from its start."""
+        """Makes a claim for each plain `ClaudeSDKClient` that connects under `instrument()`.
+
+        Connecting can fail before there is a `Query`, so the claim must be there from its start.
+        """
         client_class = import_module("claude_agent_sdk").ClaudeSDKClient
         original = client_class.connect
 
@@ -143,7 +176,10 @@ class Patch:
 
     @contained
     def _claim_queries(self) -> Callable[[], None]:
-        """The same for `query()`. An application may have imported that by name, so this is one level below it."""
+        """Makes a claim for each plain `query()` that runs under `instrument()`.
+
+        An application may have imported `query` by name, so the patch is one level below it.
+        """
         client_class = import_module("claude_agent_sdk._internal.client").InternalClient
         original = client_class.process_query
 
@@ -169,6 +205,7 @@ class Patch:
         return self.claiming(Claim(self.everywhere, options))
 
     def _open_claim(self) -> Claim | None:
+        """The claim of the current task, unless it is used up."""
         claim = self._claim.get()
         if claim is None or claim.taken:
             return None
@@ -176,25 +213,31 @@ class Patch:
 
     @contained
     def _attach(self, query: Any) -> None:
+        """Taps a new `Query`, if it was claimed or the process is instrumented."""
         claim = self._open_claim()
-        settings = claim.settings.over(self.everywhere) if claim else self.everywhere
-        if settings is None:
-            return
-        if missing := [name for name in _QUERY_NEEDS if not hasattr(query, name)]:
-            _untraced(f"Query.{missing[0]}")
-            return
+        if claim is None:
+            if self.everywhere is None:
+                return
+            claim = Claim(self.everywhere, options=None)  # This `Query` was not made by an entry point that we patch.
+
+        for name in _QUERY_NEEDS:
+            if not hasattr(query, name):
+                _untraced(f"Query.{name}")
+                return
+
         # The transport's options are the ones in force: a session store swaps the config folder in them.
         options = getattr(query.transport, "_options", None)
-        if not hasattr(options, "env"):
-            options = claim.options if claim else None
-        tap = Tap(query, settings, options, claim.attempt if claim else Attempt())
-        if claim:
-            claim.taken = True
-            claim.tap = tap
+        if not hasattr(options, "env"):  # The application has a transport of its own.
+            options = claim.options
+        claim.tap = Tap(query, claim.settings.over(self.everywhere), options, claim.attempt)
+        claim.taken = True
 
 
 def _replace(owner: type, name: str, ours: object) -> Callable[[], None]:
-    """Returns what undoes it. If another library has wrapped ours by then, ours stays beneath it."""
+    """Sets an attribute of a class, and returns a function that undoes that.
+
+    If another library has wrapped ours by then, ours stays beneath it.
+    """
     original = getattr(owner, name)
 
     def undo() -> None:

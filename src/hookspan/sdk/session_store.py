@@ -14,6 +14,8 @@ from .connection import Connection
 
 
 class SessionStoreWatch:
+    """Wraps the method by which one `Query` reports a failed write, and tells the tracker of each."""
+
     def __init__(self, query: Any, connection: Connection) -> None:
         self._query = query
         report = getattr(query, "report_mirror_error", None)
@@ -31,6 +33,7 @@ class SessionStoreWatch:
 
     @property
     def is_in_use(self) -> bool:
+        """Whether the application gave this client a session store."""
         return hasattr(getattr(self._query, "_transcript_mirror_batcher", None), "flush")
 
     async def flush(self) -> None:

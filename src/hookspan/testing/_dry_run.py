@@ -23,7 +23,7 @@ from .._json import mapping, mappings
 from ..agents.claude.answers import verdict_of
 from ..agents.claude.matchers import Tools, is_covered_by, steps_of
 from ..sdk.app_code import name_of
-from ..sdk.settings import settings_for
+from ..sdk.options import settings_for
 from ._result import Call, Hook, Run
 
 _REASON = "Not run: this is a test with run_tools=False."

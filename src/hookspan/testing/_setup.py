@@ -20,8 +20,8 @@ from .._json import mapping, string
 from ..agents.claude.settings import fingerprint_of
 from ..sdk.client import TracedClient
 from ..sdk.fingerprint import Fingerprint, system_prompt_of
+from ..sdk.options import settings_for
 from ..sdk.patch import Claim
-from ..sdk.settings import settings_for
 from ._labels import Labels
 
 _DEFAULT_MODEL = "the CLI's default"
