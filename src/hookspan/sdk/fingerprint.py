@@ -25,7 +25,9 @@ from ..agents.claude.frames import Init
 from ..agents.claude.settings import fingerprint_of, read_json
 from ..privacy.secrets import Secrets, is_secret_like
 from .guarding import Guarding
+from .options import is_json_text, project_of
 
+# The options that are part of the fingerprint.
 COUNTED = (
     "add_dirs",
     "agents",
@@ -76,6 +78,7 @@ _UNORDERED = {"allowed_tools", "betas", "disallowed_tools", "disallowedTools", "
 _UNORDERED |= {"allow", "ask", "deny", "allowedDomains", "excludedCommands", "plugins", "required", "enum"}
 # `env` often holds a whole environment. Only the variables that steer the CLI count, less those that say where or who.
 _STEERING = re.compile(r"(ANTHROPIC|CLAUDE|MAX|DISABLE|ENABLE|FORCE|BASH_(DEFAULT|MAX)|MCP|API_TIMEOUT)_")
+# A name with one of these words says where or who, or holds a key.
 _INCIDENTAL_WORDS = {"key", "token", "secret", "password", "auth", "cert", "headers", "helper", "descriptor"}
 _INCIDENTAL_WORDS |= {"dir", "tmpdir", "path", "file", "cwd", "url", "host", "port", "region", "id", "uuid", "pid"}
 _INCIDENTAL_WORDS |= {"session", "resume", "continue", "name", "entrypoint", "debug", "verbose", "telemetry", "otel"}
@@ -85,20 +88,28 @@ _URL = re.compile(r"""\b[a-z][a-z0-9+]{1,20}://[^\s"']+""")
 
 
 class Fingerprint:
+    """Makes the fingerprints of one client's turns.
+
+    Attributes:
+        options: The options that count and are not at their defaults, as plain data.
+        listed_tools: What each in-process MCP server has said of its tools, by the server's name.
+    """
+
     def __init__(self, options: object) -> None:
-        self._project = os.path.abspath(getattr(options, "cwd", None) or ".")
+        self._project = project_of(options)
         self._secrets = Secrets()  # Not the gate's, which knows this machine's and obeys a policy.
         self.options = self._counted_in(options)
-        self.listed_tools: dict[str, object] = {}  # By in-process server.
+        self.listed_tools: dict[str, object] = {}
 
     @contained
     def tools_listed(self, server: str, answer: object) -> None:
-        """The options do not show what an in-process server tells the model of its tools. Its answer does."""
+        """Takes an in-process server's answer to `tools/list`. The options do not show what that tells the model."""
         listed = mappings(mapping(mapping(answer).get("result")).get("tools"))
         described = {tool.get("name"): [tool.get("description"), tool.get("inputSchema")] for tool in listed}
         self.listed_tools[server] = self._plain(described)
 
     def of(self, init: Init, guarding: Guarding) -> str:
+        """The fingerprint of the turn that `init` opens."""
         mcp_tools = sorted(filter(tools.is_mcp, init.tools))
         commands = [(hook.event, hook.matcher, self._portable(hook.command)) for hook in guarding.hooks]
         hooks = sorted(map(str, [*guarding.callbacks, *commands]))
@@ -106,6 +117,7 @@ class Fingerprint:
 
     @contained
     def _counted_in(self, options: object) -> object:
+        """The options that count and differ from the SDK's defaults."""
         defaults = ClaudeAgentOptions()
         counted = {}
         for name in COUNTED:
@@ -120,7 +132,7 @@ class Fingerprint:
         if value is None:
             return None
         match option:
-            case "add_dirs":
+            case "add_dirs":  # Their paths differ from one machine to the next.
                 return len(value)
             case "agents":
                 return {name: self._agent(agent) for name, agent in value.items()}
@@ -131,11 +143,7 @@ class Fingerprint:
             case "extra_args":
                 return {flag: self._argument(flag, each) for flag, each in value.items() if not _is_incidental(flag)}
             case "hooks":  # The callbacks are in `Guarding`, and their time limits only here.
-                groups = [(event, group) for event, each in value.items() for group in each]
-                return (
-                    sorted(str((event, group.matcher, group.timeout)) for event, group in groups if group.timeout)
-                    or None
-                )
+                return _time_limits_in(value)
             case "mcp_servers" if isinstance(value, Mapping):
                 return self._servers(value)
             case "mcp_servers":
@@ -153,12 +161,19 @@ class Fingerprint:
         return value
 
     def _agent(self, agent: Any) -> object:
+        """A subagent's definition, without the fields that are not set."""
         given = {name: value for name, value in dataclasses.asdict(agent).items() if value is not None}
-        if servers := given.get("mcpServers"):
-            given["mcpServers"] = [self._servers(each) if isinstance(each, Mapping) else each for each in servers]
+        if given.get("mcpServers"):
+            given["mcpServers"] = [self._servers_of_agent(entry) for entry in given["mcpServers"]]
         return given
 
+    def _servers_of_agent(self, entry: object) -> object:
+        if isinstance(entry, Mapping):
+            return self._servers(entry)
+        return entry  # The name of a server that is defined elsewhere.
+
     def _argument(self, flag: str, value: object) -> object:
+        """The part that counts of a flag's value in `extra_args`."""
         if flag == "settings":
             return self._essence("settings", value)
         if flag == "mcp-config":
@@ -169,27 +184,35 @@ class Fingerprint:
         return {name: self._server(mapping(server)) for name, server in servers.items()}
 
     def _server(self, server: Json) -> object:
-        """Headers and variables carry keys and users' ids, so only those that are plain switches count."""
-        words = [server.get("url", ""), server.get("command", ""), *_without_keys(server.get("args") or ())]
+        """An MCP server's type, its URL or command line, and its switches.
+
+        Headers and variables carry keys and users' ids, so only those that are plain switches count.
+        """
+        words = [str(server.get("url", "")), str(server.get("command", "")), *_without_keys(server.get("args") or ())]
+        portable_words = []
+        for word in words:
+            if os.path.isabs(word):
+                word = os.path.basename(word)
+            portable_words.append(self._portable(word))
+
         given = {**mapping(server.get("env")), **mapping(server.get("headers"))}
         switches = {name: value for name, value in given.items() if _SWITCH.fullmatch(str(value))}
-        line = " ".join(
-            self._portable(os.path.basename(word) if os.path.isabs(word) else word) for word in map(str, words)
-        )
-        return [server.get("type", "stdio"), line, switches]
+        return [server.get("type", "stdio"), " ".join(portable_words), switches]
 
     def _plugin(self, path: str) -> object:
+        """A plugin's name and version, which are the same wherever it is installed."""
         folder = Path(self._project, path)
         manifest = read_json(str(folder / ".claude-plugin" / "plugin.json"))
         return [manifest.get("name", folder.name), manifest.get("version")]
 
     def _document(self, source: object) -> Json:
         """Settings or an MCP config, given as JSON text or as a file."""
-        if isinstance(source, str) and source.lstrip().startswith("{"):
+        if isinstance(source, str) and is_json_text(source):
             return parse(source)
         return read_json(os.path.join(self._project, str(source)))
 
     def _settings(self, value: object) -> object:
+        """A document of settings, or any value in one, without what says where or who."""
         if isinstance(value, str):
             return self._portable(value)
         if isinstance(value, list):
@@ -198,7 +221,8 @@ class Fingerprint:
             return value
         kept = {key: self._settings(item) for key, item in value.items() if not _is_incidental(key)}
         kept.pop("env", None)
-        if steering := _steering_in(mapping(value.get("env"))):
+        steering = _steering_in(mapping(value.get("env")))
+        if steering:
             kept["env"] = steering
         return kept
 
@@ -208,12 +232,13 @@ class Fingerprint:
         return self._secrets.scrub(_FOLDERS.sub("", text))
 
     def _without_project(self, text: str) -> str:
+        """`text` with a dot in place of the project's path."""
         if os.path.dirname(self._project) == self._project:  # The root, with which every path begins.
             return text
         return re.sub(rf"(?<![\w.-]){re.escape(self._project)}(?![\w-])", ".", text)
 
     def _plain(self, value: object, key: object = None) -> object:
-        """What JSON can hold, in one order, and with no object's address."""
+        """`value` as data that JSON can hold, in one order and with no object's address. It stands under `key`."""
         if isinstance(value, (str, os.PathLike)):
             return self._without_project(str(value))
         if isinstance(value, Mapping):
@@ -240,7 +265,20 @@ def system_prompt_of(given: object, project: str) -> object:
     return None
 
 
+def _time_limits_in(hooks: Mapping[str, Any]) -> list[str] | None:
+    """Each group of hooks that has a timeout. None if there is none, as for options that have no hooks."""
+    limits = []
+    for event, groups in hooks.items():
+        for group in groups:
+            if group.timeout:
+                limits.append(str((event, group.matcher, group.timeout)))
+    if not limits:
+        return None
+    return sorted(limits)
+
+
 def _steering_in(env: Mapping[str, object]) -> dict[str, str]:
+    """The variables in `env` that change what the CLI does."""
     return {name: str(value) for name, value in env.items() if _STEERING.match(name) and not _is_incidental(name)}
 
 
@@ -258,7 +296,8 @@ def _without_keys(arguments: Iterable[object]) -> list[str]:
     is_key_next = False
     for argument in map(str, arguments):
         name, equals, _ = argument.partition("=")
-        takes_key = (name.startswith("-") or bool(equals)) and is_secret_like(name.lstrip("-"))
+        is_flag = name.startswith("-") or bool(equals)  # As in `--token x`, `--token=x` or `TOKEN=x`.
+        takes_key = is_flag and is_secret_like(name.lstrip("-"))
         if takes_key:
             kept.append(name)
         elif not is_key_next:

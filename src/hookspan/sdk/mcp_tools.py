@@ -18,6 +18,11 @@ from .connection import Connection
 
 
 def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, object]) -> Callback:
+    """Wraps `handle`, the SDK's function for the CLI's requests to the in-process `servers`.
+
+    A request to call a tool runs with that call's span as the current one. A list of tools goes into the fingerprint.
+    """
+
     async def handle_in_context(server_name: str, message: Any) -> Any:
         call_id = mcp_call_id(mapping(message))
         if call_id is None:
@@ -45,12 +50,15 @@ def traced_mcp(connection: Connection, handle: Callback, servers: Mapping[str, o
 
 
 class _Relay:
-    """Stands in for a server's tool handler while calls are in flight. Several clients may share the server."""
+    """Stands in for a server's tool handler while calls are in flight, and runs each in the context left for it.
+
+    Several clients may share the server. A request for which no context waits is passed on as it is.
+    """
 
     def __init__(self, handler: Callback) -> None:
         self.handler = handler
         self.in_flight = 0
-        self.waiting: list[tuple[str, otel.Context]] = []
+        self.waiting: list[tuple[str, otel.Context]] = []  # Each call's id and context, until its request comes.
 
     async def __call__(self, request: Any) -> Any:
         return await run_in(self._take(request), self.handler, request)
@@ -58,19 +66,27 @@ class _Relay:
     @contained
     def _take(self, request: Any) -> otel.Context | None:
         call_id = getattr(request.params.meta, "claudecode/toolUseId", None)
-        index = next((i for i, (id_, _) in enumerate(self.waiting) if id_ == call_id), None)
-        return None if index is None else self.waiting.pop(index)[1]
+        for index, (waiting_id, context) in enumerate(self.waiting):
+            if waiting_id == call_id:
+                del self.waiting[index]
+                return context
+        return None
 
 
 @contained
 def _hand_over(server: object, call_id: str, context: otel.Context) -> Callable[[], None] | None:
-    """mcp 1.x runs handlers in the server's own task, which our context does not reach. 2.x carries it along."""
+    """Leaves `context` where the call's handler will find it. Returns a function that takes it away again.
+
+    mcp 1.x runs handlers in the server's own task, which our context does not reach. mcp 2.x carries the context along,
+    and there this does nothing and returns None.
+    """
     handlers = getattr(server, "request_handlers", None)
     key = import_module("mcp.types").CallToolRequest
     if not isinstance(handlers, dict) or key not in handlers:
         return None
-    relay: _Relay = handlers[key] if isinstance(handlers[key], _Relay) else _Relay(handlers[key])
-    handlers[key] = relay
+    if not isinstance(handlers[key], _Relay):
+        handlers[key] = _Relay(handlers[key])
+    relay: _Relay = handlers[key]
     relay.in_flight += 1
     relay.waiting.append((call_id, context))
 

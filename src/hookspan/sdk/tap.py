@@ -1,7 +1,8 @@
-"""The tap on one `Query`. With `patch` and the relay in `mcp_tools`, it is all that touches the SDK's privates.
+"""Listens to all that passes between one client and its CLI, and hands it to that client's `Connection`.
 
-It wraps that instance's callbacks and its transport's two directions. The application and the CLI see the same messages
-in the same order. A frame waits only for the loop's `pace`, and for a snapshot if files are tracked.
+The SDK's private `Query` holds a client's callbacks and its transport. A tap wraps those callbacks, and the transport's
+two directions. The application and the CLI still see the same messages in the same order. A frame waits only for the
+loop's `Pace`, for a snapshot if files are tracked, and at the end of a turn for the application's session store.
 """
 
 from __future__ import annotations
@@ -34,23 +35,35 @@ if TYPE_CHECKING:
 
 _CLOSED = Failure("interrupted", "The client was closed before this ended.")
 _EXITED = Failure("agent_exited", "The CLI exited before this ended.")
-_RETRY_SECONDS = 0.1
-_WATCH_SECONDS = 0.5
+_RETRY_SECONDS = 0.1  # Between two readings of a transcript that ended spans are waiting for.
+_WATCH_SECONDS = 0.5  # Between two looks at a running turn.
 _read = contained(wire.read)
 
 
 class Tap:
+    """The tracing of one `Query`, from the moment that it is made until its client closes.
+
+    Making a tap attaches it. `options` are the client's `ClaudeAgentOptions`, and `attempt` is the attempt to connect
+    that the `Query` was made in.
+    """
+
     def __init__(self, query: Any, settings: Settings, options: object, attempt: Attempt) -> None:
-        self._connection = connection = settings.open_connection(options)
+        connection = settings.open_connection(options)
+        self._connection = connection
         self.fingerprint = connection.configuration.fingerprint
         self._attempt = attempt
-        self._spawn = query.spawn_task
+        self._spawn = query.spawn_task  # The SDK cancels these tasks when the client closes.
         self.pace = Pace.of_this_loop()
-        self._closing_at: int | None = None
-        self._retrying = False
-        self._watching = False
+        self._closing_at: int | None = None  # When the client began to close, if it has.
+        self._retrying = False  # Whether the task of `_retry` is running.
+        self._watching = False  # Whether that of `_watch` is.
+
+        # These steps read what the application gave, and so may fail. They come before `query` is changed.
         hooks = callbacks.traced_hooks(connection, query.hooks)
-        self.tracking = _tracking(connection, settings.agent_name, options) if settings.track_files else None
+        self.tracking: FileTracking | None = None
+        if settings.track_files:
+            self.tracking = _tracking(connection, settings.agent_name, options)
+
         self._unwrap = self._wrap_transport(query.transport)
         query.hooks = hooks
         if query.can_use_tool:
@@ -61,13 +74,15 @@ class Tap:
             connection, query._handle_sdk_mcp_request, query.sdk_mcp_servers
         )
         self.session_store = SessionStoreWatch(query, connection)
-        query.close = self._closing(query.close)
+        query.close = self._wrap_close(query.close)
+
         _running.clients.add(self)
-        # Last in, first out: our spans must end before a provider's own exit handler flushes.
+        # Exit handlers run last in, first out, and our spans must end before a provider's own handler flushes.
         atexit.unregister(_running.end_all)
         atexit.register(_running.end_all)
 
     def _track_files(self, query: Any, tracking: FileTracking) -> None:
+        """Adds the hooks that take snapshots. The application's have been wrapped by now, so ours get no spans."""
         for matcher in query.hooks.get("PreToolUse", ()):
             matcher["hooks"] = [tracking.after_guard(hook) for hook in matcher["hooks"]]
         for event, matcher in tracking.hooks().items():
@@ -78,56 +93,71 @@ class Tap:
             query.transport._max_buffer_size *= 3
 
     def failed_to_connect(self, error: BaseException) -> bool:
-        """Whether `error`, raised on the way to the first message, needs a span of its own. A turn would show it."""
-        connection = self._connection
+        """Whether `error`, raised on the way to the first message, needs a span of its own."""
         if not self._attempt.is_connected:
             return True
-        return isinstance(error, Exception) and not (connection.last_turn_id or connection.prompts.waiting)
+        if not isinstance(error, Exception):
+            return False  # It connected, and was then cancelled.
+        turn_will_show_it = self._connection.last_turn_id or self._connection.prompts.waiting
+        return not turn_will_show_it
 
     def abandon(self) -> None:
-        """The application stopped reading for good. The SDK closes the CLI only when it is garbage collected."""
+        """Ends the running turn, because the application has stopped reading from its `query()` for good.
+
+        The SDK closes the CLI only when the generator is garbage collected, which may be much later.
+        """
         if self._connection.turn:
             self.end("unknown")  # A call that is running may yet finish.
 
     @contained
     def end(self, outcome: Outcome = "interrupted", failure: Failure = _CLOSED) -> None:
-        if not self._connection.closed:
-            _running.clients.discard(self)
-            self._unwrap()
-            if self.tracking:
-                self.tracking.end_all_now()
-            self._connection.close(self._closing_at or time.time_ns(), outcome, failure)
+        """Stops tracing. Spans that are still open end with `failure`, and calls among them with `outcome`."""
+        if self._connection.closed:
+            return
+        _running.clients.discard(self)
+        self._unwrap()
+        if self.tracking:
+            self.tracking.end_all_now()
+        self._connection.close(self._closing_at or time.time_ns(), outcome, failure)
 
     def _wrap_transport(self, transport: Any) -> Callable[[], None]:
-        # The instance, not a proxy: the client keeps its own reference to the transport and writes to that.
-        own = dict(vars(transport))
+        """Listens to both directions of the transport. Returns a function that undoes that.
+
+        The instance itself is changed. A proxy would not do, since the client writes through a reference of its own.
+        """
+        own_attributes = dict(vars(transport))
         write = transport.write
-        read = transport.read_messages
+        read_messages = transport.read_messages
 
         async def tapped_write(data: str) -> None:
-            sent = self._writing(data)
+            prompt = self._writing(data)
             try:
                 await write(data)
             except Exception:
-                self._connection.prompts.withdraw(sent)
+                self._connection.prompts.withdraw(prompt)  # It never reached the CLI, so it starts no turn.
                 raise
+
+        def tapped_read_messages() -> _Frames:
+            return _Frames(read_messages(), self)
+
+        tapped = {"write": tapped_write, "read_messages": tapped_read_messages}
+        vars(transport).update(tapped)
 
         def unwrap() -> None:
             for name, ours in tapped.items():
                 if vars(transport).get(name) is not ours:
-                    continue
-                if name in own:
-                    setattr(transport, name, own[name])
+                    continue  # Other code has wrapped ours since.
+                if name in own_attributes:
+                    setattr(transport, name, own_attributes[name])
                 else:
-                    delattr(transport, name)
+                    delattr(transport, name)  # That uncovers the method of its class.
 
-        tapped = {"write": tapped_write, "read_messages": lambda: _Frames(read(), self)}
-        vars(transport).update(tapped)
         return unwrap
 
-    def _closing(self, close: Callable[[], Any]) -> Callable[[], Any]:
+    def _wrap_close(self, close: Callable[[], Any]) -> Callable[[], Any]:
         async def tapped_close() -> None:
-            self._closing_at = self._closing_at or time.time_ns()
+            if self._closing_at is None:
+                self._closing_at = time.time_ns()
             try:
                 await close()
                 if self.tracking:
@@ -139,8 +169,11 @@ class Tap:
 
     @contained
     def _writing(self, data: str) -> QueuedPrompt | None:
-        if data.startswith('{"type": "control_response"') or self._connection.closed:
+        """Notes a prompt or an interrupt that is about to be sent to the CLI. Returns the prompt, if it is one."""
+        if self._connection.closed:
             return None
+        if data.startswith('{"type": "control_response"'):
+            return None  # A callback's answer, which is known already and need not be parsed.
         message = mapping(json.loads(data))
         now = time.time_ns()
         if mapping(message.get("request")).get("subtype") == "interrupt":
@@ -153,54 +186,69 @@ class Tap:
 
     @contained
     def saw_other(self, raw: Json) -> None:
-        """A frame that belongs to no turn."""
+        """Takes a frame that belongs to no turn. The CLI's first yes to a request shows that it is connected."""
         if not self._attempt.is_connected and wire.grants_request(raw):
             self._attempt.is_connected = True
-            self._connection.tracker.handle(Connected(seconds=(time.time_ns() - self._attempt.started) / 1e9))
+            seconds = (time.time_ns() - self._attempt.started) / 1e9
+            self._connection.tracker.handle(Connected(seconds=seconds))
 
     @contained
     def saw(self, frame: frames.Frame, read_at: int | None = None) -> None:
+        """Traces one frame. `read_at` is when it came, if it has been kept waiting."""
         connection = self._connection
         if connection.closed:
             return
-        if (
-            isinstance(frame, frames.TurnResult)
-            and frame.failure
-            and not (self._attempt.is_connected or connection.turn)
-        ):
-            self._attempt.refusal = frame.failure.message  # Such as of an unknown session. There was no turn.
-            return
+        if isinstance(frame, frames.TurnResult) and frame.failure:
+            has_started = self._attempt.is_connected or connection.turn
+            if not has_started:  # No turn has run. The CLI says why it will not start, as for an unknown session.
+                self._attempt.refusal = frame.failure.message
+                return
+
         if isinstance(frame, frames.Request):
             requests.arrived(connection, frame, time.time_ns())
         else:
             routing.arrived(connection, frame, read_at or time.time_ns())
-        if not self._retrying and self._closing_at is None and connection.is_waiting:
+        if self._closing_at is None:
+            self._start_timers()
+
+    def _start_timers(self) -> None:
+        """Starts the tasks that keep the trace moving if no further frame comes, where they are needed."""
+        if not self._retrying and self._connection.is_waiting:
             self._retrying = True
             self._spawn(self._retry())
-        if not self._watching and self._closing_at is None and connection.is_running:
+        if not self._watching and self._connection.is_running:
             self._watching = True
             self._spawn(self._watch())
 
     def stream_ended(self, error: BaseException) -> None:
+        """Ends the trace when no more frames can come. `error` is what reading raised, even at a clean end."""
         if self._closing_at is not None:
-            return
-        if not isinstance(error, Exception):
-            self.end()
+            return  # Closing ends it, once the CLI has exited.
+        if isinstance(error, Exception):
+            message = contained(str)(error) or _EXITED.message
+            self.end("unknown", Failure(_EXITED.type, message))
         else:
-            self.end("unknown", Failure(_EXITED.type, contained(str)(error) or _EXITED.message))
+            self.end()  # The reader was cancelled.
 
     async def _retry(self) -> None:
-        """A transcript can lag the last frame of a turn, and an idle CLI sends no frame that would make us look."""
+        """Reads the transcripts again and again, for as long as ended spans wait for them.
+
+        A transcript can lag the last frame of a turn, and an idle CLI sends no frame that would make us look.
+        """
         try:
             while self._connection.is_waiting and not self._connection.closed:
                 await anyio.sleep(_RETRY_SECONDS)
-                if not await self.pace.run(self._catch_up):
+                went_well = await self.pace.run(self._catch_up)
+                if not went_well:
                     break
         finally:
             self._retrying = False
 
     async def _watch(self) -> None:
-        """No frame comes while a tool or the model hangs, which is just when someone wants to see the turn."""
+        """Shows what is still running, at intervals, until nothing is.
+
+        No frame comes while a tool or the model hangs, which is just when someone wants to see the turn.
+        """
         try:
             await anyio.sleep(_WATCH_SECONDS)
             while await self.pace.run(self._look):
@@ -217,12 +265,16 @@ class Tap:
 
     @contained
     def _catch_up(self) -> bool:
+        """Returns True, so that the None of a contained fault can stop the retries."""
         self._connection.catch_up(time.time_ns())
         return True
 
 
 class _Frames:
-    """Not a generator, which would need closing and could be closed from the wrong task."""
+    """The transport's stream of messages, each of which is traced before the SDK gets it.
+
+    This is not a generator, because that would need closing, and could be closed from the wrong task.
+    """
 
     def __init__(self, source: AsyncIterator[Any], tap: Tap) -> None:
         self._source = aiter(source)
@@ -234,15 +286,16 @@ class _Frames:
     async def __anext__(self) -> Any:
         try:
             raw = await anext(self._source)
-            if frame := _read(raw):
-                if self._tap.tracking:
-                    await self._tap.tracking.ahead_of(frame)
-                if isinstance(frame, frames.TurnResult) and self._tap.session_store.is_in_use:
-                    await self._store_then_end_turn(frame)
-                else:
-                    await self._tap.pace.run(self._tap.saw, frame)
-            else:
+            frame = _read(raw)
+            if not frame:
                 self._tap.saw_other(raw)
+                return raw
+            if self._tap.tracking:
+                await self._tap.tracking.ahead_of(frame)
+            if isinstance(frame, frames.TurnResult) and self._tap.session_store.is_in_use:
+                await self._store_then_end_turn(frame)
+            else:
+                await self._tap.pace.run(self._tap.saw, frame)
         except BaseException as error:
             self._tap.stream_ended(error)
             raise
@@ -258,6 +311,6 @@ class _Frames:
 
 
 def _tracking(connection: Connection, agent_name: str | None, options: object) -> FileTracking:
-    from .track_files import FileTracking
+    from .track_files import FileTracking  # Only a client that tracks files loads the code for snapshots.
 
     return FileTracking(connection, agent_name or "claude", options)

@@ -1,4 +1,4 @@
-"""Overhears what an in-process tool raises.
+"""Learns the class and the stack of what an in-process tool raises, so that its call's span can show them.
 
 The server catches the exception and answers with its message alone. It builds that answer in a helper, which it calls
 inside its `except` block, where the exception can still be asked for. So while a traced call is in flight we stand in
@@ -25,12 +25,13 @@ _lock = threading.RLock()  # Clients on other threads share the SDK's helper, an
 
 
 def with_listener(context: otel.Context | None, listener: Listener) -> otel.Context:
-    """`listener` is told what a tool raises while it runs in the context that is returned."""
+    """A copy of `context` in which `listener` is told what a tool raises."""
     return otel.set_value(_LISTENER, listener, context)
 
 
 @contextmanager
 def overhearing(server: object) -> Iterator[None]:
+    """Inside the block, what the tools of `server` raise goes to the listener of the context that they run in."""
     with ExitStack() as stack:
         contained(stack.enter_context)(_standing_in(claude_agent_sdk, "_tool_error_result"))  # SDK 0.2.
         contained(stack.enter_context)(_standing_in(server, "_make_error_result"))  # Any server of mcp 1.x.
@@ -38,10 +39,12 @@ def overhearing(server: object) -> Iterator[None]:
 
 
 class _StandIn:
+    """Takes the place of a server's helper, tells the listener of the exception, and then calls the helper."""
+
     def __init__(self, helper: Callable[..., Any], was_own: bool) -> None:
         self.helper = helper
         self.was_own = was_own  # It was the owner's own attribute, and not its class's.
-        self.in_flight = 0
+        self.in_flight = 0  # The calls that need it. The last one to end puts the helper back.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         _tell_listener([*args, *kwargs.values()])
@@ -59,6 +62,7 @@ def _tell_listener(arguments: list[object]) -> None:
 
 @contextmanager
 def _standing_in(owner: object, name: str) -> Iterator[None]:
+    """Puts a `_StandIn` in place of the helper `name` for the length of the block, if `owner` has such a helper."""
     if not hasattr(owner, name):
         yield
         return
