@@ -10,12 +10,16 @@ from pathlib import Path
 
 from hookspan import Policy
 from hookspan.privacy import Gate, secrets
-from hookspan.privacy.secrets import names, places, tokens
+from hookspan.privacy.secrets import names, places, tokens, unnamed
 from timing import interleaved, milliseconds
 
 # Repeated, each of these starts a pattern again and again without completing it.
 BAITS = (
-    *(literal + tail for literal in (*places.TRIGGERS, *names.STEMS) for tail in ("", "A1-", " ", ":", "=x")),
+    *(
+        literal + tail
+        for literal in (*places.TRIGGERS, *unnamed.TRIGGERS, *names.STEMS)
+        for tail in ("", "A1-", " ", ":", "=x")
+    ),
     *(prefix + "A1b" for prefixes in tokens._BY_START.values() for prefix in prefixes),
     *(
         "a,password\n",

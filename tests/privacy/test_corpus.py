@@ -55,9 +55,10 @@ def shown(command, output):
     return Policy().filter({"tool_input": {"command": command}, "tool_response": output})["tool_response"]
 
 
-def test_no_secret_of_a_whole_output_survives():
+@pytest.mark.parametrize("seed", [1, 2])
+def test_no_secret_of_a_whole_output_survives(seed):
     survivors = []
-    for command, output, secrets in whole_outputs("outputs_with_secrets.txt", seed=1):
+    for command, output, secrets in whole_outputs("outputs_with_secrets.txt", seed=seed):
         clean = shown(command, output)
         survivors += [(command, secret) for secret in secrets if survives(secret, clean)]
     assert survivors == []
@@ -91,3 +92,23 @@ def test_a_name_and_its_value_in_two_fields_of_a_mapping():
     assert json.dumps(list(kept.values())) == json.dumps(
         [[env[0] | {"value": "[redacted]"}, env[1]], "include", "^0.7.0"]
     )
+
+
+@pytest.mark.parametrize("password", ["Mang0_harbour7", "Maple-River-42!", "Walnut2031!"])
+@pytest.mark.parametrize("line", ["  keyPassword '{}'", "sync login night_shift {} now", "flash --auth={}"])
+def test_a_password_that_a_person_chose(line, password):
+    assert shown("cat job", line.format(password)) == line.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    ("output", "clean"),
+    [
+        ("root\n", "<user>\n"),
+        ("root\n/srv/shop\n", "<user>\n/srv/shop\n"),
+        ("root\n |-- id: string\n", "root\n |-- id: string\n"),
+        ("proc\nroot\nrun\n", "proc\nroot\nrun\n"),
+    ],
+)
+def test_root_is_a_login_name_only_outside_trees_and_lists(output, clean, monkeypatch):
+    monkeypatch.setenv("USER", "root")
+    assert shown("sh report.sh", output) == clean

@@ -9,6 +9,7 @@ from .secrets.values import compiled, word_set
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import re
     from collections.abc import Callable, Mapping
 
 USER = "<user>"
@@ -78,8 +79,21 @@ def _without(name: str, text: str) -> str:
 
     if not compiled(rf"(?:{pattern})(?!\w)").search(text):  # As for `root_dir`. The patterns below are slower.
         return text
-    if name not in _ALSO_WORDS or name in _NEVER_A_VALUE_OF_OURS:
+    if name not in _ALSO_WORDS:
         text = compiled(rf"(?m)^(?:{pattern})$").sub(USER, text)
+    elif name in _NEVER_A_VALUE_OF_OURS:
+        text = compiled(rf"(?m)^(?:{pattern})$").sub(_unless_in_listing, text)
     for place in _PLACES:
         text = compiled(place.format(pattern)).sub(rf"\1{USER}", text)
     return text
+
+
+def _unless_in_listing(line: re.Match[str]) -> str:
+    """A word such as `root` is no login name where it heads a tree, or stands in a list of other words."""
+    previous = line.string[max(0, line.start() - 200) : line.start()].removesuffix("\n").rpartition("\n")[2]
+    following = line.string[line.end() + 1 : line.end() + 200].partition("\n")[0]
+    heads_tree = following.startswith((" ", "\t", "|", "+", "`", "├", "└"))
+    is_in_list = any(compiled(r"[\w.-]+/?").fullmatch(neighbour) for neighbour in (previous, following))
+    if heads_tree or is_in_list:
+        return line[0]
+    return USER

@@ -1,10 +1,11 @@
-"""Finds credentials in text, in five ways:
+"""Finds credentials in text, in six ways:
 
     known     by value, where we were shown it: the environment, settings, MCP configs
     printed   by the call: what a command that asks for a secret has printed (`commands`)
     tokens    by shape: a vendor's prefix and a random body
     places    by position: in a URL, after a program's short flag, in a credential file or a Secret (`manifests`)
     pairs     by name: a secret-like name (`names`) beside a value that could be one (`values`, `verdicts`)
+    unnamed   by looks: a password such as people choose, alone or after a user's name
 
 Each finder yields stretches of the text, and `scrub` masks them all at once. The finders read a text without its
 `margins`, such as line numbers.

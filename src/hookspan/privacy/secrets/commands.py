@@ -35,10 +35,13 @@ _LONGEST_COMMAND = 2000
 _MOST_LINES = 400
 _FEW_LINES = 8  # A longer output is likely to have some word with a digit on a line of its own.
 _LONGEST_LINE = 4096
+_SHORT_LINE = 200
 # Every command that asks for a secret has one of these, and few others do.
 _HINTS = (
     *("pass", "pw", "secret", "token", "key", "cred", "auth", "env", "vault", "rand", "crypt", "jwt", "psk", "sops"),
     *("op ", "bw ", "config", "netrc", "npmrc", "pypirc", "tfvars", "doppler", "variables", "_pat", "salt", "cookie"),
+    "tickets",
+    "userlist",
 )
 
 # These make or fetch a secret, and need not name it.
@@ -48,6 +51,7 @@ _PRINTS_ONE = r"""(?x)
     | \bpwgen\b | \bwg\ gen(?:key|psk) | /dev/u?random | \btoken_(?:hex|urlsafe) | \brandomBytes | generate_key
     | secrets\ versions\ access | (?:gen|make|create|get|mint)[a-z]{0,5}[_-](?:token|secret|password|key)\.\w
     | key:generate | \bvault\ .*-field | --with-decryption | (?:gpg|age|sops)\ .*(?:-d|--decrypt)\b | \.key\b
+    | \w[\ .-]key(?:file|-?gen|\ gen(?:erate)?)$ | \.keyfile\b | \ gen-?key\b
 """
 _PRINTS_MANY = r"""(?x)
     \b(?:kubectl|oc)\ .*get\ secrets?\b.*(?:-o|--output) | \b(?:vault|bao)\ (?:kv\ get|read|write|operator\ init)
@@ -55,11 +59,11 @@ _PRINTS_MANY = r"""(?x)
     | \bkeys\ (?:list|renew|create) | list-?keys | credential\ (?:show|reset) | \bapi-?keys?\ (?:create|get)
     | \bdoppler\ secrets | \binfisical\ (?:secrets|export) | \bheroku\ config | \brailway\ variables
     | \bsops\ .*(?:-d|decrypt)\b | ansible-vault\ (?:view|decrypt) | credentials:show | user-secrets\ list
-    | \bop\ item\ get
+    | \bop\ item\ get | ^\w+\ tickets$ | \b(?:token|auth)\ (?:add|create|new|generate) | \bauth\ list | \bkey\ export
     | \b(?:cat|head|tail|bat|less|jq|yq|grep)\ [^|]*(?:
         \.env(?:rc|\.(?!example|sample|template|dist)\w+)? | secrets?\.(?:ya?ml|json|toml|ini|txt|properties)
         | cred(?:ential)?s(?:\.(?:ya?ml|json|toml|ini|txt|csv))? | \.tfvars | \.(?:net|npm|pypi)rc
-        | (?:auth|passwords?|logins?|tokens?|keys?)\.txt | [.-]secrets | _passwd | \.bundle/config
+        | (?:auth|passwords?|logins?|tokens?|keys?|userlist)\.txt | [.-]secrets | _passwd | \.bundle/config | \.Renviron
     )(?![\w./-])
 """
 # Where a command is given a secret, and so does not ask for it: a header, a variable or a flag, with its value.
@@ -89,6 +93,7 @@ _PRINTERS = (
 _DATE_ADDRESS_OR_PGPASS = r"\d{4}-\d\d-\d\d[\d:.TZ+-]*|[\w.+-]+@[\w-]+\.[a-z.]+|[\w.*-]+:[\d*]+:.*"
 _PHRASE = r"[A-Za-z]{3,12}(?:-[A-Za-z]{3,12}){1,6}-\d{2,4}"
 _HOST = r"[\w.-]{1,200}\.[a-z]{2,6}(?:[:/].*)?"
+_HEX_DUMP = r"(?:[0-9a-f]{6,8}:? +)?((?:[0-9a-f]{2,4} {1,2}){7,31}[0-9a-f]{2,4}(?: .*)?)"  # Of xxd, od or hexdump.
 _LINE_NUMBER = r"^\s{0,8}\d{1,7}(?:\t|→)"
 # It only looks ahead at the value, since that may be JSON with names and values of its own.
 _NAMED_VALUE = (
@@ -116,6 +121,8 @@ class Request:
             is_phrase = self.is_sure and len(lines) <= _FEW_LINES and compiled(_PHRASE).fullmatch(line)
             if is_all_of_it or is_phrase or (_is_secret_alone(line) and (may_be_weak or is_random(line))):
                 yield line
+            elif dump := compiled(_HEX_DUMP).fullmatch(line):
+                yield dump[1]
             elif self.is_for_store:
                 yield from _secrets_in_store(line, budget)
 
@@ -169,7 +176,7 @@ def _request_of_step(step: str) -> Request | None:
 
 
 def _kind_of_word(word: str) -> str | None:
-    name = compiled(r"\.(?:txt|b64)\Z|(?<=passwd)-\w+\Z").sub("", word[-128:])
+    name = compiled(r"\.(?:txt|b64|bin|hex|dat|raw)\Z|(?<=passwd)-\w+\Z").sub("", word[-128:])
     kind = kind_of(name)
     if kind == MAYBE and name.lower() not in ("key", "keys", "auth") and name.lower().endswith(("key", "pat", "jwt")):
         return SECRET  # In `echo $MAPS_KEY`, the value's looks have their say later.
@@ -189,7 +196,8 @@ def _is_secret_alone(line: str) -> bool:
     if " " in line or "\t" in line or _is_structure(line) or is_dotted_name(line):
         return False
     is_name = is_natural(line) and compiled(r"[\w./-]*[_./-][\w./-]*").fullmatch(line) is not None
-    return is_made_up(line) and not is_name
+    is_path = compiled(r"(?:/[a-z.]{2,16}){2}/.*").fullmatch(line) is not None
+    return is_made_up(line) and not (is_name or is_path)
 
 
 def _may_be_secret(line: str) -> bool:
@@ -212,13 +220,29 @@ def _is_structure(line: str) -> bool:
     if is_code(line) or compiled(_DATE_ADDRESS_OR_PGPASS).fullmatch(line):
         return True
     name = compiled(r"([A-Za-z_][\w./-]{2,})(?::|=(?!=)(?=.)|(?<=[A-Z_]{3})=\Z)").match(line)
-    return name is not None and is_natural(name[1])
+    if name is None:
+        return False
+    # A generated password may begin with a few letters and a sign, as `GWIN=B6RW[g/` does.
+    has_odd_symbol = compiled(r"[^\w\s./:=,@+'\"-]").search(line) is not None
+    may_be_chance = len(name[1]) <= 4 and has_odd_symbol and kind_of(name[1]) is None
+    return is_natural(name[1]) and not may_be_chance
+
+
+def _secrets_in_row(line: str, budget: Budget) -> Iterator[str]:
+    """The secrets among words that have no names, as in `host:1666 (ann) x`. Ids are mostly in lower case."""
+    for word in line.replace('"', " ").split()[1:]:
+        budget.spend(Cost.JUDGEMENT)
+        is_key = word.isalnum() and is_random(word) and not has_words(word)
+        if not word.islower() and (is_key or is_chosen(word)):
+            yield word
 
 
 def _secrets_in_store(line: str, budget: Budget) -> Iterator[str]:
     """The values on this line that look like a key or a password, whatever they are called."""
     if line.startswith("#"):
         return
+    if not compiled(_NAMED_VALUE).search(line[:_SHORT_LINE]):
+        yield from _secrets_in_row(line[:_SHORT_LINE], budget)
     signs = line.count(":") + line.count("=")
     budget.spend(signs * min(len(line), 1024) // 32)  # The pattern may read far ahead from each sign.
     for name, quoted, bare in compiled(_NAMED_VALUE).findall(line):

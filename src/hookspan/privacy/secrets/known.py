@@ -8,7 +8,7 @@ import json
 import re
 
 from ..._compiled import finder_of
-from . import manifests, margins, pairs, places, tokens
+from . import manifests, margins, pairs, places, tokens, unnamed
 from .budget import Budget
 from .names import STEMS
 from .printed import Printed
@@ -142,12 +142,13 @@ def _find_in_lines(text: str, budget: Budget) -> list[tuple[int, int]]:
         found += places.find(text, lowered, present, budget)
         found += manifests.find(text, present, budget)
         found += pairs.find(text, lowered, present, budget)
+        found += unnamed.find(text, lowered, present, budget)
     return found
 
 
 @functools.cache
 def _literal_finder() -> Callable[[str], set[str]]:
-    return finder_of(tuple({*places.TRIGGERS, *manifests.TRIGGERS, *STEMS}))
+    return finder_of(tuple({*places.TRIGGERS, *manifests.TRIGGERS, *unnamed.TRIGGERS, *STEMS}))
 
 
 def _looks_like_key(value: str) -> bool:

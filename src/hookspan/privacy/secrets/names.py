@@ -47,10 +47,16 @@ _SECRET_KEYS = word_set("""
 _PLAIN_KEYS = word_set("""
     public pub publishable foreign sort partition hash range cache idempotency object row group site host
     gpg index unique lookup dedupe dedup message lock map shard s query project issue translation i
+    surrogate business natural entity record item order product date dim asset resource file blob correlation
+    composite parent field column entry node event job task build aggregation
 """)
 _PLAIN_TOKENS = word_set("""
     page next continuation pagination cursor sync cancellation cancel pad eos bos unk sep cls mask start end stop
     first last prev previous current per max min idempotency design
+""")
+_PLAIN_PASSES = word_set("""
+    proxy fastcgi uwsgi grpc first second render single multi shadow depth forward backward low high band compiler
+    boarding season battle day ski
 """)
 _MAYBE_WORDS = word_set("""
     key keys auth creds cred tokens session sessionid sessid phpsessid jsessionid sid sig signature salt pepper jwt
@@ -112,7 +118,7 @@ def _kind_of_last(words: list[str]) -> str | None:
     before, last = ["", *words][-2:]
     if last.endswith(_PASSWORD_ENDS) or (last == "phrase" and before in ("pass", "seed", "recovery", "secret")):
         return PASSWORD
-    if last == "pass" and before in ("proxy", "fastcgi", "uwsgi", "grpc", "first", "second", "render", "single"):
+    if last == "pass" and before in _PLAIN_PASSES:
         return None
     if last.endswith("pw") and last[:-2] in ("bind", "db", "admin", "user"):
         return PASSWORD

@@ -22,7 +22,7 @@ from collections.abc import Iterator
 
 from . import nearby, tables, verdicts
 from .budget import Budget, Cost
-from .names import MAYBE, PASSWORD, STEMS, kind_of
+from .names import MAYBE, PASSWORD, SECRET, STEMS, kind_of
 from .values import (
     compiled,
     has_words,
@@ -103,6 +103,13 @@ _DEFINES = (
     r"(?:#\s{0,4}define|\bENV|\bset(?:env|x)?|SetEnv)(?: -\w{1,4})?[ \t(]{1,16}\Z"  # In C, Docker, CMake or a shell.
 )
 _BLOCK = r"(?:[|>][+-]?)?[ \t]*\r?\n(?=([ \t]{1,64}))((?:\1.*\n?)+)"
+_LIST_BELOW = r"(?:\r?\n[ \t]{0,64}- \S+(?=\r?\n|\Z))+"  # YAML need not indent a list under its key.
+_ONE_WORD_LINE = r"""(?m)^(?:[ \t]*- |[ \t]+)["']?([^\s"']*[^\s"':])["']?\r?$"""
+_VALUE_LIKE_AN_ID = r"""["']?\s{0,8}[:=]?\s{0,8}["']?(?:[0-9a-fA-F]{16,64}|[\w-]{16,22})(?![\w+/=-])"""
+_ABOUT_LOOKUPS = r"""(?xi)
+    cache | etag | partition | offset | shard | dedup | idempot | fingerprint
+    | msgid | msgctxt | translat | locali[sz] | doc_count | node_id
+"""
 # Python's statement, or the result of a test, whose name follows.
 _NO_PASSWORD_AFTER_PASS = (
     r"\r?\n|\Z|[:\]]?[ \t]{1,80}\S{0,200}?(?:[Tt]est[A-Z_s./-]|[._-](?:test|spec)|::|\.[a-z]{1,3}(?!\S))"
@@ -167,13 +174,29 @@ def _means_something_else(text: str, start: int, end: int) -> bool:
     if text.endswith("::", 0, start) and name.istitle():  # A class, as in `Test2::Event::Pass`.
         return True
     if name.lower() == "pass":
-        is_go_test = text.endswith("--- ", 0, start)
-        return is_go_test or compiled(_NO_PASSWORD_AFTER_PASS).match(text, end) is not None
+        is_result = text.endswith("--- ", 0, start) or text.startswith("\tPASS\t", start - 1)  # Of Go, or in a table.
+        return is_result or compiled(_NO_PASSWORD_AFTER_PASS).match(text, end) is not None
+    if name.lower() == "key":
+        return _is_lookup_key(text, start, end)
+    if name == "_key":  # A document's id, in several databases.
+        return text.endswith('"', 0, start)
+    if name.lower().endswith("signature"):  # It is made to be shown. Only in a URL does it open a door.
+        return compiled(r"""["']?:|=["']""").match(text, end) is not None
     if name == "passwd":  # The file, or the account of that name in it.
         return text.endswith("/etc/", 0, start) or compiled(r":[x*!]:\d+:").match(text, end) is not None
     if text.endswith(":", 0, start):  # An ARN says where a secret is kept.
         return "arn:aws" in text[max(0, start - 100) : start]
     return text.endswith("checksum/", 0, start)  # Helm's digest of a secret.
+
+
+def _is_lookup_key(text: str, start: int, end: int) -> bool:
+    """Whether a bare `key` is what something is looked up by. Its value may look like an id, so the context decides."""
+    if not compiled(_VALUE_LIKE_AN_ID).match(text, end):
+        return False
+    is_qualified = kind_of(text[max(0, start - 16) : end].replace(" ", "_")) == SECRET  # As in "API key".
+    if is_qualified or text.endswith(("?", "&"), 0, start):
+        return False
+    return compiled(_ABOUT_LOOKUPS).search(text, max(0, start - _NEAR), end + _NEAR) is not None
 
 
 def _ends_a_message(word: str) -> bool:
@@ -250,6 +273,8 @@ class _Name:
             return self._strings(quoted, is_data=is_data)
         if listed := compiled(r"""\[\s{0,64}\\?["'][^\]]{0,2000}""").match(text, at):
             return self._list(listed.span(), is_name_quoted=bool(sign["closed"]))
+        if ":" in sign["sign"] and (items := compiled(_LIST_BELOW).match(text, at, at + _LONGEST_VALUE)):
+            return self._items_below(items.span())
         if ":" in sign["sign"] and (block := compiled(_BLOCK).match(text, at, at + _LONGEST_VALUE)):
             return self._block(block[1], block.span(2), is_marked=text[at] in "|>")
         if sign["closed"] and (plain := compiled(_JSON_WITHOUT_QUOTES).match(text, at)):
@@ -292,10 +317,18 @@ class _Name:
         self.budget.spend(Cost.JUDGEMENT * (1 + value.count("\n")))
         if is_marked and verdicts.as_data(self.kind, self.name, value.split("\n")[0]):
             return [(start, start + len(value))]
-        items = compiled(r"""(?m)^[ \t]+(?:- )?["']?([^\s"']*[^\s"':])["']?$""").finditer(self.text, *lines)
-        if self.kind == PASSWORD:
-            return [item.span(1) for item in items if is_made_up(item[1])]
-        return [item.span(1) for item in items if is_random(item[1])]
+        return self._items_below(lines)
+
+    def _items_below(self, lines: Stretch) -> list[Stretch]:
+        """The secrets among the lines that are one word each, such as the values of a header in a recorded request."""
+        found = []
+        for item in compiled(_ONE_WORD_LINE).finditer(self.text, *lines):
+            self.budget.spend(Cost.JUDGEMENT)
+            value = self._read(item.span(1))
+            looks_secret = is_random(value) or (self.kind == PASSWORD and is_made_up(value))
+            if looks_secret and verdicts.as_data(self.kind, self.name, value):
+                found.append(item.span(1))
+        return found
 
     def _bare(self, at: int, sign: str) -> list[Stretch]:
         """A value with no quotes. The rest of its line tells a setting from code or prose."""
@@ -390,13 +423,18 @@ class _Name:
             return verdicts.as_data(self.kind, self.name, value)
         if is_quoted and is_adjacent and self.kind == PASSWORD and compiled(_DEFINES).search(self.left):
             return verdicts.as_constant(self.kind, self.name, value)
+        begins_line = not self.left.strip()
+        if is_quoted and is_adjacent and begins_line and verdicts.by_looks(self.kind, self.name, value):  # Gradle.
+            return not verdicts.is_dotted_name(value)
         if is_flag:
             return verdicts.as_argument(self.kind, self.name, value)
         if not is_quoted:
             value = value.rstrip(".,")
         if not is_quoted and _ends_a_message(value):
             return False
-        if is_technical(value) or compiled(r'[A-Za-z-]{3,}[=:]"').match(value):  # The second is the next attribute.
+        if is_technical(value) or compiled(r'[A-Za-z-]{3,}[=:]"|\[[a-z]{3,}=').match(
+            value
+        ):  # The second is the next attribute.
             return False
         if is_adjacent and is_chosen(value) and (self.name.isupper() or not value.replace("-", "").isalpha()):
             return self.kind != MAYBE or self.name.isupper() or self.name == "key"  # As FTP's PASS, or a router's key.

@@ -15,6 +15,7 @@ _OPTIONS = r"(?:[^\n|;&]|\\\n){0,300}?"  # The rest of one command.
 _HAS_LONG_VALUE = r"(?=(?:[^\r\n]{0,400}=)?(?!\d+\b)[\w%+:-]{8})"
 _NO_FLAG = r"[^\n|;&]{0,200}()"  # Finds nothing, but passes over the command, so that it is not read again.
 _LOGIN = r"""["'][^"'\n]{1,64}["'],\s{0,32}"""
+_QUOTED_USER = r"""["'][\w.@-]{2,64}["']"""
 _CHOSEN = r"[A-Za-z][A-Za-z@$0134]{3,24}[a-z](?:[#!@$%*]\d{1,4}|\d{2,4}[#!@$%*?]{0,2}|\d[#!@$%*?])"
 _CODE = r"(?:[A-Za-z0-9]{4,6}-[A-Za-z0-9]{4,6}(?:-[A-Za-z0-9]{4,6})?|\d{4} ?\d{4}|[0-9a-f]{8,16})(?!\S)"
 _WALLET_KEY = r"(?:0x)?[0-9a-fA-F]{64}"
@@ -117,6 +118,10 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("snmp-server", "community"), r"(?:snmp-server community|r[ow]community) (?!public|private)(\S{4,})"),
     (("secret ", "password "), r"(?m)\b(?:secret|password) [05789] (\S{4,})$"),
     (("-server key", "isakmp key"), r"(?:(?:tacacs|radius)-server|isakmp) key (?:[067] )?(\S{4,})"),
+    ((" md5 ", "key-string"), r"(?m)(?:key \d{1,3} md5|key-string) (?:[07] )?(\S{6,})$"),
+    (("snmp-server user",), r" auth (?:md5|sha\S{0,8}) (\S{6,})"),
+    (("snmp-server user",), r" priv (?:3?des|aes(?: \d{3})?) (\S{6,})"),
+    (("rtmp",), r"rtmps?://[\w.:-]{1,128}/\w{1,16}/((?=[\w-]{0,64}\d)[\w-]{20,})"),
     (("stats auth",), r"stats auth [\w.-]{1,64}:(\S+)"),
     ((" on >",), r"user \S{1,64} on >(\S+)"),  # An access list of Redis.
     (("]:587", "]:465", "]:25"), r"(?m)^\[[\w.-]{1,128}\]:\d{2,3}[ \t]{1,32}[\w.@+-]{1,64}:(\S+)$"),  # Postfix's relay.
@@ -126,6 +131,8 @@ _PLACES: tuple[tuple[tuple[str, ...], str], ...] = (
         rf"(?i:login|credentials|creds)(?: (?:with|as|are|is|using)|[^\n:]{{0,32}}:)?[\s`*]{{1,4}}{_USER}`?"
         rf"(?: / |:|/)`?({_CHOSEN})(?=[`.,)]?(?!\S))",
     ),
+    (("log in as", "sign in as", "login as"), rf"""in as {_QUOTED_USER} (?:with|and|using) {_QUOTED}"""),
+    (("numerical password", "recovery key"), r"\b\d{6}(?:-\d{6}){7}\b"),
     # In code and queries.
     (
         ("connect(", "connection(", "jwt.", "hmac", "auth"),  # A key or a password among the arguments of a call.

@@ -28,16 +28,18 @@ def find(text: str, start: int, end: int, kind: str, budget: Budget) -> list[Str
         budget.spend(Cost.GLANCE)
         cell = text[cell_start:cell_end]
         value = cell.strip().strip('"`')
-        if _is_secret(value, kind):
+        if _is_secret(value, kind, heading=text[start:end]):
             value_start = cell_start + cell.find(value)
             found.append((value_start, value_start + len(value)))
     return found
 
 
-def _is_secret(value: str, kind: str) -> bool:
+def _is_secret(value: str, kind: str, heading: str) -> bool:
     if " " in value or len(value) < 6:
         return False
     if kind == MAYBE:
+        if heading.lower().endswith("_key") and compiled("[0-9a-fA-F]+").fullmatch(value):
+            return False  # A warehouse joins its tables on digests, in columns such as `customer_key`.
         return value.isalnum() and is_random(value) and not is_hash(value) and not has_words(value)
     is_name = is_dotted_name(value) or ("-" in value and value.islower() and has_words(value))
     return is_made_up(value) and not is_name

@@ -65,6 +65,7 @@ _BLANK = r"""(?ix)
     | [\w-]{0,16} (?:\*{3,}|x{6,}|\.\.\.|…) [\w*-]{0,6}                        # sk-...abcd
     | [$%]\d | \{\d?\} | (?:\W{0,4}(?:%[sdvr]|\{\}))+\W{0,4}                   # $1, {0}, '%s'
     | \$\{[A-Za-z_]\w*\}.* | \$[A-Z_]{3,} | \$env:\w+ | \$?\{\{                # ${TOKEN}
+    | <\|\w{1,32}\|>                                                           # A language model's <|im_start|>.
     | arn:aws\S+ | ENC[\[(].*                                                  # Kept elsewhere, or encrypted.
     | (?:required|nullable)\|.*                                                # Laravel's rules for a field.
     | 0x[0-9a-f]{1,8} | (?:value|val|string|arg|param|item)\d{1,2}(?:[&,;].*)? # 0x1f, value1
@@ -85,6 +86,23 @@ _OPERAND = rf"[!&*$@(\[{{]{{0,2}}{_NAME}"
 _MEMBERS = rf"(?:(?:[?!]?\.|::|->){_NAME})*"
 _NOT_IN_CODE = r"[#^~\\%]|\w[@$&*!?]\w|[)\]}>]\w|\W\.\W|[@$&|]\W|[?!][^.,;:)]|\{\d|<\w+\.\w+\Z"
 _EXPRESSION = rf"{_OPERAND}{_MEMBERS}[?!]?(?:[(<{{].*|\[(?!=).*|[,;:)\]}}]+|(?:[,;|]{_OPERAND}[(=]?.*))?"
+
+# Passwords that people choose.
+_WORD_AND_NUMBER = r"""(?x)                                 # Summer#2024!
+    (?P<word> [A-Za-z][A-Za-z@$0134.]{3,24}[a-z] )
+    (?P<symbol> [#!@$%*]? )
+    (?P<number> [1-9]\d{0,3} )
+    (?P<last_symbols> [#!@$%*?]{0,2} )
+"""
+_WORDS_AND_NUMBER = r"""(?x)                                # Tang0_lisbon7, Maple-River-42
+    [A-Z][a-z0134@$]{3,11}
+    (?: [-_!#&+] [A-Za-z][a-z0134@$]{2,11} ){1,2} (?<=[a-z])
+    [-_!#]? \d{1,4} [#!@$%*?]{0,2}
+"""
+_HYPHENATED_WORDS = r"[a-z]{4,12}(?:-[a-z]{4,12}){2,7}"
+_ABOUT_LOGINS = r"(?i)pass|reset|token|user|login|auth|secret|policy"  # With one of these, words are a name.
+_NUMBERED_VARIABLE = r"[a-z]+(?:Password|Token|Secret|Key)\d"
+_SIZES = ("16", "32", "128", "256", "384", "512")
 
 
 @_remembered
@@ -160,17 +178,18 @@ def is_made_up(text: str) -> bool:
 @_remembered
 def is_chosen(word: str) -> bool:
     """Whether this has the shape of most passwords that people choose: a word and a number, or a few words."""
-    shape = compiled(r"([A-Za-z][A-Za-z@$0134.]{3,24}[a-z])([#!@$%*]?)([1-9]\d{0,3})([#!@$%*?]{0,2})").fullmatch(word)
+    if _is(_WORDS_AND_NUMBER, word):
+        return not is_technical(word) and not compiled(_ABOUT_LOGINS).search(word)
+    shape = compiled(_WORD_AND_NUMBER).fullmatch(word)
     if shape is None:
-        is_phrase = _is(r"[a-z]{4,12}(?:-[a-z]{4,12}){2,7}", word)
-        return is_phrase and not _is(r".*(?:pass|reset|token|user|login|auth|secret|policy).*", word)
-    if is_technical(word) or _is(r"[a-z]+(?:Password|Token|Secret|Key)\d", word):  # The second is a variable.
+        return _is(_HYPHENATED_WORDS, word) and not compiled(_ABOUT_LOGINS).search(word)
+    if is_technical(word) or _is(_NUMBERED_VARIABLE, word):
         return False
-    has_symbol = bool(shape[2] or shape[4])
-    is_size = shape[3] in ("16", "32", "128", "256", "384", "512") or shape[1].lower().endswith(
-        ("float", "python", "int")
-    )
-    return has_symbol or ((len(shape[3]) > 1 or len(shape[1]) > 9) and not is_size)
+    if shape["symbol"] or shape["last_symbols"]:
+        return True
+    is_size = shape["number"] in _SIZES or shape["word"].lower().endswith(("float", "python", "int"))
+    is_long = len(shape["number"]) > 1 or len(shape["word"]) > 9
+    return is_long and not is_size
 
 
 def is_technical(word: str) -> bool:

@@ -7,6 +7,7 @@ from .values import (
     PROSE,
     compiled,
     has_words,
+    is_chosen,
     is_code,
     is_hash,
     is_identifier,
@@ -18,6 +19,15 @@ from .values import (
 )
 
 _CACHE_KEY = r"[A-Za-z]{4}.{0,80}[-_/:][0-9a-f]{32}"
+_KIND_AND_ID = r"""(?x)
+    (?!key|api|sec|tok|live|test|prod)
+    (?: [a-z]{3,16} [_:/-] [0-9a-f]{8,31}    # field_11ee3fdd2078d
+      | [a-z]{4,16} [:/] [\w./:-]+           # uploads/5bace575/Mfn9vL, user:5bace575
+    )
+"""
+_ATTRIBUTES = r"[A-Za-z]{4,16}=[\w-]{1,16}[,;][A-Za-z]{2,16}="  # As in `METHOD=AES-128,URI=`.
+_ID_OF_AN_OBJECT = r"(?:cs|pk|pub|ses|req|evt|msg|usr|org|acct)_"
+_PACKAGE = r"[A-Z][A-Za-z]+[A-Z][A-Za-z]+|[a-z]{2,}(?:-[a-z]+)+"
 _IDENTIFIER = r".*[_.].*|[A-Z][a-z]+(?:[A-Z][a-z]+)*|[a-z]+(?:[A-Z][a-z]+)+"
 
 
@@ -42,11 +52,11 @@ def holds_secret(variable: str, value: str) -> bool:
 def as_data(kind: str, name: str, value: str) -> bool:
     """For a value that is plainly data, as one in quotes is."""
     if kind == MAYBE:
-        is_id = "-" in value and is_hash(value) and (name.lower() == "key" or not name.lower().endswith(("key", "pat")))
-        is_id |= name.lower() == "key" and compiled(_CACHE_KEY).search(value[:256]) is not None
         is_made_up_key = name.endswith("_KEY") and is_made_up(value) and not is_dotted_name(value)
         is_key = is_random(value) and not has_words(value) and not is_identifier(value)
-        return (is_key or is_made_up_key or _is_short_secret(name, value)) and not is_id
+        return (is_key or is_made_up_key or _is_short_secret(name, value)) and not _is_id(name, value)
+    if kind == SECRET and _is_name_of_a_thing(name, value):
+        return False
     if is_stand_in(value) or _is_label(kind, name, value):
         return False
     words = value[:256].lower().split()
@@ -130,14 +140,37 @@ def may_have_short_secret(name: str) -> bool:
     return name.endswith("_KEY") or name.lower().endswith(("salt", "pin", "auth", "creds"))
 
 
+def _is_id(name: str, value: str) -> bool:
+    """Whether a random value under a name of the kind MAYBE only identifies something."""
+    is_uuid = "-" in value and is_hash(value)
+    if compiled(_ATTRIBUTES).match(value) or compiled(_ID_OF_AN_OBJECT).match(value):
+        return True
+    if name.lower() == "key":
+        is_cache_key = compiled(_CACHE_KEY).search(value[:256]) is not None
+        return is_uuid or is_cache_key or compiled(_KIND_AND_ID).fullmatch(value) is not None
+    if name.lower().endswith(("key", "pat")):
+        return False
+    is_package = compiled(_PACKAGE).fullmatch(name) is not None
+    return is_uuid or (is_package and is_hash(value))  # As in a lock file's `FirebaseAuth: 5d28...`.
+
+
+def _is_name_of_a_thing(name: str, value: str) -> bool:
+    """Such as `"rewardToken": "boss_token_gold"`. Under `jwt_secret`, the same words would be a weak secret."""
+    has_other_meanings = name == "secret" or name.endswith(("token", "Token", "redentials", "redential"))
+    return has_other_meanings and "-" not in value and is_dotted_name(value)
+
+
 def _is_short_secret(name: str, value: str) -> bool:
     """Such as `BASIC_AUTH=ann:Summer2024`, or `ADMIN_PIN=4821`."""
     if name.lower().endswith("salt"):
-        return is_random(value, shortest=8)
+        return is_random(value.replace("/", "+"), shortest=8)  # In base64, a slash divides nothing.
     if name.lower().endswith("pin"):
         return value.isdecimal() and 4 <= len(value) <= 8
-    login = compiled(r"[\w.@-]{1,64}[:/]([^\s/]{6,64})").fullmatch(value)
-    return login is not None and name.lower().endswith(("auth", "creds")) and is_made_up(login[1])
+    if not name.lower().endswith(("auth", "creds")):
+        return False
+    if login := compiled(r"[\w.@-]{1,64}[:/]([^\s/]{6,64})").fullmatch(value):
+        return is_made_up(login[1])
+    return is_chosen(value) and not is_dotted_name(value)
 
 
 def _is_echo(kind: str, value: str) -> bool:
@@ -173,5 +206,5 @@ def _names_a_secret(word: str) -> bool:
 def is_dotted_name(value: str) -> bool:
     """Such as `postgres-auth-v2` or `color.background`: the name of something, a stored secret perhaps."""
     parts = compiled(r"[-./:=_]").split(value[:256])
-    is_plain = all(compiled(r"[a-z]*|[A-Z]+|[A-Z][a-z]+|[a-z]\d|\d{1,2}").fullmatch(part) for part in parts)
+    is_plain = all(compiled(r"[a-z]*|[A-Z]+|[A-Z][a-z]+|[a-z]\d|\d{1,3}").fullmatch(part) for part in parts)
     return len(parts) > 1 and is_plain and (is_natural(value) or "." in value)
