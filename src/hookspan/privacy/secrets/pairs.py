@@ -90,7 +90,7 @@ _NAME_FIELD = r"""(?i)(?:name|key|variable|id)\\?["']?(?:\s{0,16}[:=>]\s{0,4}| )
 _VALUE_FIELD = (
     r"""(?i)(?<![a-z])(?:parameter|option|secret)?(?:value|default)\\?["']?\s{0,16}[:=>][ \t]{0,4}|--value """
 )
-_NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>]"""
+_NEXT_ITEM = r"""(?i)\}|/>|\n\s{0,32}- |[^/\w]name\\?["']?[:=>](?!"[\w.]{0,32}value">)"""
 # Compact JSON has no space to end a word. An object's own fields are judged in their turn.
 _JSON_WITHOUT_QUOTES = r"""(?x)
       (-?\d[\d.]{0,40}|true|false|null) (?=[}\]]{0,16}(?:,\{?\\?"|\s|\Z))    # 12,"next"
@@ -411,7 +411,8 @@ class _Name:
             quoted = self._quoted(gap.end())
             value = quoted or self._word(gap.end(), takes_any_symbol=True)
             is_directive = not self.left and self.name in _DIRECTIVES and tie is _GAP
-            if is_directive and not is_stand_in(self._read(value)):
+            is_option = self.text.startswith("--", value[0])  # As in Kickstart's `rootpw --plaintext x`.
+            if is_directive and not is_option and not is_stand_in(self._read(value)):
                 return [value]
             if self._is_secret_after(gap[0], tie is _GAP, self._read(value), is_quoted=quoted is not None):
                 return [value]

@@ -13,7 +13,7 @@ from .budget import Budget, Cost
 from .names import names_no_secret
 from .values import compiled, has_words, is_chosen, is_natural, is_random, is_technical
 
-_LOGIN_WORDS = ("login", "logon", "log in", "sign in", "signin", "conn", "wifi", "ssid", "user", " -u ", "/u:")
+_LOGIN_WORDS = ("login", "logon", "log in", "sign in", "signin", "conn", "wifi", "ssid", "user", " -u ")
 # Each password that is `_UNMISTAKABLE` has one of these in it.
 _MARKS = (
     *(digit + symbol for digit in "0123456789" for symbol in "!#$"),
@@ -34,6 +34,8 @@ _UNMISTAKABLE = r"""(?x)
     (?![^\s"'`,;)<@\\])
 """
 _REACH = 120
+_IN_WORDS = b"abcdefghijklmnopqrstuvwxyz-_!#@$%*"
+_CLASSES = bytes.maketrans(_IN_WORDS + b"123456789", b"a" * len(_IN_WORDS) + b"0" * 9)  # `key_42 x` to `aaaa00 a`.
 _ARGUMENT = r"""(?P<quote>["'`]?)(?P<word>[^\s"'`,;()=]{8,40})(?P=quote)(?![^\s,;)])"""
 # What stands before a password: the user's name or a short flag, and then a gap.
 _AFTER_USER = r"""(?:["'`], ?|[\s=](?P<user>["'`]?[\w.@\\-]{2,64}["'`]?)(?: | / ))\Z"""
@@ -47,21 +49,35 @@ def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator
             budget.spend(Cost.JUDGEMENT)
             if not is_technical(password[0]):
                 yield password.span()
-    for login_word in present.intersection(_LOGIN_WORDS):
+    if login_words := present.intersection(_LOGIN_WORDS):
+        for start, end in _logins(lowered, login_words, budget):
+            yield from _after_user(text, start, end, budget)
+
+
+def _logins(lowered: str, login_words: set[str], budget: Budget) -> Iterator[tuple[int, int]]:
+    """The rest of each line from a login word on, if a digit touches a word there. Ordinary text has few."""
+    classes = lowered.encode().translate(_CLASSES)
+    if not _has_digit_by_word(classes):
+        return
+    for login_word in login_words:
         start = lowered.find(login_word)
         while start >= 0:
             budget.spend(Cost.WORD)
-            end = text.find("\n", start, start + _REACH)
+            end = lowered.find("\n", start, start + _REACH)
             if end < 0:
                 end = start + _REACH
-            yield from _after_login_word(text, start, end, budget)
+            if _has_digit_by_word(classes[start:end]):
+                yield start, end
             start = lowered.find(login_word, end)
 
 
-def _after_login_word(text: str, start: int, end: int, budget: Budget) -> Iterator[tuple[int, int]]:
-    """The passwords that follow a user's name on the rest of this line."""
-    if not compiled(r"[a-z][-_!#@$%*]?\d|\d[a-zA-Z]").search(text, start, end):  # Most lines end here.
-        return
+def _has_digit_by_word(classes: bytes) -> bool:
+    return b"aa0" in classes or b"0aa" in classes
+
+
+def _after_user(text: str, start: int, end: int, budget: Budget) -> Iterator[tuple[int, int]]:
+    """The passwords that follow a user's name on this part of a line."""
+    budget.spend(Cost.GLANCE)
     for argument in compiled(rf"(?<=[ ,]){_ARGUMENT}").finditer(text, start, end):
         budget.spend(Cost.WORD)
         word = argument["word"]

@@ -47,17 +47,17 @@ _SETTINGS = word_set("""
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 # How templates and shells name a secret that is kept elsewhere. Group 1 is the part that must read as a name.
 _REFERENCES = (
-    r"\$([A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*)(?:[/;,:)\"'.\[-].*)?",
-    r"\$\{\{?\s?([\w.]+).*",
-    r"\$\(+([a-zA-Z_<][\w<./ -]+).*",
-    r"`([a-z]+ .+)",
-    r"[#%]?\{[{%]?-?\s?([\w.! |\"'()\[\]/:-]+?)\s?[}%]?\}",
-    r"\{\{-?\s?([\w.]{3,})(?:[\s|}(].*)?",
-    r"<%?=?([\w .:/'\[\]\"-]+?)%?>",
-    r"[\[(]([\w .-]+)[\])]",
-    r"%\(?(\w+)(?:%|\)s)",
-    r"__(\w+)__",
-    r"[@:*&]([A-Za-z_-]+)@?",
+    r"\$([A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*)(?:[/;,:)\"'.\[-].*)?",  # $TOKEN
+    r"\$\{\{?\s?([\w.]+).*",  # ${{ secrets.TOKEN }}
+    r"\$\(+([a-zA-Z_<][\w<./ -]+).*",  # $(cat token)
+    r"`([a-z]+ .+)",  # `cat token`
+    r"[#%]?\{[{%]?-?\s?([\w.! |\"'()\[\]/:-]+?)\s?[}%]?\}",  # #{token}
+    r"\{\{-?\s?([\w.]{3,})(?:[\s|}(].*)?",  # {{ .Values.token | quote
+    r"<%?=?([\w .:/'\[\]\"-]+?)%?>",  # <%= token %>
+    r"[\[(]([\w .-]+)[\])]",  # [token]
+    r"%\(?(\w+)(?:%|\)s)",  # %TOKEN%
+    r"__(\w+)__",  # __TOKEN__
+    r"[@:*&]([A-Za-z_-]+)@?",  # @token@
 )
 # What stands where a secret would, and says nothing.
 _BLANK = r"""(?ix)
@@ -70,13 +70,37 @@ _BLANK = r"""(?ix)
     | (?:required|nullable)\|.*                                                # Laravel's rules for a field.
     | 0x[0-9a-f]{1,8} | (?:value|val|string|arg|param|item)\d{1,2}(?:[&,;].*)? # 0x1f, value1
 """
-_VERSION = r"[\^~=<>!v ]{0,3}\d{1,4}(?:\.(?:\d{1,6}|[x*])){1,3}(?:[-+.]?[a-z]{1,5}[.\d]*)?(?:[, |]+[\^~=<>!]+ ?[\d.]+)*"
-_ELSEWHERE = (
-    r"(?:[a-z][a-z0-9+]{1,15}://|(?:vault|env|file|ssm|secret|workspace|npm):|projects/|\.{0,2}/|~/|[A-Z]:\\)"
-    r"[\w./\\:#@ -]+"
-)
-# Pieces of a regular expression, and the field of a format string. A generated password hardly ever has one.
-_PATTERN = r"\[[^\]]{0,40}(?:a-z|A-Z|0-9|a-f|\\[wdsx])|\(\?:.*\)|\\[wds][+*].*[\\)$]|\[\^[^\]]{1,12}\][*+]"
+_VERSION = r"""(?x)
+    [\^~=<>!v ]{0,3} \d{1,4} (?:\.(?:\d{1,6}|[x*])){1,3}    # ^1.2.x
+    (?:[-+.]?[a-z]{1,5}[.\d]*)?                             # -beta.1
+    (?:[, |]+[\^~=<>!]+[ ]?[\d.]+)*                         # , <2.0
+"""
+_ELSEWHERE = r"""(?x)
+    (?: [a-z][a-z0-9+]{1,15}://                                        # A URL.
+      | (?:vault|env|file|ssm|secret|workspace|npm): | projects/       # A store.
+      | \.{0,2}/ | ~/ | [A-Z]:\\                                       # A path.
+    )
+    [\w./\\:#@ -]+
+"""
+# Pieces of a regular expression. A generated password hardly ever has one.
+_PATTERN = r"""(?x)
+      \[ [^\]]{0,40} (?:a-z|A-Z|0-9|a-f|\\[wdsx])    # [a-z
+    | \(\?: .* \)                                    # (?:x)
+    | \\[wds][+*] .* [\\)$]                          # \w+$
+    | \[\^ [^\]]{1,12} \][*+]                        # [^x]+
+"""
+_WHOLE_PATTERN = r"""(?x)
+      r?/\^ .* [$*+}]/ [a-z]{0,3} [,;)]*             # /^x+$/i
+    | \^[(\[] .* [)\]] [*+]? (?:\{[\d,]+\})? \$      # ^(x)+$
+"""
+# What a manual has near the word "password".
+_TECHNICAL = r"""(?xi)
+    \W?
+    (?: b64 | base64 | sha-?\d | md5 | utf-?8 | argon2 | [bs]crypt | pbkdf2 | oauth2 | aes-?\d | x509 | ssh2
+      | wpa\d | 2fa | pkcs | u?int\d | &lt; | <[a-z]+>
+    )
+    [\w-]{0,20} \W*
+"""
 _FORMAT_FIELD = r"[#$]?\{([a-z_]{3,}[\w.]*)(?:\[\w{1,16}\]|\([\w, ]*\))?\}(?:\\n)?[\"')]*"
 _LOOKUP = r"\$\{[a-z.]{2,16}:[A-Za-z_/][\w./:-]*\}"  # As in `${env:API_KEY}`.
 _PART_OF_A_NAME = r"[A-Z\d]*(?:[A-Z]?[a-z]{2,}(?![a-z])\d*)*[A-Z\d]*|[a-z\d]{1,5}"
@@ -84,9 +108,17 @@ _STRING = r"""\"(?:[^"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"""
 _NAME = r"[A-Za-z_]+(?:\d{1,3}[A-Za-z_]*)?"
 _OPERAND = rf"[!&*$@(\[{{]{{0,2}}{_NAME}"
 _MEMBERS = rf"(?:(?:[?!]?\.|::|->){_NAME})*"
-_NOT_IN_CODE = r"[#^~\\%]|\w[@$&*!?]\w|[)\]}>]\w|\W\.\W|[@$&|]\W|[?!][^.,;:)]|\{\d|<\w+\.\w+\Z"
-_EXPRESSION = rf"{_OPERAND}{_MEMBERS}[?!]?(?:[(<{{].*|\[(?!=).*|[,;:)\]}}]+|(?:[,;|]{_OPERAND}[(=]?.*))?"
-
+_NOT_IN_CODE = r"""(?x)
+      [#^~\\%]                            # Symbols that expressions seldom have.
+    | \w[@$&*!?]\w | [)\]}>]\w | \W\.\W   # Others, where no syntax would put them.
+    | [@$&|]\W | [?!][^.,;:)] | \{\d | <\w+\.\w+\Z
+"""
+_AFTER_AN_OPERAND = rf"(?:[(<{{].*|\[(?!=).*|[,;:)\]}}]+|(?:[,;|]{_OPERAND}[(=]?.*))"  # A call, an index or a comma.
+_EXPRESSION = rf"{_OPERAND}{_MEMBERS}[?!]?{_AFTER_AN_OPERAND}?"
+_CLASS = r"(?:[a-z_][a-z_\d]*\.)*[A-Z]\w{3,}(?:Key|Token|Credentials?|Types?)[,:)\]]*"  # rsa.RSAPrivateKey,
+_GENERIC = r"[A-Z][a-z]{2,}[A-Za-z]*<[\w&<>]+>[,;]?"  # Option<String>,
+_VARIABLE = r"[a-z]+(?:Password|Token|Secret|Key)\d?[,;)]+"  # newPassword2,
+_OPENINGS_OF_CODE = ('[{"', "[{'", "[]byte(", "$self->", "$this->", "&lt;")
 # Passwords that people choose.
 _WORD_AND_NUMBER = r"""(?x)                                 # Summer#2024!
     (?P<word> [A-Za-z][A-Za-z@$0134.]{3,24}[a-z] )
@@ -194,10 +226,7 @@ def is_chosen(word: str) -> bool:
 
 def is_technical(word: str) -> bool:
     """Such as `b64enc`, `argon2id` or `SHA-256`, which stand near the word "password" in any manual."""
-    return _is(
-        r"(?i)\W?(?:b64|base64|sha-?\d|md5|utf-?8|argon2|[bs]crypt|pbkdf2|oauth2|aes-?\d|x509|ssh2|wpa\d|2fa|pkcs|u?int\d|&lt;|<[a-z]+>)[\w-]*\W*",
-        word,
-    )
+    return _is(_TECHNICAL, word)
 
 
 @_remembered
@@ -213,14 +242,14 @@ def is_stand_in(value: str) -> bool:
         return False
     if not value or value.lower() in _SETTINGS or _is(_BLANK, value) or _is(_VERSION, value):
         return True
-    if _is(r"r?/\^.*[$*+}]/[a-z]{0,3}[,;)]*|\^[(\[].*[)\]][*+]?(?:\{[\d,]+\})?\$", value):  # A pattern.
-        return True
-    if _is_reference(value):
+    if _is(_WHOLE_PATTERN, value) or _is_reference(value):
         return True
     if not (is_natural(value) or _is(r"[a-z_-]+|[A-Z_-]+", value)):
         return False
     pieces = compiled(PIECE).findall(value.lower())
-    return _is(_ELSEWHERE, value) or not (_STAND_INS.isdisjoint(pieces) or any(map(str.isdecimal, pieces)))
+    has_number = any(piece.isdecimal() for piece in pieces)
+    is_placeholder = not _STAND_INS.isdisjoint(pieces) and not has_number
+    return is_placeholder or _is(_ELSEWHERE, value)
 
 
 def _is_reference(value: str) -> bool:
@@ -241,18 +270,9 @@ def is_code(word: str) -> bool:
         return True
     if is_scrambled(word):
         return False
-    is_class = _is(r"(?:[a-z_][a-z_\d]*\.)*[A-Z]\w{3,}(?:Key|Token|Credentials?|Types?)[,:)\]]*", word)
-    is_generic = _is(r"[A-Z][a-z]{2,}[A-Za-z]*<[\w&<>]+>[,;]?", word)
-    is_variable = _is(r"[a-z]+(?:Password|Token|Secret|Key)\d?[,;)]+", word)
-    if (
-        is_class
-        or is_generic
-        or is_variable
-        or word.startswith(('[{"', "[{'", "[]byte(", "$self->", "$this->", "&lt;"))
-    ):
+    if _is(_CLASS, word) or _is(_GENERIC, word) or _is(_VARIABLE, word):
         return True
-    head = compiled(rf"[(\[]?(?:({_NAME}{_MEMBERS})[(\[]|['\"]\w+['\"],)").match(word)
-    if head and (head[1] is None or (len(head[1]) > 6 and _is(r".*[._].*", head[1]) and is_natural(head[1]))):
+    if word.startswith(_OPENINGS_OF_CODE) or _begins_call_or_tuple(word):
         return True
     if _is(r"[$*]?\w+[!?]?", word) or not _is(_EXPRESSION, word):
         return False
@@ -260,6 +280,17 @@ def is_code(word: str) -> bool:
     is_odd = compiled(_NOT_IN_CODE).search(without_strings)
     is_one_name = _is(r"[A-Za-z]+\d+[!?]?[,;)]*", word)
     return not (is_odd or is_one_name) and _is_name(without_strings)
+
+
+def _begins_call_or_tuple(word: str) -> bool:
+    """Such as `os.getenv(` or `("name",`. What follows may look like anything."""
+    head = compiled(rf"[(\[]?(?:(?P<callee>{_NAME}{_MEMBERS})[(\[]|['\"]\w+['\"],)").match(word)
+    if head is None:
+        return False
+    callee = head["callee"]
+    if callee is None:
+        return True
+    return len(callee) > 6 and ("." in callee or "_" in callee) and is_natural(callee)
 
 
 def _is_name(text: str) -> bool:
