@@ -13,7 +13,11 @@ from .budget import Budget, Cost
 from .names import names_no_secret
 from .values import compiled, has_words, is_chosen, is_natural, is_random, is_technical
 
-_LOGIN_WORDS = ("login", "logon", "log in", "sign in", "signin", "conn", "wifi", "ssid", "user", " -u ")
+# "User" and "connect" are everywhere in prose and code, so they count only as a flag, a command or a call.
+_LOGIN_WORDS = (
+    *("login", "logon", "log in", "sign in", "signin", "wifi", "ssid"),
+    *("-user", " -u ", "\nuser ", "connect(", "connection(", "conn=", "conn = "),
+)
 # Each password that is `_UNMISTAKABLE` has one of these in it.
 _MARKS = (
     *(digit + symbol for digit in "0123456789" for symbol in "!#$"),
@@ -63,7 +67,7 @@ def _logins(lowered: str, login_words: set[str], budget: Budget) -> Iterator[tup
         start = lowered.find(login_word)
         while start >= 0:
             budget.spend(Cost.WORD)
-            end = lowered.find("\n", start, start + _REACH)
+            end = lowered.find("\n", start + len(login_word), start + _REACH)
             if end < 0:
                 end = start + _REACH
             if _has_digit_by_word(classes[start:end]):
