@@ -1,4 +1,4 @@
-"""What the application says about the turns that it starts."""
+"""`hookspan.context`, by which the application puts attributes of its own on the turns that it starts."""
 
 from __future__ import annotations
 
@@ -21,11 +21,27 @@ _SCALARS = (str, bool, int, float)
 def context(
     *, user_id: str | None = None, session_id: str | None = None, attributes: Mapping[str, Value] | None = None
 ) -> Iterator[None]:
-    """Puts these on every span of each turn whose prompt is sent inside the block. Blocks nest; the inner one wins."""
-    ids = {
-        name: str(id_) for name, id_ in ((names.USER_ID, user_id), (names.SESSION_ID, session_id)) if id_ is not None
-    }
-    token = otel.attach(otel.set_value(_KEY, {**attributes_of(None), **checked(attributes or {}), **ids}))
+    """Puts a user, a session and other attributes on every span of each turn whose prompt is sent inside the block.
+
+    Use it as `with hookspan.context(user_id="ann"):`, for example where one client serves several users. Blocks nest,
+    and the inner one wins where both give a value. The values are not passed to the CLI, or to the commands it runs.
+
+    Args:
+        user_id: The value of `user.id`.
+        session_id: The value of `session.id`, in place of the agent's own id of the session. That id stays in
+            `gen_ai.conversation.id`.
+        attributes: Further attributes. Each value is a string, a number, a bool or a list of them. They win over the
+            client's `attributes`.
+
+    Raises:
+        TypeError: `attributes` is not a mapping, or has a name or a value that a span cannot hold.
+    """
+    merged = {**attributes_of(None), **checked(attributes or {})}
+    if user_id is not None:
+        merged[names.USER_ID] = str(user_id)
+    if session_id is not None:
+        merged[names.SESSION_ID] = str(session_id)
+    token = otel.attach(otel.set_value(_KEY, merged))
     try:
         yield
     finally:
@@ -33,6 +49,7 @@ def context(
 
 
 def attributes_of(caller: otel.Context | None) -> Mapping[str, Value]:
+    """The attributes that `context` has put in `caller`, or in the current context if that is None."""
     return cast("Mapping[str, Value] | None", otel.get_value(_KEY, caller)) or {}
 
 
@@ -41,10 +58,16 @@ def checked(attributes: Mapping[str, Value]) -> dict[str, Value]:
     if not isinstance(attributes, Mapping):
         raise TypeError(f"attributes must be a dict, not {type(attributes).__name__}.")
     for name, value in attributes.items():
-        items = value if isinstance(value, (list, tuple)) else [value]
-        if not isinstance(name, str) or not name or not all(isinstance(item, _SCALARS) for item in items):
+        has_name = isinstance(name, str) and name != ""
+        if not has_name or not _fits_a_span(value):
             raise TypeError(
                 f"The attribute {name!r} needs a name, and a string, number or bool (or a list of them) as its value, "
                 f"not {type(value).__name__}."
             )
     return dict(attributes)
+
+
+def _fits_a_span(value: object) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(isinstance(item, _SCALARS) for item in value)
+    return isinstance(value, _SCALARS)

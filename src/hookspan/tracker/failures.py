@@ -23,27 +23,32 @@ Labels = Mapping[str, str | bool | int | float]
 
 # Reentrant, because a signal's handler may count a failure while its thread is counting another.
 _lock = threading.RLock()
-_ledgers: weakref.WeakKeyDictionary[Meter, _Ledger] = weakref.WeakKeyDictionary()
+_waiting_rooms: weakref.WeakKeyDictionary[Meter, _WaitingRoom] = weakref.WeakKeyDictionary()
 
 
 class FailureCounter:
-    """All counters of one name and meter share what they know of their series."""
+    """A counter whose series are each exported at zero before they rise.
+
+    All counters of one name and meter share what they know of their series. If `follow` was not called for the meter,
+    nothing is held back.
+    """
 
     def __init__(self, meter: Meter, name: str, unit: str, description: str) -> None:
         self._name = name
         self._counter = meter.create_counter(name, unit, description)
-        self._ledger = _ledgers.get(meter)
+        self._room = _waiting_rooms.get(meter)
 
     def expect(self, labels: Labels) -> None:
         """Gives a series its zero."""
         self._counter.add(0, labels)
-        if self._ledger:
-            self._ledger.series(self._name, self._counter, labels)
+        if self._room:
+            self._room.series(self._name, self._counter, labels)
 
     def add(self, count: float, labels: Labels) -> None:
+        """Counts failures: at once, or after the collection that takes their series' zero."""
         self.expect(labels)
-        if self._ledger:
-            self._ledger.add(count, self._ledger.series(self._name, self._counter, labels))
+        if self._room:
+            self._room.add(count, self._room.series(self._name, self._counter, labels))
         else:
             self._counter.add(count, labels)
 
@@ -58,41 +63,46 @@ def follow(meter: Meter, provider: MeterProvider, *, is_ours: bool = False) -> N
     if not hasattr(provider, "_shutdown"):
         return
     with _lock:
-        if meter in _ledgers:
+        if meter in _waiting_rooms:
             return
-        ledger = _ledgers[meter] = _Ledger(provider, is_ours)
+        room = _WaitingRoom(provider, is_ours)
+        _waiting_rooms[meter] = room
     # This gauge never has a value, so it is not exported. Its callback runs as each collection begins.
-    meter.create_observable_gauge("hookspan.collection", [ledger.collection_began])
+    meter.create_observable_gauge("hookspan.collection", [room.collection_began])
 
 
 def is_holding() -> bool:
     """Whether a failure waits for another collection of a provider that is ours."""
     with _lock:
-        return any(ledger.is_ours and ledger.held for ledger in _ledgers.values())
+        return any(room.is_ours and room.held for room in _waiting_rooms.values())
 
 
 @dataclass(eq=False)
 class _Series:
+    """One counter with one set of labels."""
+
     counter: Counter
     labels: Labels
     first_collection: int  # The number of the one that takes its zero.
 
 
-class _Ledger:
+class _WaitingRoom:
     """The series of one meter, and the failures that wait for their zero to be collected."""
 
     def __init__(self, provider: MeterProvider, is_ours: bool) -> None:
         self.is_ours = is_ours
-        self.held: dict[_Series, float] = {}
+        self.held: dict[_Series, float] = {}  # How much each series is still to rise by.
         self._provider = weakref.ref(provider)
         self._series: dict[object, _Series] = {}
-        self._collections = 0
+        self._collections = 0  # How many have begun.
 
     def series(self, name: str, counter: Counter, labels: Labels) -> _Series:
+        """The series with this name and these labels. The next collection will be the first to see a new one."""
         new = _Series(counter, labels, first_collection=self._collections + 1)
         return self._series.setdefault((name, frozenset(labels.items())), new)
 
     def add(self, count: float, series: _Series) -> None:
+        """Holds the count back if its series' zero has yet to be collected and will be. Otherwise counts it now."""
         with _lock:
             will_be_collected = self.is_ours or self._collections > 0
             if will_be_collected and self._collections < series.first_collection:
@@ -101,6 +111,7 @@ class _Ledger:
         series.counter.add(count, series.labels)
 
     def collection_began(self, options: CallbackOptions) -> list[Observation]:
+        """The callback of the gauge by which we hear of collections. It observes nothing."""
         self._release()
         return []
 

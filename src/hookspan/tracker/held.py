@@ -23,7 +23,16 @@ PATIENCE = 30 * SECOND
 
 @dataclass(slots=True)
 class EndedSpan:
-    """All that is left to do is to tell OpenTelemetry. `attributes` are those that have passed the gate."""
+    """A span that is complete, and has only to be ended in OpenTelemetry.
+
+    Attributes:
+        span: The span, which is still open.
+        at: Its end time, in nanoseconds since the epoch.
+        attributes: Those of its attributes that have passed the gate.
+        policy: The policy under which they did.
+        owner: The id of its parent.
+        is_shown: Whether the watchers have had their copy of it.
+    """
 
     span: Span
     at: int
@@ -34,6 +43,7 @@ class EndedSpan:
 
     @contained
     def send(self, result_tokens: int | None = None) -> None:
+        """Ends the span, which hands it to the exporters."""
         try:
             if result_tokens is not None:
                 self.attributes[names.TOOL_RESULT_TOKENS] = result_tokens
@@ -44,7 +54,10 @@ class EndedSpan:
 
 
 class HeldCalls:
-    """`flush()` may release them from another thread, so each is taken out of the dict before it is sent."""
+    """The held spans of one agent, by their call's id.
+
+    A provider's flush may release them from another thread, so each is taken out of the dict before it is sent.
+    """
 
     def __init__(self) -> None:
         self._spans: dict[str, EndedSpan] = {}
@@ -55,7 +68,7 @@ class HeldCalls:
         self._spans[call_id] = span
 
     def release(self, call_id: str, result_tokens: int | None = None) -> bool:
-        """Returns whether the call was held."""
+        """Sends a call's span, with the size of its result if that is known. Returns whether the call was held."""
         span = self._spans.pop(call_id, None)
         if span:
             span.send(result_tokens)
@@ -71,7 +84,10 @@ class HeldCalls:
         self._release_if(lambda span: now - span.at > PATIENCE)
 
     def show(self, watchers: Iterable[_running.Watcher], since: int) -> None:
-        """The local store need not wait: it takes a copy, which the span itself replaces."""
+        """Shows the watchers each span that has been held since `since`, once.
+
+        So the local store need not wait: it takes a copy, which the span itself replaces.
+        """
         for span in self._spans.copy().values():
             if not span.is_shown and span.at <= since:
                 span.is_shown = True

@@ -19,7 +19,9 @@ from .nodes import Node, known
 TOKEN_TYPE = "gen_ai.token.type"
 CACHE_OPERATION = "hookspan.cache.operation"
 MCP_SERVER = "hookspan.mcp.server"
-OTHER = "_OTHER"
+OTHER = "_OTHER"  # OpenTelemetry's word for a value that does not get a series of its own.
+
+# The labels that the metrics have already, and that an application's attribute may therefore not be named like.
 
 _OURS = (
     names.AGENT_NAME,
@@ -46,11 +48,14 @@ _values: defaultdict[str, set[object]] = defaultdict(set)  # Of each attribute, 
 
 
 def labels_of(node: Node, failure: Failure | None, more: Mapping[str, Any] | None = None) -> Labels:
+    """The labels for a measurement of `node`: the application's, the agent's name, `more` and the type of error."""
     agent = node.scope.attributes.get(names.AGENT_NAME)
     labels = {**node.scope.labels, names.AGENT_NAME: agent, **(more or {})}
     if failure:
         labels[names.ERROR_TYPE] = failure.type
-    return known(labels) if None in labels.values() else labels
+    if None in labels.values():
+        return known(labels)
+    return labels
 
 
 def checked_names(wanted: Sequence[str]) -> tuple[str, ...]:
@@ -62,7 +67,8 @@ def checked_names(wanted: Sequence[str]) -> tuple[str, ...]:
 
     taken = {_in_prometheus(label): label for label in _OURS}
     for name in wanted:
-        if clash := taken.get(_in_prometheus(name)):
+        clash = taken.get(_in_prometheus(name))
+        if clash:
             raise ValueError(f"metric_attributes cannot have {name!r}: the metrics already have the label {clash!r}.")
         taken[_in_prometheus(name)] = name
     return wanted
@@ -82,6 +88,7 @@ def app_labels(gate: Gate, wanted: Sequence[str], attributes: Mapping[str, Value
 
 
 def _as_label(value: object) -> str | bool | int | float:
+    """An attribute's value as a label's, which cannot be a list and should not be long."""
     if isinstance(value, (bool, int, float)):
         return value
     if isinstance(value, tuple):
@@ -90,7 +97,10 @@ def _as_label(value: object) -> str | bool | int | float:
 
 
 def _capped(name: str, value: str | bool | int | float) -> str | bool | int | float:
-    """Each value makes new series, which stay in memory and in the backend, so only the first ones get their own."""
+    """The value, or `OTHER` if the attribute has had too many.
+
+    Each value makes new series, which stay in memory and in the backend, so only the first ones get their own.
+    """
     with _lock:
         seen = _values[name]
         if value in seen or len(seen) < _MOST_VALUES:
@@ -101,5 +111,5 @@ def _capped(name: str, value: str | bool | int | float) -> str | bool | int | fl
 
 
 def _in_prometheus(label: str) -> str:
-    """There, `error.type` and `error_type` are one label."""
+    """A label's name as Prometheus sees it. There, `error.type` and `error_type` are one label."""
     return re.sub(r"[\W_]+", "_", label)

@@ -1,4 +1,8 @@
-"""The instruments. They are fed by events, not spans, so sampling does not change them."""
+"""The metrics' instruments. They are fed by events and not by spans, so sampling does not change them.
+
+An alert cannot see a counter's first rise unless the series was exported at zero before. So this module gives zeros to
+the series of failures that it can foresee, and `failures.py` deals with the rest.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ _LONG_SECONDS = [0.1 * 2**n for n in range(17)]
 _SHORT_SECONDS = [0.00025 * 4**n for n in range(13)]
 _TOKENS = [float(4**n) for n in range(14)]
 
-# These get a zero ahead of time, so that they are counted with no delay. `failures.py` says how the others get theirs.
+# These get a zero ahead of time, so that they are counted with no delay.
 _USUAL_GUARD_ERRORS = ("ignored_answer", "cancelled", "RuntimeError", "ValueError", "KeyError", "TypeError")
 _USUAL_CONNECT_ERRORS = ("CLINotFoundError", "CLIConnectionError", "ProcessError")
 _USUAL_MISS_REASONS = ("expired", "model_changed", "system_changed", "tools_changed", "compacted", "unknown")
@@ -54,18 +58,20 @@ class Metrics:
         self._failed_stores = failures("hookspan.session_store.failures", "Writes that the session store did not take.")
 
         self._app_labels: Labels = {}  # Those of the latest turn, or before any turn those of the client.
-        self._guards: set[tuple[str, str]] = set()
-        self._tools: set[tuple[object, object]] = set()  # Each with its agent.
-        self._models: set[tuple[object, object]] = set()  # Likewise.
+        # Those whose series have their zeros.
+        self._guards: set[tuple[str, str]] = set()  # Each is a hook event and a callback.
+        self._tools: set[tuple[object, object]] = set()  # Each is an agent and a tool.
+        self._models: set[tuple[object, object]] = set()  # Each is an agent and a model.
 
     def client_opened(self, app_labels: Labels) -> None:
+        """Gives zeros to the failures that can come before any turn."""
         self._app_labels = app_labels
         self._failed_stores.expect(app_labels)
         for error_type in _USUAL_CONNECT_ERRORS:
             self._failed_connects.expect({**app_labels, names.ERROR_TYPE: error_type})
 
     def turn_started(self, app_labels: Labels) -> None:
-        """Other values of the application's attributes make other series, which need zeros of their own."""
+        """Takes up a turn's labels. If they differ from the last turn's, they make new series, which need zeros."""
         if app_labels == self._app_labels:
             return
         self._app_labels = app_labels
@@ -81,17 +87,18 @@ class Metrics:
             self._expect_guard(event, callback)
 
     def guard_failed(self, node: Node, *, event: str | None, callback: str, error_type: str, failed_open: bool) -> None:
-        """`node` is the guard's own, or that of the call that it guards."""
+        """Counts a guard's failure. `node` is the guard's own, or that of the call or turn that it guards."""
         guard = known({**node.scope.labels, names.HOOK_EVENT: event, names.HOOK_CALLBACK: callback})
         self.count_guard_failure(guard, error_type=error_type, failed_open=failed_open)
 
     def count_guard_failure(self, guard: Labels, *, error_type: str | None, failed_open: bool) -> None:
+        """Counts a failure of the guard that has the labels `guard`, for a caller that has no node."""
         self._failed_guards.add(1, known({**guard, names.ERROR_TYPE: error_type}))
         if failed_open:
             self._open_guards.add(1, guard)
 
     def tool_ended(self, seconds: float, labels: Labels, *, is_error: bool) -> None:
-        """A call that was denied or interrupted has an error type, but is no error of its tool."""
+        """Records a call's duration and any error. A call that was denied or interrupted is no error of its tool."""
         self.tool.record(seconds, labels)
         if is_error:
             self._failed_tools.add(1, _without_error(labels))
@@ -115,6 +122,7 @@ class Metrics:
         self._failed_stores.add(1, self._app_labels)
 
     def count_tokens(self, usage: Usage, labels: Labels) -> None:
+        """Records the input and output tokens of a model call."""
         for kind, count in ("input", usage.input_tokens), ("output", usage.output_tokens):
             if count is not None:
                 self._tokens.record(count, {**labels, TOKEN_TYPE: kind})

@@ -16,11 +16,15 @@ from .nodes import Attributes
 
 
 def of_part(gate: Gate, usage: Usage | None, cost: float | None, cost_name: str) -> Attributes:
-    costs = dict.fromkeys((cost_name, names.LANGFUSE_COST, names.LOGFIRE_COST), cost)
-    return {**_tokens(usage), **costs, names.LANGFUSE_USAGE: _whole(gate, _disjoint(usage)) if usage else None}
+    """The tokens and cost of a model call or a compaction. The cost goes under `cost_name`, and under the aliases."""
+    attributes = {**_tokens(usage), cost_name: cost, names.LANGFUSE_COST: cost, names.LOGFIRE_COST: cost}
+    if usage:
+        attributes[names.LANGFUSE_USAGE] = _whole(gate, _langfuse_usage(usage))
+    return attributes
 
 
 def of_miss(gate: Gate, miss: CacheMiss | None) -> Attributes:
+    """What a model call lost by missing the prompt cache, and why it missed."""
     if miss is None:
         return {}
     return {
@@ -32,7 +36,23 @@ def of_miss(gate: Gate, miss: CacheMiss | None) -> Attributes:
 
 
 def of_turn(gate: Gate, usage: Usage | None, cost: float | None, charges: Charges | None) -> Attributes:
-    whole = total((charges or {}).values())
+    """The whole of a turn's bill, and its `charges` for each model."""
+    charges = charges or {}
+    whole = total(charges.values())
+    attributes = {
+        **_tokens(usage),
+        names.COST: cost,
+        names.COST_ESTIMATED: whole.is_estimate or None,
+        names.LOWER_BOUND: whole.is_lower_bound or None,
+    }
+    if charges:
+        attributes[names.TURN_CHARGES] = _whole(gate, _charges_as_json(gate, charges))
+    if usage:
+        attributes[names.LANGFUSE_USAGE] = "{}"  # Else Langfuse would add the turn's tokens to those of its parts.
+    return attributes
+
+
+def _charges_as_json(gate: Gate, charges: Charges) -> str:
     rows = [
         {
             "model": gate.label(model, "model"),
@@ -42,21 +62,16 @@ def of_turn(gate: Gate, usage: Usage | None, cost: float | None, charges: Charge
             "cache_write_tokens": charge.usage.cache_write_input_tokens,
             "cost_usd": charge.cost_usd,
         }
-        for model, charge in (charges or {}).items()
+        for model, charge in charges.items()
     ]
-    return {
-        **_tokens(usage),
-        names.COST: cost,
-        names.COST_ESTIMATED: whole.is_estimate or None,
-        names.LOWER_BOUND: whole.is_lower_bound or None,
-        names.TURN_CHARGES: _whole(gate, json.dumps(rows, separators=(",", ":"))) if rows else None,
-        names.LANGFUSE_USAGE: "{}" if usage else None,
-    }
+    return json.dumps(rows, separators=(",", ":"))
 
 
 def _whole(gate: Gate, text: str) -> str | None:
-    """Counts that are cut short are worse than none."""
-    return text if len(text) <= gate.max_bytes else None
+    """`text` if it fits in an attribute, and otherwise None. Counts that are cut short are worse than none."""
+    if len(text) > gate.max_bytes:
+        return None
+    return text
 
 
 def _tokens(usage: Usage | None) -> Attributes:
@@ -73,8 +88,8 @@ def _tokens(usage: Usage | None) -> Attributes:
     }
 
 
-def _disjoint(usage: Usage) -> str:
-    """Langfuse adds up all the counts that it is given, so none may include another."""
+def _langfuse_usage(usage: Usage) -> str:
+    """The counts as JSON for Langfuse. It adds up all that it is given, so no count may include another."""
     read = usage.cache_read_input_tokens or 0
     written = usage.cache_write_input_tokens or 0
     fresh = max(0, (usage.input_tokens or 0) - read - written)
