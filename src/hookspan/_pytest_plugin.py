@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import pytest
@@ -118,29 +118,41 @@ def _recording(request: pytest.FixtureRequest) -> Recording:
 
     return Recording(
         mode=_record_mode(request),
-        is_mode_fixed="record_mode" in _vcr_settings(request),
+        is_mode_fixed=bool(_configured_mode(request)) and not _marked_mode(request),
         is_disabled=request.getfixturevalue("disable_recording"),
         fails_when_stale=request.config.getini(_FAIL_WHEN_STALE),
     )
 
 
 def _record_mode(request: pytest.FixtureRequest) -> str:
-    """As for pytest-recording's own cassettes, a marker wins over `vcr_config`, and that over `--record-mode`.
+    """The record mode of the test's cassette.
 
-    But `--record-mode=none` always holds, as it does for that plugin's network block, since a recording costs money.
+    A marker's mode is the test's default, so an explicit `--record-mode` beats it. With no such marker, the mode in
+    `vcr_config` beats the flag, as in pytest-recording. `--record-mode=none` always holds, since recording costs money.
     """
-    if request.config.getoption("--record-mode") == "none":
+    flag: str | None = request.config.getoption("--record-mode")
+    if flag == "none":
         return "none"
-    mode: str = _vcr_settings(request).get("record_mode") or request.getfixturevalue("record_mode")
+    marked = _marked_mode(request)
+    if marked:
+        return flag or marked
+    mode: str = _configured_mode(request) or request.getfixturevalue("record_mode")
     return mode
 
 
-def _vcr_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
-    """`vcr_config`, under the markers of the module, the class and the test, in that order."""
-    settings = dict(request.getfixturevalue("vcr_config"))
-    for mark in reversed(list(request.node.iter_markers("vcr"))):
-        settings |= mark.kwargs
-    return settings
+def _marked_mode(request: pytest.FixtureRequest) -> str | None:
+    """The `record_mode` of the closest `vcr` marker that has one: the test's, its class's or its module's."""
+    for mark in request.node.iter_markers("vcr"):
+        mode: str | None = mark.kwargs.get("record_mode")
+        if mode:
+            return mode
+    return None
+
+
+def _configured_mode(request: pytest.FixtureRequest) -> str | None:
+    """The `record_mode` of the `vcr_config` fixture."""
+    mode: str | None = request.getfixturevalue("vcr_config").get("record_mode")
+    return mode
 
 
 def _secret_search(request: pytest.FixtureRequest) -> SecretSearch | None:

@@ -110,10 +110,13 @@ def test_the_record_mode_and_the_ini_option_are_read_as_pytest_users_expect(tmp_
     assert outcome("--record-mode=none")[:2] == (0, [])
     asked, files, output = outcome("--disable-recording")
     assert (asked, files, "2 passed" in output) == (2, [], True)
-    asked, files, output = outcome("--record-mode=rewrite")
-    assert (asked, files, 'with record_mode="rewrite"' in output) == (1, ["test_by_config.agent.yaml"], True)
+    asked, files, output = outcome()
+    assert (asked, files, "test_by_marker --record-mode=rewrite" in output) == (1, ["test_by_config.agent.yaml"], True)
+    asked, files, _ = outcome("--record-mode=rewrite")  # The flag beats the marker, and not `vcr_config`.
+    assert (asked, sorted(files)) == (1, ["test_by_config.agent.yaml", "test_by_marker.agent.yaml"])
     asked, _, output = outcome("-k", "config", "-o", "markers=other", "-o", "hookspan_fail_on_stale_cassette=true")
     assert (asked, "1 failed" in output, "The system prompt has changed" in output) == (0, True, True)
+    assert 'with record_mode="rewrite" in vcr_config' in output
 
 
 BROKEN = """

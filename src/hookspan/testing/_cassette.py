@@ -34,7 +34,7 @@ class Recording:
     """What a test's settings say about its cassette."""
 
     mode: str  # One of pytest-recording's record modes.
-    is_mode_fixed: bool  # By `vcr_config` or a marker, so that `--record-mode` cannot start a recording.
+    is_mode_fixed: bool  # By `vcr_config`, so that `--record-mode` cannot start a recording.
     is_disabled: bool  # The API answers, and no cassette is read or written.
     fails_when_stale: bool
 
@@ -130,9 +130,7 @@ class Cassette:
         if mode == "rewrite":
             command = f"HOOKSPAN_RECORD_API_KEY=... {command}"
         if self._recording.is_mode_fixed:
-            return (
-                f'{what} with record_mode="{mode}" in vcr_config or the marker that sets it, for one run of: {command}'
-            )
+            return f'{what} with record_mode="{mode}" in vcr_config, for one run of: {command}'
         return f"{what} with: {command} --record-mode={mode}"
 
     def _compare(self, before: Take, now: Take, misfits: list[str], outdated: list[str]) -> None:
