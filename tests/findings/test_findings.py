@@ -290,6 +290,16 @@ def test_the_command_takes_an_id_and_a_time(session):
         assert (result.exit_code, cause in result.stderr) == (1, True)
 
 
+def test_the_pages_set_code_in_advice_as_code_and_leave_an_agents_backticks(session):
+    for number in None, 2, 3:
+        session.call("echo `date`", error="no rule", repeats=number)
+    found(session)
+    for command in ["show", session.trace], ["usage"]:
+        page = cli(*command, "--html").stdout
+        assert "<code>max_turns</code> bounds a loop." in page
+        assert "3 times: echo `date`" in page
+
+
 def test_many_of_one_kind_do_not_bury_the_rest(session):
     for loop, number in itertools.product(range(10), [None, 2, 3]):
         session.call(f"ls {loop}", repeats=number)

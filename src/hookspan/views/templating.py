@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterator
 from importlib.resources import files
 
@@ -41,6 +42,12 @@ def _verbatim(text: str) -> Markup:
     return Markup.escape(harmless(text))
 
 
+def _with_code(sentence: str) -> Markup:
+    """The filter for a sentence of our own, which marks code with backticks as it does in the terminal."""
+    escaped = str(Markup.escape(plain(sentence)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
+
+
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -49,4 +56,4 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters.update(counted=counted, duration=duration, verbatim=_verbatim)
+_ENVIRONMENT.filters.update(counted=counted, duration=duration, verbatim=_verbatim, with_code=_with_code)
