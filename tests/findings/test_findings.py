@@ -300,6 +300,20 @@ def test_the_pages_set_code_in_advice_as_code_and_leave_an_agents_backticks(sess
         assert "3 times: echo `date`" in page
 
 
+def test_a_cost_is_marked_if_it_may_be_an_estimate(session):
+    session.turn(**{names.COST: 1.0, names.COST_ESTIMATED: True})
+    session.miss("expired", 0.5)
+    stated = Session("session-b")
+    stated.now += 10 * 86_400
+    stated.turn(**{names.COST: 1.0})
+    stated.miss("expired", 0.25)
+    found(session, stated)
+    assert "x1  ~$0.50" in cli("findings", "session-a").stdout
+    assert "x2  ~$0.75" in cli("findings").stdout
+    assert "x1  $0.25" in cli("findings", "session-b").stdout
+    assert "x1  $0.25" in cli("findings", "--since", "2026-06-02").stdout
+
+
 def test_many_of_one_kind_do_not_bury_the_rest(session):
     for loop, number in itertools.product(range(10), [None, 2, 3]):
         session.call(f"ls {loop}", repeats=number)

@@ -52,7 +52,8 @@ def demo() -> None:
     out.print(f"Trace {spans[0].trace_id}", style="bold")
     draw(out, Tree.of(spans))
     out.print("\nFindings", style="bold")
-    print_findings(findings_of(spans))
+    is_estimate = any(span.attributes.get(names.COST_ESTIMATED) for span in spans)
+    print_findings(findings_of(spans), is_estimate=is_estimate)
     hook = next((span for span in spans if span.attributes.get(names.HOOK_EVENT) == "PostToolUseFailure"), None)
     if hook is None:
         fail("The demo's failing command did not run. Claude Code needs bash for it.")

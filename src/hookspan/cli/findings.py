@@ -12,6 +12,7 @@ import typer
 from ..findings import Finding, findings_in
 from ..store.search import traces_named
 from ..store.spans import SpanStore
+from ..store.usage import has_estimates
 from ..views.bill import dollars
 from ..views.text import duration, plain
 from .empty import why_empty
@@ -35,19 +36,24 @@ def findings(
         trace_ids = None
         if trace is not None:
             trace_ids = traces_named(store, trace) or fail(f"No trace {trace} in {store.path}, and no such session.")
-        found = findings_in(store, moment_of(since) or 0, trace_ids=trace_ids)
+        start = moment_of(since) or 0
+        found = findings_in(store, start, trace_ids=trace_ids)
         if as_json:
             print_json([asdict(finding) for finding in found])
         elif found:
-            print_findings(found)
+            print_findings(found, is_estimate=has_estimates(store.database, start, trace_ids))
         elif store.trace_id(None) is None:
             print(why_empty(store))
         else:
             print("No findings.")
 
 
-def print_findings(found: Sequence[Finding]) -> None:
-    """Each has a line of figures, a line that says what happened, and a line of advice."""
+def print_findings(found: Sequence[Finding], *, is_estimate: bool) -> None:
+    """Prints three lines for each finding: its figures, what happened, and advice.
+
+    With `is_estimate`, every cost gets a `~`. One finding can sum up many turns, so as on the pages, one estimated turn
+    among those searched is enough for that.
+    """
     lines = []
     seen: Counter[str] = Counter()
     number = 0
@@ -58,7 +64,10 @@ def print_findings(found: Sequence[Finding]) -> None:
         number += 1
         figures = [f"{number}. {finding.kind} x{finding.count:,}"]
         if finding.cost_usd is not None:
-            figures.append(dollars(finding.cost_usd))
+            cost = dollars(finding.cost_usd)
+            if is_estimate:
+                cost = f"~{cost}"
+            figures.append(cost)
         if finding.seconds is not None:
             figures.append(duration(round(finding.seconds * 1e9)))
         trace = typer.style(f"  trace {plain(finding.trace_id[:12])}", dim=True)

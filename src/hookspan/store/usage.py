@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
@@ -91,6 +91,17 @@ def turns_in(database: Database, selection: Selection) -> set[tuple[str, str]]:
         if db is None:
             return set()
         return set(_Query(db, selection).select("trace_id, span_id"))
+
+
+def has_estimates(database: Database, since: int, trace_ids: Collection[str] | None) -> bool:
+    """Whether the cost of any turn that ended from `since` on is an estimate, in all traces or some."""
+    query = 'SELECT 1 FROM bills WHERE is_estimate AND cost IS NOT NULL AND "end" >= ?'
+    parameters: list[object] = [since]
+    if trace_ids is not None:
+        query += " AND trace_id IN (SELECT value FROM json_each(?))"
+        parameters.append(json.dumps(list(trace_ids)))
+    with database.reading() as db:
+        return db is not None and db.execute(query, parameters).fetchone() is not None
 
 
 def ratios(row: dict[str, Any]) -> dict[str, float | None]:
