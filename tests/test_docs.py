@@ -24,6 +24,7 @@ def examples(language, starting=""):
     return [
         pytest.param(code, id=f"{page.stem}-{number}")
         for page in PAGES
+        if page.name != "tutorial.md"  # Its steps build on each other, so tests/backends runs them in order.
         for number, code in enumerate(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text()))
         if code.startswith(starting)
     ]

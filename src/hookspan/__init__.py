@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .sdk.finished import turn_of
     from .tracker.caller import context
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Policy",
     "ScrubbingSpanExporter",

@@ -1,27 +1,16 @@
 """Run by `nox -s backends`, which installs Phoenix."""
 
 import json
-import os
 
 import pytest
 
 import hookspan
-from backends.servers import eventually, free_port, serving
+from backends.servers import eventually
 from hookspan.export.destination import Destination
 from hookspan.export.senders import span_sender
 from support import agent, audit, bash, counts, hooks, verdict
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture
-def phoenix(tmp_path):
-    settings = {"HOST": "127.0.0.1", "PORT": free_port(), "GRPC_PORT": free_port(), "WORKING_DIR": str(tmp_path)}
-    settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
-    env = {f"PHOENIX_{name}": value for name, value in settings.items()}
-    with serving([os.environ["PHOENIX_COMMAND"], "serve"], port=settings["PORT"], home=tmp_path, env=env) as http:
-        eventually(lambda: http.get("/healthz").is_success, 180)
-        yield http
 
 
 async def test_phoenix_reads_kinds_tokens_session_user_and_hook_input(phoenix, stage):

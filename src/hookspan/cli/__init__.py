@@ -11,34 +11,59 @@ from importlib import import_module
 from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from .. import __version__
 
-# Each one's module and function, in the order of `--help`.
-_COMMANDS = {
-    "demo": "demo.demo",
-    "import": "importing.import_logs",
-    "usage": "usage.usage",
-    "findings": "findings.findings",
-    "traces": "traces.traces",
-    "show": "show.show",
-    "forget": "forget.forget",
-    "guards": "guards.guards",
-    "backtest": "backtest.backtest",
-    "make-test": "make_test.make_test",
-    "allowlist": "allowlist.allowlist",
-    "setup-hooks": "setup.setup_hooks",
-    "doctor": "doctor.doctor",
-    "sessions": "sessions.sessions",
-    "flush": "sessions.flush",
-    "blame": "lines.blame",
-    "attribution": "lines.attribution",
+# The sections of `--help`, with each command's module and function.
+_SECTIONS = {
+    "Your agent's traces": {
+        "demo": "demo.demo",
+        "traces": "traces.traces",
+        "show": "show.show",
+        "findings": "findings.findings",
+        "allowlist": "allowlist.allowlist",
+        "forget": "forget.forget",
+    },
+    "Your agent's guards": {
+        "guards": "guards.guards",
+        "backtest": "backtest.backtest",
+        "make-test": "make_test.make_test",
+    },
+    "Also, past sessions": {
+        "import": "importing.import_logs",
+        "usage": "usage.usage",
+    },
+    "Also, agent CLIs": {
+        "setup-hooks": "setup.setup_hooks",
+        "doctor": "doctor.doctor",
+        "sessions": "sessions.sessions",
+        "flush": "sessions.flush",
+    },
+    "Also, line authors": {
+        "blame": "lines.blame",
+        "attribution": "lines.attribution",
+    },
 }
+_COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
+
+
+class _CommandsInSections(TyperGroup):
+    """Lists the commands under headings. Typer does that only in its rich help, which is slow to load."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(len(name) for name in _COMMANDS)  # So that all sections have the same columns.
+        for heading, names in _SECTIONS.items():
+            rows = [(name.ljust(width), self.commands[name].short_help) for name in names if name in self.commands]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
 
 
 def app_with(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
-        help="OpenTelemetry traces of coding agents. Start with `hookspan demo` or `hookspan import`.",
+        cls=_CommandsInSections,
+        help="OpenTelemetry traces of claude-agent-sdk agents. Start with `hookspan demo`.",
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
