@@ -37,6 +37,7 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_options: {returns_multiple_items: false}
             heading_level: 3
             members_order: source
             merge_init_into_class: true

@@ -68,22 +68,24 @@ def has_an_older_model(finding, played):
 
 DIFFERENCES = (
     Difference(
-        "For an older model, the CLI moves the news of a background task ahead of the prompt that it goes out with. "
-        "The chat's input has the two in the order of the log.",
+        "With an older model, the CLI may send the news of a background task ahead of the prompt in the same request. "
+        "The chat's input shows the two in the order of the log instead.",
         ways=("client", "hooks", "import"),
         kinds=("a task's news is out of order",),
         applies=has_an_older_model,
     ),
     Difference(
-        "The totals that a forked session's first process leaves include its parent's, so an import cannot use them. "
-        "Its bill lacks that process's side calls, and the CLI's guess for a stream that broke off.",
+        "When the first process of a forked session exits, the totals that it logs include the parent session's. An "
+        "import cannot use them, so its bill lacks that process's side calls and the CLI's guess for a stream that "
+        "broke off.",
         ways=("import",),
         kinds=("turns do not add up to the CLI's cost",),
         applies=has_uncounted_in_a_fork,
     ),
     Difference(
-        "What a turn left unsent, such as the result of an interrupted call, is missing from the next turn's first "
-        "chat if that turn is in a new process, or if the hooks had already delivered the turn before.",
+        "A turn can leave input unsent, such as the result of an interrupted call. That input is missing from the "
+        "next turn's first chat if the next turn is in a new process, or if the hooks had already delivered the "
+        "earlier turn.",
         ways=("client", "hooks"),
         kinds=("a chat lacks what an earlier turn left",),
         applies=may_begin_afresh,
@@ -132,8 +134,9 @@ DIFFERENCES = (
         applies=is_a_callbacks_silent_failure,
     ),
     Difference(
-        "Claude Code tells the hooks its cost only as it exits. A turn that they deliver before that has an estimate, "
-        "which lacks side calls, the CLI's guess for a stream that broke off, and a model that has no list price.",
+        "Claude Code tells the command hooks its cost only as it exits. A turn that they deliver before then has an "
+        "estimate. The estimate leaves out side calls, the CLI's guess for a stream that broke off, and any model "
+        "that has no list price.",
         ways=("hooks",),
         kinds=("turns do not add up to the CLI's cost", "turns do not add up to the tokens served"),
         applies=has_cost_that_only_the_cli_knows,
