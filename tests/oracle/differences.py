@@ -97,6 +97,7 @@ DIFFERENCES = (
         kinds=(
             "a response has no chat",
             "a chat has wrong tokens",
+            "a chat has wrong times",
             "a chat has a wrong ending",
             "a chat has a wrong input",
             "a chat lacks what an earlier turn left",

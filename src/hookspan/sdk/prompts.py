@@ -128,12 +128,14 @@ class PromptQueue:
         if text is not None:
             return text.startswith(WAKE_PREFIX)
 
-        # There are only the times. News got in first if it came to an idle CLI just before the prompt did.
+        # There are only the times. News got in first if it came just before the prompt did, or was waiting when the
+        # CLI became free just before that. Older news may be of a kind that wakes no turn.
         sent_at = self.waiting[0].at
-        if sent_at <= free_since:
-            return False
         for news in self._news:
-            head_start = sent_at - max(news.at, free_since)
+            in_line_since = news.at
+            if sent_at > free_since:
+                in_line_since = max(news.at, free_since)
+            head_start = sent_at - in_line_since
             if 0 <= head_start < _WAKES_WITHIN:
                 return True
         return False

@@ -176,9 +176,8 @@ class Subagent:
             return False
         if logged.failure:
             return True
-        if conversation.unanswered_calls and self.has_failed:
-            return False  # Whatever its stop reason, the CLI went on to ask again, and that is what failed.
-        if logged.stop_reason not in (None, "tool_use"):
+        # After a response with calls the CLI asks again, whatever its stop reason says.
+        if logged.stop_reason not in (None, "tool_use") and not conversation.unanswered_calls:
             return True
         # The transcript does not say that this response was the last. It was, if it has the text that was handed back.
         if self._handed_back is None:
