@@ -215,9 +215,11 @@ class Conversation:
 
     def report(self, give_up: bool = False, now: int = 0) -> None:
         """Emits the responses that are whole, in order. With `give_up`, all of them, with what is known."""
-        while self.responses:
-            response = min(self.responses, key=self._end_of)
+        waiting = sorted(self.responses, key=self._end_of)
+        while waiting:
+            response = waiting.pop(0)
             if self._split_as_logged(response):
+                waiting = sorted(self.responses, key=self._end_of)
                 continue
             if not give_up and self._must_wait(response, now):
                 return
@@ -361,7 +363,9 @@ class Conversation:
             prompts = self._first_prompts() + prompts
         if logged := self._logged(response):
             for block in logged.blocks:
-                response.add(replace(block, parts=[]))  # For its counts and times. It has its content already.
+                if block.parts:
+                    block = replace(block, parts=[])  # The response has its content already.
+                response.add(block)  # For its counts and times.
             response.ended = logged.ended
             response.told = logged.told
             self.latest = max(self.latest, logged.ended)

@@ -117,7 +117,7 @@ class Response:
 
     def forget_content(self) -> None:
         """Keeps only what is needed to know a block that comes again."""
-        self.blocks = [replace(block, parts=[], server_calls=[]) for block in self.blocks]
+        self.blocks = [_without_content(block) for block in self.blocks]
         self.parts = []
         self.server_calls = []
         self.calls = []
@@ -192,6 +192,12 @@ class ResponseIndex(Generic[R]):
         if _may_belong(block, namesakes[0]):
             return namesakes[0]
         return None
+
+
+def _without_content(block: Block) -> Block:
+    if not block.parts and not block.server_calls:
+        return block
+    return replace(block, parts=[], server_calls=[])
 
 
 def _is_of_same_request(block: Block, response: Response) -> bool:
