@@ -60,9 +60,10 @@ class ToolCalls:
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: name,
             names.TOOL_TYPE: tool_type,
-            names.TOOL_CALL_ID: self._gate.label(call_id, "tool_use_id"),
             names.TOOL_TIMING: timing(event.inferred),
         }
+        if owner is None or owner.sampled:  # Unlike the other labels an id is new each time, and so needs a scrub.
+            attributes[names.TOOL_CALL_ID] = self._gate.label(call_id, "tool_use_id")
         call = ToolNode(
             id=event.id,
             started=event.at,
