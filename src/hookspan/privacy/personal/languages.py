@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from ..secrets.values import compiled
 
 _WORDS_BY_MEANING = {
@@ -42,6 +44,7 @@ def in_english(label: str) -> str:
     return compiled(_WORD).sub(_translated, label)
 
 
+@functools.cache
 def with_translations(words: frozenset[str]) -> list[str]:
     """These English words, and each word that `in_english` turns into one of them."""
     return [*words, *(word for word, meaning in _MEANINGS.items() if meaning in words)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from ... import _names as names
+from ..._compiled import finder_of
 from ..._faults import warn_once
 from ..pseudonyms import pseudonym, user_pseudonym
 from ..secrets import REDACTED
@@ -12,7 +13,7 @@ from ..secrets.budget import Budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
     from typing import Any
 
     from ..policy import Policy
@@ -26,23 +27,23 @@ _WIDE_DIGITS = tuple("０１２３４")  # noqa: RUF001
 _LONGEST_KEY = 64
 # Each name of a card's security code has one of these in it, once its spaces and digits are taken out.
 _IN_CODE_NAMES = (
-    b"cvv",
-    b"cvc",
-    b"cvn",
-    b"ccv",
-    b"cav",
-    b"securitycode",
-    b"cardcode",
-    b"verification",
-    b"ontheback",
-    b"digitcode",
-    b"pr?f",  # A letter that is not ASCII stands as a question mark.
-    b"sicherheitscode",
-    b"cryptogramme",
-    b"codedes?curit",
-    b"beveiligingscode",
-    b"digodesegur",
-    b"disicurezza",
+    "cvv",
+    "cvc",
+    "cvn",
+    "ccv",
+    "cav",
+    "securitycode",
+    "cardcode",
+    "verification",
+    "ontheback",
+    "digitcode",
+    "pr?f",  # A letter that is not ASCII stands as a question mark.
+    "sicherheitscode",
+    "cryptogramme",
+    "codedes?curit",
+    "beveiligingscode",
+    "digodesegur",
+    "disicurezza",
 )
 _IN_ASIAN_CODE_NAMES = ("セキュリティ", "安全码", "보안")
 # A key that says what its digits are has one of these in it. The first are those of cards and their codes.
@@ -196,7 +197,12 @@ def _may_name_code(text: str) -> bool:
     if not text.isascii() and _has_any(text, _IN_ASIAN_CODE_NAMES):
         return True
     letters = text.encode("ascii", "replace").lower().translate(None, b" _-%0123456789")
-    return any(map(letters.__contains__, _IN_CODE_NAMES))
+    return bool(_code_name_finder()(letters.decode()))
+
+
+@functools.cache
+def _code_name_finder() -> Callable[[str], set[str]]:
+    return finder_of(_IN_CODE_NAMES)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,8 +11,10 @@ value that looks like a key is taken for one, unless its name says that it is an
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
+from ..._compiled import finder_of
 from .budget import Budget, Cost
 from .names import MAYBE, PASSWORD, SECRET, kind_of, names_no_secret
 from .values import (
@@ -130,8 +132,8 @@ class Request:
 def request_of(tool_input: object) -> Request | None:
     """None for the many calls that ask for no secret."""
     command = _command_of(tool_input)
-    lowered = command.lower()
-    if not any(hint in lowered for hint in _HINTS):
+    lowered = command.lower().encode("ascii", "replace").decode()  # The finder takes no half of a surrogate pair.
+    if not _hint_finder()(lowered):
         return None
     steps = compiled(r"&&|\|\||;|\n").split(command.replace("\\\n", " "))
     requests = [request for step in steps if (request := _request_of_step(step.strip()))]
@@ -140,6 +142,11 @@ def request_of(tool_input: object) -> Request | None:
     others = [step for step in steps if not compiled(r"\s*(?:$|cd |source |\. |export |echo\s*$)").match(step)]
     is_sure = len(others) == 1 and requests[-1].is_sure  # Otherwise the output may be another step's.
     return Request(is_for_store=any(request.is_for_store for request in requests), is_sure=is_sure)
+
+
+@functools.cache
+def _hint_finder() -> Callable[[str], set[str]]:
+    return finder_of(_HINTS)
 
 
 def _command_of(tool_input: object) -> str:
