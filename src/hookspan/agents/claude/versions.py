@@ -17,6 +17,7 @@ Command hooks import this module, so it must stay quick to load.
 
 from __future__ import annotations
 
+import functools
 import re
 
 from ..._json import string
@@ -80,5 +81,10 @@ def version_in(value: object) -> Version:
 
     The result is empty where it states none, and so compares as older than every boundary.
     """
-    numbers = re.findall(r"[0-9]{1,9}", string(value) or "")
+    return _numbers_in(string(value) or "")
+
+
+@functools.lru_cache(maxsize=16)  # Every line of a transcript states the version anew.
+def _numbers_in(text: str) -> Version:
+    numbers = re.findall(r"[0-9]{1,9}", text)
     return tuple(map(int, numbers[:3]))
