@@ -63,6 +63,25 @@ def test_an_odd_file_is_named_with_its_reason(logs, reason):
     assert bill() == {"sound": 7}
 
 
+RESAVED = {
+    "with a BOM and CRLF": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+    "as UTF-16": lambda data: data.decode().encode("utf-16"),
+    "as big-endian UTF-16": lambda data: b"\xfe\xff" + data.decode().encode("utf-16-be"),
+    "with the zeros of a crash": lambda data: data.replace(b"\n", b"\n" + bytes(4096), 1),
+}
+
+
+@pytest.mark.parametrize("how", RESAVED)
+def test_a_resaved_log_reads_like_a_clean_one(tmp_path, how):
+    log = write(tmp_path / "s1.jsonl", prompt(0, "Go up."), reply(1, 5))
+    data = log.read_bytes().replace(b"up", "上".encode())  # In UTF-16, one of its bytes is that of a new line.
+    log.write_bytes(RESAVED[how](data))
+    assert "skipped" not in imported(log)
+    assert bill() == {"s1": 5}
+    (turn,) = SpanStore().spans("is_turn")
+    assert turn.attributes["input.value"] == "Go 上."
+
+
 def test_a_shorter_copy_and_an_archive_are_named(logs):
     write(logs.parent / "other" / "sound.jsonl", prompt(1, day=9))
     write(logs / "old.jsonl.gz", "x")

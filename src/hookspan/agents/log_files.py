@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 import os
 import stat
 import sys
@@ -24,6 +26,7 @@ _LOGS = (".jsonl", ".jsonl.zst")  # Codex compresses its older logs.
 _PACKED_LOGS = (".jsonl.gz", ".jsonl.bz2", ".jsonl.xz", ".jsonl.zip")
 _WORKFLOW_JOURNAL = "subagents/workflows/*/journal.jsonl"  # Claude Code keeps it among the logs, and it is none.
 _LONGEST_LINE = 256_000_000  # In bytes. A damaged file may be one endless line.
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # A copy made with `>` in Windows PowerShell begins so.
 _BUFFER = 1 << 18
 
 
@@ -63,16 +66,28 @@ def lines_of(path: Path, report: Report) -> Iterator[tuple[int, Json]]:
                     _skip_rest_of(line, file)
                     yield number, {}
                 elif not (line.isspace() or line.startswith(BULK)):
-                    # A byte that is not UTF-8 spoils one character, and the line's counts still hold.
-                    yield number, parse(line) or parse(line.decode(errors="replace"))
+                    yield number, parse(line) or parse(_repaired(line))
     except (zstd.ZstdError, EOFError) as error:
         report(f"{path} is damaged, and nothing after line {number} could be read: {error}.")
+
+
+def _repaired(line: bytes) -> str:
+    """The text of a line whose damage leaves its counts whole.
+
+    A byte that is not UTF-8 spoils one character. A crash can leave zero bytes at a log's end, and the agent's next
+    line then follows those.
+    """
+    return line.lstrip(b"\0").decode(errors="replace")
 
 
 def _open(path: Path) -> BinaryIO | zstd.ZstdFile:
     if is_compressed(path):
         return zstd.ZstdFile(path)
-    return open(path, "rb", _BUFFER)
+    file = io.BufferedReader(io.FileIO(path), _BUFFER)
+    if not file.peek().startswith(_UTF_16):
+        return file
+    with file:
+        return io.BytesIO(file.read().decode("utf-16", errors="replace").encode())
 
 
 def _skip_rest_of(line: bytes, file: BinaryIO | zstd.ZstdFile) -> None:
