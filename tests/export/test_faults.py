@@ -110,6 +110,9 @@ class TestRules:
         (rejecting(2, "x" * 56), "taken", 2, "xxx"),  # Its first bytes are a new line and "<".
         (Response([b'{"partialSuccess": {"rejectedSpans": "3", "errorMessage": "no"}}']), "taken", 3, "(no)"),
         (Response([b'{"partial_success": {"rejected_data_points": 4}}']), "taken", 4, "rejected"),
+        (Response([b'{"error": null}']), "taken", 0, ""),
+        (Response([b'{"error": "bad key sesame-12345"}']), "refused", 0, "bad key [REDACTED]"),
+        (Response([b'{"error": {"message": "no quota"}}']), "refused", 0, "no quota"),
         (PAGE, "refused", 0, "web page"),
         (Response([b"\xef\xbb\xbf<html>"], content_type=PROTOBUF), "refused", 0, "web page"),
         (Response([Status(message="bad id").SerializeToString()], 400, PROTOBUF), "refused", 0, "400; it said: bad id"),

@@ -116,6 +116,8 @@ def _read_json_success(text: str) -> Reply:
     answer = json.loads(
         text, object_hook=lambda fields: {name.replace("_", "").lower(): value for name, value in fields.items()}
     )
+    if answer.get("error"):  # OTLP has no such field, but some gateways report a failure so.
+        return Reply("refused", f"HTTP success with an error; it said: {text}")
     partly = answer.get("partialsuccess") or {}
     rejected = int(partly.get("rejectedspans") or partly.get("rejecteddatapoints") or 0)
     return Reply("taken", str(partly.get("errormessage") or ""), rejected=max(0, rejected))
