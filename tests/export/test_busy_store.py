@@ -135,6 +135,19 @@ def test_a_writer_waits_for_another_as_long_as_its_patience():
     assert listed() == [2]
 
 
+def test_a_reused_connection_keeps_no_lock_and_no_half_of_a_write():
+    store = SpanStore()
+    with store.database.reusing_connections():
+        store.add([*turn(1), *turn(2)])
+        with pytest.raises(KeyError), store.database.writing() as db:
+            db.execute("DELETE FROM spans")
+            raise KeyError
+        next(store.spans("1"))  # This query is left half read.
+        store.add(turn(3))
+        SpanStore(patience=0).add(turn(4))
+    assert listed() == [4, 3, 2, 1]
+
+
 @pytest.fixture
 def stop_at(monkeypatch):
     """Makes each step a transaction of its own, and fails the transaction with the given number."""

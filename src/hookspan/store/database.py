@@ -7,8 +7,8 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,13 +47,29 @@ def _is_busy(error: Exception) -> bool:
     return "database is locked" in str(error)  # Python has the error's code only from 3.11 on.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Database:
     """`migrations[n]` holds the steps that take the file from format n to n + 1. Released ones never change."""
 
     path: Path
     migrations: Sequence[Sequence[Step]]
     patience: float = 30  # Seconds to wait for another writer.
+    _reuses_connections: bool = field(default=False, init=False)
+    _idle: list[sqlite3.Connection] = field(default_factory=list, init=False)
+
+    @contextmanager
+    def reusing_connections(self) -> Iterator[None]:
+        """Spares many small queries a new connection each, which has to read the whole schema first.
+
+        It is for one thread, which must not fork meanwhile. No lock is held between two queries.
+        """
+        self._reuses_connections = True
+        try:
+            yield
+        finally:
+            self._reuses_connections = False
+            while self._idle:
+                self._idle.pop().close()
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -157,11 +173,20 @@ class Database:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         if sqlite3.sqlite_version_info < (3, 35):
             raise StoreError(f"{self.path} needs SQLite 3.35 or newer, and this Python has {sqlite3.sqlite_version}.")
-        with (
-            connections.one_open(),
-            closing(sqlite3.connect(self.path, timeout=self.patience, isolation_level=None)) as connection,
-        ):
-            yield connection
+        with connections.one_open():
+            if self._idle:
+                connection = self._idle.pop()
+            else:
+                connection = sqlite3.connect(self.path, timeout=self.patience, isolation_level=None)
+            try:
+                yield connection
+            except BaseException:
+                connection.close()  # This undoes a transaction that was left open.
+                raise
+            if self._reuses_connections:
+                self._idle.append(connection)
+            else:
+                connection.close()
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version, application, tables = connection.execute(
