@@ -89,6 +89,7 @@ class Turn:
         # SDK 0.1.x holds back the result of a turn that has a background subagent. The turn that the subagent wakes
         # sends a second `init`, and one result ends both.
         self.init_frames = 0
+        self._last_init_at = 0
 
         # Its prompts.
         self._submitted: str | None = None  # The text that a UserPromptSubmit callback was shown.
@@ -154,6 +155,7 @@ class Turn:
             self._report_configuration()
         self.conversation.became_ready(frame.at or 0)
         self.init_frames += 1
+        self._last_init_at = now
         if self.init_frames > 1:  # Whatever began the CLI's second turn is now part of this one.
             self.absorb(before=now)
 
@@ -335,6 +337,8 @@ class Turn:
     def _end_time(self, result: TurnResult, started: int, now: int) -> int:
         """When the turn ended. A result may have no time, and a slow application may read it long after it was sent."""
         estimate = max(self.conversation.latest, started + result.duration)
+        if self.init_frames > 1:  # The result's duration is that of the CLI's last turn alone.
+            estimate = max(estimate, self._last_init_at + result.duration)
         if entry := self._own_prompt_as_logged():
             # If the turn seemed to end before its own prompt, the next turn would take that prompt for its own.
             estimate = max(estimate, entry.at + 2 * MILLISECOND)
