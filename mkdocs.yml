@@ -51,18 +51,43 @@ nav:
   - docs/index.md
   - docs/tutorial.md
   - How-to:
-      - docs/how-to/tracing.md
-      - docs/how-to/backends.md
-      - docs/how-to/local-store.md
-      - docs/how-to/findings.md
-      - docs/how-to/guards.md
-      - docs/how-to/testing.md
-      - docs/how-to/backtest.md
-      - docs/how-to/privacy.md
-      - docs/how-to/forgetting.md
-      - docs/how-to/usage.md
-      - docs/how-to/agent-clis.md
-      - docs/how-to/lines.md
+      - Trace your agent:
+          - docs/how-to/tracing.md
+          - docs/how-to/reading-traces.md
+          - docs/how-to/health.md
+          - docs/how-to/fingerprint.md
+      - Send traces somewhere:
+          - docs/how-to/backends.md
+          - docs/how-to/existing-setup.md
+          - docs/how-to/delivery.md
+      - Work with traces on your machine:
+          - docs/how-to/local-store.md
+          - docs/how-to/trace-page.md
+          - docs/how-to/findings.md
+          - docs/how-to/usage.md
+          - docs/how-to/store-files.md
+      - Guard your agent:
+          - docs/how-to/guards.md
+          - docs/how-to/broken-guards.md
+          - docs/how-to/fail-closed.md
+          - docs/how-to/settings-hooks.md
+          - docs/how-to/backtest.md
+      - Test your agent:
+          - docs/how-to/testing.md
+          - docs/how-to/scripts.md
+          - docs/how-to/cassettes.md
+          - docs/how-to/make-test.md
+      - Protect your users' data:
+          - docs/how-to/privacy.md
+          - docs/how-to/withholding.md
+          - docs/how-to/personal-data.md
+          - docs/how-to/forgetting.md
+      - Trace other agents and past sessions:
+          - docs/how-to/agent-clis.md
+          - docs/how-to/importing.md
+      - Track who wrote the code:
+          - docs/how-to/lines.md
+          - docs/how-to/sharing-lines.md
   - Reference:
       - docs/reference/spans.md
       - docs/reference/commands.md

@@ -53,6 +53,10 @@ def test_an_example_runs(stage, program, code):
     if "def test_" in code:
         (stage.workspace / "test_example.py").write_text(code)
         command = [program, "-m", "pytest"]
+    if "pytest.mark.vcr" in code:  # The scripted model stands in for the real API.
+        command.append("--record-mode=once")
+        env["HOOKSPAN_RECORD_URL"] = stage.model.url
+        env["HOOKSPAN_RECORD_API_KEY"] = "a-made-up-key"
     done = subprocess.run(command, cwd=stage.workspace, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "fault" not in done.stderr
