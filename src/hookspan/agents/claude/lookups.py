@@ -126,7 +126,7 @@ def charges_of(compaction: Compacted, transcript: Path) -> Charges | None:
     answers: list[tuple[str | None, Charge]] = []
     for at, line in lines_since(str(record), compaction.started - _RECORD_LAG):
         call = mapping(line.get("attachment"))
-        request = _summary_request(call, at) or chains.get(line.get("parentUuid"))
+        request = _summary_request(call, at, compaction) or chains.get(line.get("parentUuid"))
         chains[line.get("uuid")] = request
         if request is None or request.agent_id != compaction.agent_id or request.at > compaction.at + _RECORD_LAG:
             continue
@@ -149,12 +149,17 @@ class _SummaryRequest(NamedTuple):
     begins_at: str | None
 
 
-def _summary_request(call: Json, at: int) -> _SummaryRequest | None:
+def _summary_request(call: Json, at: int, compaction: Compacted) -> _SummaryRequest | None:
     sent = mapping(call.get("sent"))
+    if call.get("source") != "compact" or not sent:
+        return None
     # The context is given as runs of transcript lines. The record's own run is the order to summarise.
     runs = [run for run in mappings(mapping(sent.get("from")).get("runs")) if run.get("agentId") != "model-calls"]
-    if call.get("source") != "compact" or not runs:
-        return None
+    if not runs:
+        # The lines were not in the transcript yet, so the request names no agent. Only its time says whose it is.
+        if not compaction.started <= at <= compaction.at:
+            return None
+        return _SummaryRequest(at=at, model=string(sent.get("model")), agent_id=compaction.agent_id, begins_at=None)
     return _SummaryRequest(
         at=at,
         model=string(sent.get("model")),
