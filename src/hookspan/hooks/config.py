@@ -1,4 +1,7 @@
-"""`config.toml`: where the command hooks' traces go, and their policy. Agents strip or share the environment."""
+"""Reads and changes `config.toml`, which says where the command hooks' traces go, and under which policy.
+
+It is a file because the environment will not do: agents strip it, or share it with their own telemetry.
+"""
 
 from __future__ import annotations
 
@@ -68,46 +71,57 @@ def for_hook(home: str) -> dict[str, Any]:
         stat = os.stat(path_in(home))
     except FileNotFoundError:
         return {}
-    stamp, cache = [stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size], os.path.join(home, "config.cache")
+    stamp = [stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size]
+    cache = os.path.join(home, "config.cache")
     try:
         with open(cache, "rb") as file:
             cached: dict[str, Any] = json.loads(file.read())
         if cached["stamp"] == stamp:
             return cached
     except (OSError, ValueError, LookupError, TypeError):
-        pass
+        pass  # The copy is missing or damaged, and is made anew.
     settings = {name: value for name, value in load(home).items() if name in ("policy", "track_files")}
     write_whole(cache, json.dumps({**settings, "stamp": stamp}).encode())
     return settings
 
 
 def changed(home: str, values: dict[str, object]) -> bytes:
-    """The file's bytes with `values` set, and its comments kept."""
+    """What the file would hold with `values` set, and its comments kept. This writes nothing."""
     import tomlkit
 
-    settings, text = load(home), text_in(home)
-    if text.strip() and all(settings.get(name) == value for name, value in values.items()):
+    settings = load(home)
+    text = text_in(home)
+    if not text.strip():
+        text = _TEMPLATE
+    elif all(settings.get(name) == value for name, value in values.items()):
         with open(path_in(home), "rb") as file:
             return file.read()
-    document = tomlkit.parse(text if text.strip() else _TEMPLATE)
+    document = tomlkit.parse(text)
     document.update(values)
     return tomlkit.dumps(document).encode()
 
 
 def _checked(settings: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(version := settings.get("format"), int) and version > FORMAT:
+    """Returns the settings, or raises for the first mistake in them."""
+    # This comes first, since a newer format may have settings that we would call unknown.
+    version = settings.get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise ValueError(f"it has format {version}, and this hookspan reads up to {FORMAT}. Upgrade hookspan.")
     for name, value in settings.items():
         if name not in _TYPES:
             raise ValueError(f"unknown setting {name!r}; there are {', '.join(_TYPES)}.")
-        if type(value) is not _TYPES[name]:
+        if type(value) is not _TYPES[name]:  # To `isinstance`, true would be a whole number.
             raise ValueError(f"{name} must be {_WORDS[_TYPES[name]]}.")
     for table in "headers", "resource_attributes":
         for name, value in settings.get(table, {}).items():
             if not isinstance(value, str):
                 raise ValueError(f"{name!r} under [{table}] must be a string. Settings go above the first [table].")
-    known = [name for name in vars(Policy()) if name != "mask"]  # That one is a function.
-    if unknown := settings.get("policy", {}).keys() - known:
-        raise ValueError(f"unknown setting {min(unknown)!r} under [policy]; there are {', '.join(known)}.")
-    Policy(**settings.get("policy", {}))
+    _check_policy(settings.get("policy", {}))
     return settings
+
+
+def _check_policy(table: dict[str, Any]) -> None:
+    known = [name for name in vars(Policy()) if name != "mask"]  # That one is a function.
+    if unknown := table.keys() - known:
+        raise ValueError(f"unknown setting {min(unknown)!r} under [policy]; there are {', '.join(known)}.")
+    Policy(**table)  # It checks the values.

@@ -1,4 +1,8 @@
-"""The gate of a hook, and that of a flush, which must be at least as strict with what it reads from the agent's log."""
+"""Sets up the privacy gate for a hook, a flush or an import.
+
+A flush reads the agent's log, which has passed no gate. So it must be at least as strict as each hook was, and the
+hooks spool their policy for it.
+"""
 
 from __future__ import annotations
 
@@ -21,14 +25,15 @@ _HOME_VARIABLES = ("CODEX_HOME", "COPILOT_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HO
 def gate_for(
     policy: Policy, records: Sequence[Record], project: str | None = None, *, is_awaited: bool = False
 ) -> Gate:
-    """Paths become relative to where the session began, even if the agent has since changed its folder.
+    """A gate that knows the folders which the records name, and the secrets in this process's environment.
 
-    An agent waits for a hook, but not for a flush or an import. Those take the time that each value needs.
+    Paths become relative to where the session began, even if the agent has since changed its folder. `is_awaited` is
+    for a hook, which the agent waits for. A flush and an import take the time that each value needs.
     """
     gate = Gate(policy, is_awaited=is_awaited)
     gate.paths.add(project, PROJECT)
-    for record in records[:1]:
-        gate.paths.add(record.project, PROJECT)
+    if records:
+        gate.paths.add(records[0].project, PROJECT)
     for name in _HOME_VARIABLES:
         gate.paths.add(os.environ.get(name), CONFIG)
     for record in records:
@@ -41,13 +46,13 @@ def gate_for(
 
 
 def policy_as_json(policy: Policy) -> dict[str, Any]:
-    """For the spool, which must not hold the key beside its pseudonyms."""
+    """The policy as a record keeps it. The key is left out, since the spool must not hold it beside its pseudonyms."""
     fields = {name: value for name, value in vars(policy).items() if name not in ("mask", "pseudonym_key")}
     return {**fields, "redact": [pattern.pattern for pattern in policy.redact]}
 
 
 def held_to_records(policy: Policy, records: Sequence[Record]) -> Policy:
-    """What `policy` and the policy of each record all allow."""
+    """A policy that allows only what `policy` and the policy of each record all allow."""
     distinct = {repr(record.policy): record.policy for record in records}
     spooled = [_policy_from_json(each) for each in distinct.values()]
     every = [policy, *spooled]

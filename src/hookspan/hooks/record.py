@@ -12,13 +12,13 @@ class Record(Fields):
 
     agent: str = ""
     event: HookEvent = HookEvent()
-    policy: Json = {}  # noqa: RUF012
+    policy: Json = {}  # noqa: RUF012 - The one that the hook applied.
     secrets: int = 0  # A digest of those in the hook's environment.
     # These are about the session, and are found out as it starts.
     project: str | None = None
     added: list[str] = []  # noqa: RUF012 - Folders from `--add-dir` and settings.
     post_matchers: list[str] = []  # noqa: RUF012 - Those of other PostToolUse hooks, which may mask an output.
-    pid: int | None = None
+    pid: int | None = None  # The agent's, if its process was found.
     pid_started: float | None = None
     resource: str | None = None  # As in `OTEL_RESOURCE_ATTRIBUTES`.
 
@@ -33,6 +33,7 @@ class Record(Fields):
 
 
 def record_of(stored: Json) -> Record:
+    """Reads a record of any released format. A damaged one may raise, and the caller then sets it aside."""
     if stored["format"] == 1:
         return _from_format_1(stored)
     record = Record(event=HookEvent(**stored["event"]))
@@ -41,7 +42,7 @@ def record_of(stored: Json) -> Record:
 
 
 def _from_format_1(stored: Json) -> Record:
-    """That format had no facts from before the gate, so they are worked out from what passed it."""
+    """Reads format 1. That had no facts from before the gate, so they are worked out from what passed it."""
     local = stored["local"]
     event = HookEvent(**stored)
     event.update(
@@ -49,20 +50,24 @@ def _from_format_1(stored: Json) -> Record:
         cwd=local.get("cwd"),
         log=local.get("transcript_path"),
         traceparent=local.get("traceparent"),
-        call_id=None if event.stamp else stored.get("tool_use_id"),
         duration=nanoseconds(stored.get("duration_ms")),
         batch=[id_ for call in mappings(stored.get("tool_calls")) if (id_ := string(call.get("tool_use_id")))],
         response_id=stored.get("message_id"),
         finish_reason=stored.get("finish"),
         digest=digest_of(event.prompt or event.tool_input),
     )
+    if not event.stamp:  # An event with a stamp is from an agent that gives no id.
+        event.update(call_id=stored.get("tool_use_id"))
     event.origin, event.task_id = origin_of(event.prompt or "")
     if stored.get("is_interrupt"):
         event.outcome = "interrupted"
-    elif event.kind in ("PostToolUse", "PostToolUseFailure") and not event.outcome:
-        event.outcome = "ok" if event.kind == "PostToolUse" else "error"
+    elif event.kind == "PostToolUse" and not event.outcome:
+        event.outcome = "ok"
+    elif event.kind == "PostToolUseFailure" and not event.outcome:
+        event.outcome = "error"
     if "output" in stored:
         event.tokens = [count(stored.get(name)) or 0 for name in ("input", "output", "cache_read", "cache_write")]
+
     pid, pid_started = local.get("process") or (None, None)
     record = Record(agent=stored["agent"], event=event, policy=mapping(stored["policy"]))
     record.update(**local, pid=pid, pid_started=pid_started)

@@ -144,7 +144,7 @@ MIGRATIONS = (
     _TO_FORMAT_3,
 )
 
-# Those of `spool.db`, which `hooks.backlog` keeps.
+# Those of `spool.db`, which `hooks.delivery.backlog` keeps.
 BACKLOG_MIGRATIONS = (
     (
         """CREATE TABLE sessions (

@@ -23,10 +23,10 @@ def deliver(home: str) -> int:
 
     Raises OSError if some must wait on, or if the backend has rejected some for good.
     """
-    return _Flush(home).send_backlog()
+    return _Delivery(home).send_backlog()
 
 
-class _Flush:
+class _Delivery:
     """Empties the backlog, and keeps count of what became of its spans."""
 
     def __init__(self, home: str) -> None:
@@ -66,6 +66,7 @@ class _Flush:
         self._measure(list(part.values()))
 
     def _measure(self, spans: list[Outgoing]) -> None:
+        """Sends the metrics of spans that were delivered. Metrics that fail are not kept for another flush."""
         if self._are_metrics_down:  # Each further batch of spans would wait for the retries too.
             return
         with suppress(*UNUSABLE):
@@ -88,7 +89,7 @@ def is_pausing(home: str) -> bool:
 
 
 def _pause(home: str, seconds: float) -> None:
-    """The file's date says when the pause ends."""
+    """Keeps detached flushes from sending for a while. The file's date says when the pause ends."""
     until = time.time() + min(seconds, _LONGEST_PAUSE_SECONDS)
     path = os.path.join(home, "pause")
     spool.write_whole(path, b"")

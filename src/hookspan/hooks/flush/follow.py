@@ -24,6 +24,7 @@ _MOST_BUSY = 0.1  # The share of its time that a follower may spend on flushes, 
 
 
 def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> None:
+    """All that the detached process does. `has_ended` says that its hook told of an ending, so a flush is due now."""
     try:
         if has_ended:
             has_more = flush.seal(home, (agent, session))
@@ -39,6 +40,7 @@ def flush_and_follow(home: str, agent: str, session: str, has_ended: bool) -> No
 
 
 def _send(home: str) -> None:
+    """A backend that fails must not end the follower. The spans wait for its next flush."""
     try:
         flush.send_unless_queued(home)
     except OSError as error:
@@ -46,13 +48,15 @@ def _send(home: str) -> None:
 
 
 def _follow(home: str, agent: str, session_id: str) -> None:
+    """Watches the session, and flushes when it changes, until nothing of it is running."""
     from ..delivery.backlog import Backlog
     from ..spans.maker import SETTLING
 
     backlog = Backlog(home)
     last_record = None
-    flushed = None  # The signs of life as of the last flush that found them settled.
-    signs: tuple[int, int, int, bool] | None = None
+    seen = None  # The session's `seen` when `last_record` was read.
+    signs: tuple[int, int, int, bool] | None = None  # Its signs of life at the latest look.
+    flushed_signs = None  # The same, as of the last flush that found them settled.
     changed_at = time.time_ns()
     noted_idle = 0
     not_before = changed_at + SECOND
@@ -64,34 +68,49 @@ def _follow(home: str, agent: str, session_id: str) -> None:
         session = backlog.session(agent, session_id)
         if session is None or session.pid is None:
             return
-        if signs is None or session.seen != signs[0]:
+        if session.seen != seen:
+            seen = session.seen
             last_record = backlog.last_record(session)
         if last_record is None:  # Another flush has found the quiet point.
             return
-        idle = idle_since(config_folder(os.environ), session.pid) if agent == "claude" else None
-        if idle and idle > max(noted_idle, session.progress.since):
+
+        idle = _idle_since(agent, session.pid)
+        if idle > max(noted_idle, session.progress.since):
             noted_idle = idle
             _note_idle(home, last_record, idle)
+
         now = time.time_ns()
-        before = signs
         is_over = session.is_over  # Asked once: if the agent dies during the flush, that needs another.
-        signs = session.seen, _size_of(last_record.event.log), noted_idle, is_over
-        if signs != before:
+        earlier_signs = signs
+        signs = (seen, _size_of(last_record.event.log), noted_idle, is_over)
+        if signs != earlier_signs:
             changed_at = now
-        if signs != flushed and (now >= not_before or is_over):
-            has_more = flush.seal(home, (agent, session_id), is_follower=True)
-            worked = time.time_ns() - now  # Without the wait for an endpoint, which must not slow the local store.
-            _send(home)
-            if is_over or not has_more:
-                return
-            flushed = signs if now - changed_at > SETTLING else None
-            not_before = now + max(SECOND // 2, int(worked / _MOST_BUSY))
+        if signs == flushed_signs or (now < not_before and not is_over):
+            continue
+
+        has_more = flush.seal(home, own=(agent, session_id), is_follower=True)
+        worked = time.time_ns() - now  # Without the wait for an endpoint, which must not slow the local store.
+        _send(home)
+        if is_over or not has_more:
+            return
+        # A flush holds back what has only just ended, so one that came soon after a change needs another.
+        flushed_signs = None
+        if now - changed_at > SETTLING:
+            flushed_signs = signs
+        not_before = now + max(SECOND // 2, int(worked / _MOST_BUSY))
+
+
+def _idle_since(agent: str, pid: int) -> int:
+    """When the agent went idle, or 0 if it is busy or does not say. Only Claude Code has a status file."""
+    if agent != "claude":
+        return 0
+    return idle_since(config_folder(os.environ), pid) or 0
 
 
 def _note_idle(home: str, like: Record, at: int) -> None:
-    record = Record(**vars(like))
-    record.event = HookEvent(kind="Idle", session=like.event.session, at=at, log=like.event.log)
-    spool.append(home, record)
+    """Spools the news as an event, so that every later flush knows it too."""
+    event = HookEvent(kind="Idle", session=like.event.session, at=at, log=like.event.log)
+    spool.append(home, like.with_event(event))
 
 
 def _size_of(log: str | None) -> int:

@@ -1,7 +1,8 @@
 """What a command hook does: translate the payload, gate its text, and append it to the spool.
 
 At a turn's start and end it also starts a detached flush. The agent waits for all the rest, so this module imports
-little, and no fault of ours may reach the agent: it goes to `hooks.log`.
+little, and leaves what only some hooks need to the function that needs it. No fault of ours may reach the agent: it
+goes to `hooks.log`.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from .. import config, spool
 from ..gates import gate_for, policy_as_json
 from ..record import Record
 
+# The events after which there may be something to seal.
 ENDINGS = ("Stop", "StopFailure", "Interrupt", "SubagentStop", "SessionEnd")
 _LONGEST_NAME = 256
 _PLAIN_MATCHER = r"[A-Za-z]+(?:\|[A-Za-z]+)*"
@@ -34,13 +36,17 @@ _MAY_BE_LONG = (*CONTENT, "cwd", "log")
 
 
 def run(at: int, home: str, agent: str, event_name: str = "") -> None:
+    """Handles the payload on standard input. `_hook.py` calls this with the time at which its process began.
+
+    `event_name` is for an agent whose payloads do not name their event.
+    """
     Log.is_silent = True
     Libraries.are_wanted = False
-    flushes: dict[str, bool] = {}  # The sessions that are due one, and whether something of theirs has ended.
     payloads = []
     with _Logged(home, agent):
-        data = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
-        payloads = mappings(data if isinstance(data, list) else [data])  # opencode sends several at once.
+        payloads = _read_payloads()
+
+    flushes: dict[str, bool] = {}  # The sessions that are due one, and whether something of theirs has ended.
     for payload in payloads:
         with _Logged(home, agent):
             event = hook_format(agent).translate(payload, event_name, os.environ)
@@ -50,11 +56,20 @@ def run(at: int, home: str, agent: str, event_name: str = "") -> None:
             record = _spool(home, agent, event)
             if event.kind in ENDINGS:
                 flushes[record.event.session] = True
-            elif event.kind in ("UserPromptSubmit", "Woken") and record.pid:
+            elif event.kind in ("UserPromptSubmit", "Woken") and record.pid:  # A follower needs a process to follow.
                 flushes.setdefault(record.event.session, False)
+
+    # These come last, so that a flush finds all the records.
     for session, has_ended in flushes.items():
         with _Logged(home, agent):
             _detach_flush(home, agent, session, has_ended)
+
+
+def _read_payloads() -> list[Json]:
+    data = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+    if isinstance(data, list):  # opencode sends several at once.
+        return mappings(data)
+    return mappings([data])
 
 
 class _Logged:
@@ -68,13 +83,15 @@ class _Logged:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if error:
-            cause = error if isinstance(error, OSError) else type(error).__name__  # Others might quote the payload.
-            spool.log(self._home, f"A hook of {self._agent} failed: {cause}")
+        if isinstance(error, OSError):
+            spool.log(self._home, f"A hook of {self._agent} failed: {error}")
+        elif error:  # Its text might quote the payload.
+            spool.log(self._home, f"A hook of {self._agent} failed: {type(error).__name__}")
         return True
 
 
 def _spool(home: str, agent: str, event: HookEvent) -> Record:
+    """Writes the event to the spool, with its text gated, and returns the record. `event` keeps its own text."""
     try:
         settings = config.for_hook(home)
         policy = policy_from_environment(**settings.get("policy", {}))
@@ -85,6 +102,7 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
     event.traceparent = os.environ.get("TRACEPARENT")
     record = Record(agent=agent, event=event)
     record.update(**_about_session(home, agent, event, policy))
+
     gate = gate_for(policy, [record], is_awaited=True)
     record.event = _gated(gate, event)
     record.resource = _masked_resource(record.resource, policy)  # The policy may be stricter than at the start.
@@ -92,6 +110,7 @@ def _spool(home: str, agent: str, event: HookEvent) -> Record:
         record.event.tool_response = None  # The flush takes from the log what the model got.
     record.policy = policy_as_json(policy) | {"content": gate.content}
     record.secrets = gate.secrets.digest
+
     if settings.get("track_files"):
         _spool_with_files(home, record, event, gate)
     else:
@@ -116,20 +135,36 @@ def _spool_with_files(home: str, record: Record, event: HookEvent, gate: Gate) -
 
 
 def _gated(gate: Gate, event: HookEvent) -> HookEvent:
-    """Ids and names stay as they are, since they give the trace its shape. They pass the gate when a span is made."""
-    facts = {name: value for name, value in vars(event).items() if name not in CONTENT}
-    for name, value in facts.items():
-        if isinstance(value, str) and name not in _MAY_BE_LONG:
+    """A copy of the event with only the text that the gate lets through.
+
+    Ids and names are only cut to length, since they give the trace its shape. They pass the gate when a span is made.
+    """
+    facts = {}
+    content = {}
+    for name, value in vars(event).items():
+        if name in CONTENT:
+            if value is not None:
+                content[name] = value
+        elif isinstance(value, str) and name not in _MAY_BE_LONG:
             facts[name] = value[:_LONGEST_NAME]
-    content = {name: value for name, value in vars(event).items() if name in CONTENT and value is not None}
-    kept = gate.hook_input({"hook_event_name": event.kind, **content}, event.tool_name)
-    gated = HookEvent(**facts)
-    gated.update(**{name: json.loads(gate.json(kept[name]) or "null") for name in content if name in kept})
+        else:
+            facts[name] = value
+
+    allowed = gate.hook_input({"hook_event_name": event.kind, **content}, event.tool_name)
+    gated = HookEvent()
+    gated.update(**facts)
+    for name in content:
+        if name in allowed:
+            scrubbed = gate.json(allowed[name]) or "null"
+            gated.update(**{name: json.loads(scrubbed)})
     return gated
 
 
 def _masked_resource(resource: str | None, policy: Policy) -> str | None:
-    """Done here, since the flush may be another session's, which lacks a key that only this agent's environment has."""
+    """The resource attributes, with the user's id and any personal data masked as the policy asks.
+
+    It is done here, since the flush may be another session's, which lacks a key that only this agent's environment has.
+    """
     if not resource or not (policy.pseudonym_key or policy.personal):
         return resource
     from ..._resource import resource_attributes, resource_text
@@ -142,7 +177,10 @@ def _masked_resource(resource: str | None, policy: Policy) -> str | None:
 
 
 def _may_be_masked(event: HookEvent, post_matchers: list[str]) -> bool:
-    """Hooks run side by side, so ours is shown an output as it was before another hook masked it."""
+    """Whether someone else's PostToolUse hook may mask this call's output.
+
+    Hooks run side by side, so ours is shown an output as it was before another hook masked it.
+    """
     if event.tool_response is None or not post_matchers:
         return False
     if not all(re.fullmatch(_PLAIN_MATCHER, matcher) for matcher in post_matchers):
@@ -152,7 +190,11 @@ def _may_be_masked(event: HookEvent, post_matchers: list[str]) -> bool:
 
 
 def _about_session(home: str, agent: str, event: HookEvent, policy: Policy) -> Json:
-    """Looking for the agent's process takes as long as the rest of a hook, so it is done only as a session starts."""
+    """The fields of a `Record` that hold for the whole session.
+
+    Looking for the agent's process takes as long as the rest of a hook. So these are found out as a session starts,
+    or at the first event that we hear, and kept in a file for the hooks that follow.
+    """
     path = session_file(home, agent, event.session)
     known: Json = {}
     if os.path.exists(path):
@@ -162,11 +204,14 @@ def _about_session(home: str, agent: str, event: HookEvent, policy: Policy) -> J
         return known
     from .process import added_folders, find_agent
 
-    project = string(known.get("project")) or event.cwd
+    project = string(known.get("project")) or event.cwd  # It stays where the session first began.
     added = _added_in_settings(agent, project)
-    resource = _masked_resource(_resource(agent, project), policy)
-    about: dict[str, object] = {"project": project, "resource": resource, "added": added}
-    about["post_matchers"] = _post_matchers(agent, project)
+    about: dict[str, object] = {
+        "project": project,
+        "resource": _masked_resource(_resource(agent, project), policy),
+        "added": added,
+        "post_matchers": _post_matchers(agent, project),
+    }
     if process := find_agent(agent):
         pid, started = process
         about |= {"pid": pid, "pid_started": started, "added": added + added_folders(pid)}
@@ -176,12 +221,16 @@ def _about_session(home: str, agent: str, event: HookEvent, policy: Policy) -> J
 
 
 def _added_in_settings(agent: str, project: str | None) -> list[str]:
+    """The further folders in which the agent's settings let it work."""
+    if agent != "claude":
+        return []
     from ...agents.claude.settings import added_in_settings, config_folder
 
-    return added_in_settings(config_folder(os.environ), project) if agent == "claude" else []
+    return added_in_settings(config_folder(os.environ), project)
 
 
 def _post_matchers(agent: str, project: str | None) -> list[str]:
+    """The matchers of other people's PostToolUse hooks."""
     if agent != "claude":
         return []
     from ...agents.claude.configured import configured
@@ -195,6 +244,7 @@ def _post_matchers(agent: str, project: str | None) -> list[str]:
 
 
 def _resource(agent: str, project: str | None) -> str | None:
+    """The `OTEL_RESOURCE_ATTRIBUTES` that the agent was given."""
     env: Json = os.environ
     if agent == "claude":  # It keeps the `OTEL_*` variables from its hooks.
         from ...agents.claude.settings import config_folder, settings_env
@@ -204,7 +254,11 @@ def _resource(agent: str, project: str | None) -> str | None:
 
 
 def _detach_flush(home: str, agent: str, session: str, has_ended: bool) -> None:
-    """Forks twice, since an agent kills a hook's children, and waits for whoever holds the hook's pipes."""
+    """Starts a flush in a process that outlives this hook.
+
+    An agent kills a hook's children, so this forks twice, with a new session between. It also waits for whoever holds
+    the hook's pipes, so the flush closes them.
+    """
     if child := os.fork():
         os.waitpid(child, 0)
         return
@@ -216,7 +270,7 @@ def _detach_flush(home: str, agent: str, session: str, has_ended: bool) -> None:
                 os.dup2(nothing, descriptor)
             os.closerange(3, 1024)
             os.chdir("/")
-            gc.enable()
+            gc.enable()  # `_hook.py` turned it off, and a follower may live long.
             from ..flush.follow import flush_and_follow
 
             flush_and_follow(home, agent, session, has_ended)

@@ -1,4 +1,4 @@
-"""Finds the agent among a hook's ancestors."""
+"""Finds the agent's process among a hook's ancestors, so that a flush can tell when the agent is gone."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _RUNTIMES = ("node", "bun", "deno", "python", "sh", "bash")
 
 
 def find_agent(agent: str) -> tuple[int, float] | None:
-    """Its process id and start time."""
+    """The agent's process id and start time. The time tells it from a later process with the same id."""
     with suppress(psutil.Error):
         process = psutil.Process()
         for _ in range(_MOST_ANCESTORS):
@@ -28,23 +28,37 @@ def find_agent(agent: str) -> tuple[int, float] | None:
 
 
 def added_folders(pid: int) -> list[str]:
-    """Those that the agent was given with `--add-dir`."""
-    folders, takes = [], False
+    """The folders that the agent was given with `--add-dir`."""
+    folders = []
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        for word in process.cmdline():
-            name, equals, value = word.partition("=")
-            path = os.path.join(process.cwd(), value if name == "--add-dir" else word)
-            if (takes or (name == "--add-dir" and equals)) and os.path.isdir(path):
+        for value in _values_of("--add-dir", process.cmdline()):
+            path = os.path.join(process.cwd(), value)
+            if os.path.isdir(path):
                 folders.append(path)
-            takes = word == "--add-dir" or (takes and not word.startswith("-"))
     return folders
+
+
+def _values_of(flag: str, words: list[str]) -> list[str]:
+    """What a command line gives a flag, as in `--flag=a` or in `--flag a b`, which reaches up to the next flag."""
+    values = []
+    follows_flag = False
+    for word in words:
+        if word.startswith(f"{flag}="):
+            values.append(word.removeprefix(f"{flag}="))
+        if word.startswith("-"):
+            follows_flag = word == flag
+        elif follows_flag:
+            values.append(word)
+    return values
 
 
 def _is_agent(process: psutil.Process, agent: str) -> bool:
     if agent == "claude" and os.environ.get("CLAUDE_PID") == str(process.pid):
         return True
-    # Its process name can be anything: Copilot's is "MainThread".
-    program, script = [*map(os.path.basename, process.cmdline()), "", ""][:2]
-    names = [process.name(), program, script if program.startswith(_RUNTIMES) else ""]
+    # Its process name can be anything: Copilot's is "MainThread". So its program counts too, or a runtime's script.
+    words = [os.path.basename(word) for word in process.cmdline()[:2]]
+    names = [process.name(), *words[:1]]
+    if words and words[0].startswith(_RUNTIMES):
+        names += words[1:]
     return any(name.lstrip(".").startswith(agent) for name in names)

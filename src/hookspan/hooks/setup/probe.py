@@ -34,19 +34,13 @@ def write_and_read_back(home: str) -> None:
     """Sends an event through the real hook command into the backlog, or raises OSError or StoreError."""
     session_id = f"doctor-{uuid.uuid4()}"
     marker = session_file(home, "codex", session_id)
-    for folder in os.path.join(home, "spool"), os.path.dirname(marker):  # A hook could not tell us why it failed.
-        try:
-            spool.make_folder(folder)
-            spool.write_whole(os.path.join(folder, session_id), bytes(8192))
-        except OSError as error:
-            advice = "Make room there, or set HOOKSPAN_HOME to another folder."
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                advice = "Make it writable, or set HOOKSPAN_HOME to another folder."
-            raise OSError(f"Hooks cannot record, since {folder} takes no file: {error.strerror}. {advice}") from error
-        os.unlink(os.path.join(folder, session_id))
+    # These are tried first, since a hook could not tell us why it failed.
+    _try_to_write(os.path.join(home, "spool"), session_id)
+    _try_to_write(os.path.dirname(marker), session_id)
     backlog = Backlog(home)
     backlog.check()
-    backlog.take_in()
+    backlog.take_in()  # A spool that is full would drop our event.
+
     payload = json.dumps({"hook_event_name": "Probe", "session_id": session_id}).encode()
     subprocess.run(install.command_for(home, "codex"), input=payload, capture_output=True, timeout=60)
     backlog.take_in()
@@ -58,24 +52,49 @@ def write_and_read_back(home: str) -> None:
     backlog.forget(session)
 
 
+def _try_to_write(folder: str, name: str) -> None:
+    path = os.path.join(folder, name)
+    try:
+        spool.make_folder(folder)
+        spool.write_whole(path, bytes(8192))
+    except OSError as error:
+        advice = "Make it writable, or set HOOKSPAN_HOME to another folder."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            advice = "Make room there, or set HOOKSPAN_HOME to another folder."
+        raise OSError(f"Hooks cannot record, since {folder} takes no file: {error.strerror}. {advice}") from error
+    os.unlink(path)
+
+
 def switched_off(agent: str, folder: Path) -> str | None:
     """What keeps this agent's hooks from recording when it is started in `folder`, if anything does."""
-    home = hook_format(agent).home()
-    paths = [os.path.join(home, name) for name in ("config.json", "settings.json")] if agent == "copilot" else []
     if agent == "claude":
         if os.environ.get("HOOKSPAN_TRACED"):
             return "HOOKSPAN_TRACED is set, which tells Claude Code's hooks to record nothing."
         if read_json(managed_settings()).get("allowManagedHooksOnly") is True:
             return f'"allowManagedHooksOnly" is set in {managed_settings()}, so no user\'s hook runs.'
-        projects = [str(each) for each in (folder, *folder.parents) if (each / ".git").exists()][:1]
-        paths = [os.path.join(home, "settings.local.json")]  # That of sessions which start in the home folder.
-        paths += [path for each in (*projects, str(folder)) for path in settings_files(home, each).values()]
-        paths = [*dict.fromkeys(paths), managed_settings()]
-    for path in reversed(paths):  # A later file wins.
+    for path in reversed(_files_with_the_switch(agent, folder)):
         is_off = read_json(path).get("disableAllHooks")
+        if is_off is True:
+            return f'"disableAllHooks" is set in {path}, so no hook runs.'
         if is_off is not None:
-            return f'"disableAllHooks" is set in {path}, so no hook runs.' if is_off is True else None
+            return None
     return None
+
+
+def _files_with_the_switch(agent: str, folder: Path) -> list[str]:
+    """The settings files that may have `disableAllHooks`. A later one wins."""
+    home = hook_format(agent).home()
+    if agent == "copilot":
+        return [os.path.join(home, "config.json"), os.path.join(home, "settings.json")]
+    if agent != "claude":
+        return []
+    paths = [os.path.join(home, "settings.local.json")]  # That of sessions which start in the home folder.
+    for ancestor in folder, *folder.parents:
+        if (ancestor / ".git").exists():
+            paths += settings_files(home, str(ancestor)).values()
+            break
+    paths += settings_files(home, str(folder)).values()
+    return [*dict.fromkeys(paths), managed_settings()]
 
 
 def broken_guards(folder: Path) -> list[str]:
@@ -103,7 +122,7 @@ def broken_guards(folder: Path) -> list[str]:
 
 
 def _why_it_cannot_start(hook: ConfiguredHook, program: str, folder: Path) -> str | None:
-    """For the exec form, where no shell splits the command or expands anything in it."""
+    """As `why_it_cannot_run`, for a hook with "args". No shell splits its command or expands anything in it."""
     if "${" in program:
         program = hook.with_folders(program, project=".")
     if "${" in program:  # The CLI fills in a few more of these.
@@ -116,13 +135,18 @@ def _why_it_cannot_start(hook: ConfiguredHook, program: str, folder: Path) -> st
 def why_it_cannot_run(hook: ConfiguredHook, folder: Path) -> str | None:
     """Why a command hook cannot start in `folder`, as far as that shows without running it."""
     script, is_direct = hook.script_in(project=".")
-    if not re.fullmatch(r"[\w./ @+-]+", script) or re.search(r"\bcd |\s-m ", hook.command):  # Only a shell could tell.
-        return None
+    is_plain_name = re.fullmatch(r"[\w./ @+-]+", script)
+    is_found_elsewhere = re.search(r"\bcd |\s-m ", hook.command)
+    if not is_plain_name or is_found_elsewhere:
+        return None  # Only a shell could tell.
+
     if is_direct and "/" not in script:
-        is_known = (
-            subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "-", script], capture_output=True).returncode == 0
-        )
-        return None if is_known else f"there is no program {script}"
-    if not (folder / script).exists():
-        return f"{script} is missing" if "/" in script or Path(script).suffix else None
-    return f"{script} is not executable" if is_direct and not os.access(folder / script, os.X_OK) else None
+        lookup = subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "-", script], capture_output=True)
+        if lookup.returncode != 0:
+            return f"there is no program {script}"
+    elif not (folder / script).exists():
+        if "/" in script or Path(script).suffix:  # A bare word may be a subcommand, and no file.
+            return f"{script} is missing"
+    elif is_direct and not os.access(folder / script, os.X_OK):
+        return f"{script} is not executable"
+    return None
