@@ -16,7 +16,7 @@ from .times import Since, moment_of
 
 if TYPE_CHECKING:
     from ..agents.history import PastSession
-    from ..hooks.importing.job import Job, Outcome
+    from ..hooks.importing.job import Job, Tally
     from ..privacy import Policy
 
 
@@ -67,53 +67,53 @@ def import_logs(
             print(plain(_policy_notice(policy)), flush=True)
         store = SpanStore()
         pruned_before = pruned_in(store.database)
-        outcome = _run_with_progress(job, due)
+        tally = _run_with_progress(job, due)
         pruned = pruned_in(store.database)
 
-    if not outcome.turns:
+    if not tally.turns:
         print(f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}.")
     elif bill_only:
-        print(f"Imported the bill of {counted(outcome.turns, 'turn')} from {counted(outcome.sessions, 'session')}.")
+        print(f"Imported the bill of {counted(tally.turns, 'turn')} from {counted(tally.sessions, 'session')}.")
     else:
-        print(f"Imported {counted(outcome.turns, 'turn')} from {counted(outcome.sessions, 'session')}.")
+        print(f"Imported {counted(tally.turns, 'turn')} from {counted(tally.sessions, 'session')}.")
     if bill_only:
         print("`hookspan usage` shows the bill, and `hookspan import` adds the traces.")
     else:
         _tell_of_pruning(store.megabytes, imported=pruned.imported, live=pruned.live - pruned_before.live)
         print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
-    if outcome.unsent:
-        sessions = counted(outcome.unsent, "session")
+    if tally.unsent:
+        sessions = counted(tally.unsent, "session")
         fail(f"The backend rejected spans of {sessions}. The next import sends those turns again.")
-    if outcome.killed:
-        fail(f"The bill lacks {counted(outcome.killed, 'session')}. The next import tries again.")
+    if tally.killed:
+        fail(f"The bill lacks {counted(tally.killed, 'session')}. The next import tries again.")
 
 
 def _report(problem: str) -> None:
     print(f"hookspan: {plain(problem)}", file=sys.stderr)
 
 
-def _run_with_progress(job: Job, sessions: list[PastSession]) -> Outcome:
+def _run_with_progress(job: Job, sessions: list[PastSession]) -> Tally:
     """Reports problems as they come, and gives the sum of the outcomes."""
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
     from ..hooks.importing import workers
-    from ..hooks.importing.job import Outcome
+    from ..hooks.importing.job import Tally
 
-    total = Outcome()
+    total = Tally()
     columns = "Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn()
     is_hidden = not sys.stderr.isatty()
     # The bar gets no thread of its own: a worker that is forked while that thread draws would inherit its lock.
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("", total=sum(session.size for session in sessions))
         try:
-            for size, outcome in workers.run(job, sessions):
-                total.sessions += outcome.sessions
-                total.turns += outcome.turns
-                total.unsent += outcome.unsent
-                total.killed += outcome.killed
+            for size, tally in workers.run(job, sessions):
+                total.sessions += tally.sessions
+                total.turns += tally.turns
+                total.unsent += tally.unsent
+                total.killed += tally.killed
                 bar.update(task, advance=size, refresh=True)
-                for problem in outcome.problems:
+                for problem in tally.problems:
                     _report(problem)
         except KeyboardInterrupt:
             print(f"Stopped after {counted(total.turns, 'turn')}. The next import goes on from there.")

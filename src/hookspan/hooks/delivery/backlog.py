@@ -45,21 +45,23 @@ _NOTE_SESSION = """
 
 @dataclass
 class Progress:
-    """How far a session has been exported. All of its log up to the time `since` is done with.
+    """How far a session has been exported. It is stored as JSON, so its fields keep their names."""
 
-    `billed` names the turns since then that have been exported, and the subagents' responses that those have counted.
-    `launches` is `SpanMaker`'s, and `exported` is `Bills`'. `carried` has the fields of a `Carried`, as of `since`.
-    """
-
-    since: int = 0
+    since: int = 0  # The last quiet point. All of the log up to this time is done with.
+    # The turns since then that have been exported, and the subagents' responses that those have counted.
     billed: list[str] = field(default_factory=list)
+    # For each piece of background work, the `traceparent` of the turn that began it.
     launches: dict[str, str] = field(default_factory=dict)
+    # For each response since then whose span has gone out, the cost that it had there.
     exported: dict[str, float] = field(default_factory=dict)
+    # What finding cache misses and repeats needs of the turns before `since`: the fields of a `Carried`.
     carried: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outgoing:
+    """A finished span, with the resource attributes that it is to be sent with."""
+
     span: StoredSpan
     resource: dict[str, str]
 
@@ -70,31 +72,44 @@ class Outgoing:
 
 @dataclass(frozen=True)
 class Session:
-    """`folder` is where it began."""
+    """A session that a hook has told of."""
 
     agent: str
     id: str
-    folder: str | None
-    pid: int | None
+    folder: str | None  # Where it began.
+    pid: int | None  # The agent's, if its process was found.
     pid_started: float
-    seen: int
-    ended: bool
+    seen: int  # The time of its latest event.
+    ended: bool  # Whether it has had a SessionEnd hook, and has not gone on since.
     progress: Progress
 
     @property
     def is_over(self) -> bool:
-        if self.ended or self.pid is None:
-            return bool(self.ended) or time.time_ns() - self.seen > _PRESUMED_DEAD_AFTER
+        """Whether its agent has ended it, or is gone. This looks anew each time."""
+        if self.ended:
+            return True
+        if self.pid is None:
+            return time.time_ns() - self.seen > _PRESUMED_DEAD_AFTER
         return not is_alive(self.pid, self.pid_started)
 
 
 class Backlog:
+    """The database `spool.db`. These are its tables:
+
+    sessions    one row for each `Session`
+    events      the records that are not done with
+    outbox      the spans that wait to be delivered
+    copies      those that wait for the local store, where it is used beside an endpoint
+    sealed      the ids of the spans that have been queued, so that none is queued twice
+    forgotten   digests of the sessions that were forgotten, so that their late events are dropped
+    """
+
     def __init__(self, home: str) -> None:
         self._home = home
         self._database = Database(Path(home, "spool.db"), BACKLOG_MIGRATIONS)
 
     def take_in(self) -> None:
-        """Moves the spool's events here."""
+        """Moves the spool's records here. A file is deleted only once its record is safely stored."""
         waiting = spool.waiting(self._home)
         while batch := list(itertools.islice(waiting, 500)):
             with self._database.writing() as db:
@@ -110,15 +125,20 @@ class Backlog:
                     os.unlink(path)
 
     def sessions(self, unsealed: bool = False) -> list[Session]:
-        having = f"WHERE {_IS_UNSEALED}" if unsealed else ""
-        return [_session(row) for row in self._rows(f"SELECT * FROM sessions AS s {having} ORDER BY seen DESC")]
+        """The sessions, the latest first. With `unsealed`, only those that have records which are not done with."""
+        condition = ""
+        if unsealed:
+            condition = f"WHERE {_IS_UNSEALED}"
+        return [_session(row) for row in self._rows(f"SELECT * FROM sessions AS s {condition} ORDER BY seen DESC")]
 
     def session(self, agent: str, id_: str) -> Session | None:
         rows = self._rows("SELECT * FROM sessions WHERE agent = ? AND id = ?", agent, _storable(id_))
-        return _session(rows[0]) if rows else None
+        if not rows:
+            return None
+        return _session(rows[0])
 
     def records(self, session: Session) -> dict[str, Record]:
-        """Those that are not done with, by name and in order of time."""
+        """The session's records that are not done with, by name and in order of time. A damaged one is set aside."""
         query = "SELECT name, record FROM events WHERE agent = ? AND session = ? ORDER BY at, name"
         records = {}
         for name, text in self._rows(query, session.agent, session.id):
@@ -129,6 +149,7 @@ class Backlog:
         return records
 
     def set_aside(self, name: str, cause: object) -> None:
+        """Moves a record that cannot be used to a file of its own, where it holds nothing up."""
         with self._database.writing() as db:
             for (text,) in db.execute("DELETE FROM events WHERE name = ? RETURNING record", [name]).fetchall():
                 spool.set_aside(self._home, name, cause, text=text)
@@ -142,10 +163,12 @@ class Backlog:
         self._database.check()
 
     def last_record(self, session: Session) -> Record | None:
-        """The latest of the main agent, if there is one."""
+        """The main agent's latest record or, if it has none, a subagent's."""
         query = "SELECT record FROM events WHERE agent = ? AND session = ? ORDER BY agent_id IS NULL DESC, at DESC"
         rows = self._rows(f"{query} LIMIT 1", session.agent, session.id)
-        return record_of(json.loads(rows[0][0])) if rows else None
+        if not rows:
+            return None
+        return record_of(json.loads(rows[0][0]))
 
     def seal(
         self, session: Session, spans: list[Outgoing], used_up: list[str], progress: Progress, with_copies: bool = False
@@ -166,6 +189,8 @@ class Backlog:
             db.executemany("DELETE FROM events WHERE name = ?", [[name] for name in used_up])
             update = "UPDATE sessions SET since = ?, progress = ? WHERE agent = ? AND id = ?"
             db.execute(update, [progress.since, json.dumps(vars(progress)), session.agent, session.id])
+
+            # While we have the lock, drop what is too old to matter.
             db.execute("DELETE FROM sealed WHERE at < ?", [now - _FORGOTTEN_AFTER])
             db.execute("DELETE FROM forgotten WHERE at < ?", [now - _FORGOTTEN_AFTER])
             db.execute(f"DELETE FROM sessions AS s WHERE seen < ? AND NOT {_IS_UNSEALED}", [now - _FORGOTTEN_AFTER])
@@ -176,6 +201,7 @@ class Backlog:
                     marker.unlink()
 
     def sealed_among(self, span_ids: list[str]) -> set[str]:
+        """Those of these spans that a flush has queued, whether or not they have been delivered since."""
         query = "SELECT span_id FROM sealed WHERE span_id IN (SELECT value FROM json_each(?))"
         return {span_id for (span_id,) in self._rows(query, json.dumps(span_ids))}
 
@@ -183,7 +209,10 @@ class Backlog:
         return sum(count for (count,) in self._rows("SELECT count(*) FROM outbox"))
 
     def next_batch(self, size: int) -> dict[int, Outgoing]:
-        """Those that failed go last, so that a span which the backend never takes cannot hold up the rest."""
+        """The next spans to send, by row.
+
+        Those that failed go last, so that a span which the backend never takes cannot hold up the rest.
+        """
         first = "SELECT id FROM outbox WHERE failures = (SELECT min(failures) FROM outbox) ORDER BY id LIMIT ?"
         rows = self._rows(f"SELECT id, span FROM outbox WHERE id IN ({first})", size)
         batch = {}
@@ -192,7 +221,9 @@ class Backlog:
                 batch[id_] = outgoing_of(json.loads(text))
             except UNUSABLE as error:
                 self.set_span_aside(id_, error)
-        return batch if batch or not rows else self.next_batch(size)
+        if rows and not batch:  # All were damaged, and an empty batch would say that nothing waits.
+            return self.next_batch(size)
+        return batch
 
     def set_span_aside(self, id_: int, cause: object) -> None:
         with self._database.writing() as db:
@@ -200,7 +231,10 @@ class Backlog:
                 spool.set_aside(self._home, f"span-{time.time_ns()}.json", cause, text=text)
 
     def mark(self, ids: list[int], delivered: bool) -> None:
-        action = "DELETE FROM outbox" if delivered else "UPDATE outbox SET failures = failures + 1"
+        """Takes spans out of the queue if they were delivered, and else counts a failure against each."""
+        action = "UPDATE outbox SET failures = failures + 1"
+        if delivered:
+            action = "DELETE FROM outbox"
         with self._database.writing() as db:
             db.executemany(f"{action} WHERE id = ?", [[id_] for id_ in ids])
 
@@ -217,9 +251,12 @@ class Backlog:
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._database.reading() as db:
-            return db.execute(query, values).fetchall() if db else []
+            if db is None:  # Nothing has been written yet.
+                return []
+            return db.execute(query, values).fetchall()
 
     def _keep_to_cap(self, db: sqlite3.Connection) -> None:
+        """Drops the oldest rows while the database is larger than `MOST_BYTES`, and logs that."""
         dropped = 0
         for table in "copies", "outbox", "events":  # A store that is down must not cost the endpoint a span.
             oldest = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY rowid LIMIT 20)"
@@ -236,11 +273,13 @@ def _session(row: Any) -> Session:
 
 
 def outgoing_of(fields: dict[str, Any]) -> Outgoing:
+    """Reads a span as `Backlog.seal` queued it."""
     span = StoredSpan(**fields)
     return Outgoing(span, span.resource)
 
 
 def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:
+    """Stores one record, and brings its session's row up to date."""
     event = record.event
     session = _storable(event.session)
     if not (session and event.kind and record.agent in NAMES):
@@ -254,7 +293,10 @@ def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:
         return  # It is the rest of a turn that was forgotten.
     row = [name, record.agent, session, _storable(event.agent_id), event.at, json.dumps(record.as_json())]
     db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
-    kind = "" if event.agent_id else _storable(event.kind)
+
+    kind = _storable(event.kind)
+    if event.agent_id:  # No event of a subagent ends or reopens the session.
+        kind = ""
     about = [_storable(event.cwd), record.pid, record.pid_started, event.at, kind]
     db.execute(_NOTE_SESSION, [record.agent, session, *about])
     if forgotten:  # The session goes on. Its log so far is done with, and has been billed.
@@ -264,4 +306,7 @@ def _insert(db: sqlite3.Connection, name: str, record: Record) -> None:
 
 
 def _storable(text: str | None) -> str | None:
-    return text.encode(errors="replace").decode() if text else None
+    """The text without lone surrogates, which JSON can carry and SQLite refuses."""
+    if not text:
+        return None
+    return text.encode(errors="replace").decode()

@@ -88,6 +88,7 @@ class Sender:
 
 
 def _destination(settings: dict[str, Any], is_import: bool) -> Destination:
+    """Where the settings say to send, with only those of the environment's variables that are meant for us."""
     endpoint = settings["endpoint"]
     if is_import:
         # The command has already put the headers and the protocol that apply into the settings.
@@ -100,20 +101,32 @@ def _destination(settings: dict[str, Any], is_import: bool) -> Destination:
 
 
 def _readable(outgoing: Outgoing) -> ReadableSpan:
+    """The span as OpenTelemetry's encoder takes it."""
     span = outgoing.span
 
     def context(span_id: str) -> SpanContext:
-        return SpanContext(int(span.trace_id, 16), int(span_id, 16), False, TraceFlags(TraceFlags.SAMPLED))
+        sampled = TraceFlags(TraceFlags.SAMPLED)
+        return SpanContext(int(span.trace_id, 16), int(span_id, 16), is_remote=False, trace_flags=sampled)
+
+    parent = None
+    if span.parent_id:
+        parent = context(span.parent_id)
+    kind = SpanKind.INTERNAL
+    if span.attributes.get(names.OPERATION) == "chat":
+        kind = SpanKind.CLIENT
+    status = Status()
+    if span.failed:
+        status = Status(StatusCode.ERROR, span.description)
 
     return ReadableSpan(
         name=span.name,
         context=context(span.span_id),
-        parent=context(span.parent_id) if span.parent_id else None,
+        parent=parent,
         resource=Resource({**outgoing.resource, "service.name": span.service}),
         attributes=span.attributes,
         events=[Event(event["name"], event["attributes"], event["time"]) for event in span.events],
-        kind=SpanKind.CLIENT if span.attributes.get(names.OPERATION) == "chat" else SpanKind.INTERNAL,
-        status=Status(StatusCode.ERROR, span.description) if span.failed else Status(),
+        kind=kind,
+        status=status,
         start_time=span.start,
         end_time=span.end,
         instrumentation_scope=InstrumentationScope(names.SCOPE, __version__),

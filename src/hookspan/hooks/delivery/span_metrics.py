@@ -11,6 +11,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider
@@ -39,15 +40,19 @@ def metrics_of(delivered: list[Outgoing]) -> Iterator[MetricsData]:
         reader = InMemoryMetricReader(dict.fromkeys([Counter, Histogram], AggregationTemporality.DELTA))
         metrics = Metrics(MeterProvider([reader], resource, shutdown_on_exit=False).get_meter(names.SCOPE, __version__))
         for span in spans:
-            _record(metrics, span)
+            _record_operation(metrics, span)
+            _record_spending(metrics, span)
         if data := reader.get_metrics_data():
             yield data
 
 
-def _record(metrics: Metrics, span: StoredSpan) -> None:
-    def labels(*wanted: str) -> dict[str, Any]:
-        return {name: span.attributes[name] for name in wanted if name in span.attributes}
+def _labels(span: StoredSpan, *wanted: str) -> dict[str, Any]:
+    return {name: span.attributes[name] for name in wanted if name in span.attributes}
 
+
+def _record_operation(metrics: Metrics, span: StoredSpan) -> None:
+    """Records how long the span's work took, and what failed in it."""
+    labels = partial(_labels, span)
     get = span.attributes.get
     seconds = (span.end - span.start) / 1e9
     operation = get(names.OPERATION)
@@ -61,8 +66,9 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
     elif operation == "invoke_agent":
         metrics.agent.record(seconds, labels(names.AGENT_NAME, names.ERROR_TYPE))
     elif operation == "execute_tool":
-        made_up = {names.TOOL_NAME: OTHER} if get(names.ERROR_TYPE) == "unknown_tool" else {}
-        tool = labels(names.AGENT_NAME, names.TOOL_NAME, names.ERROR_TYPE) | made_up
+        tool = labels(names.AGENT_NAME, names.TOOL_NAME, names.ERROR_TYPE)
+        if get(names.ERROR_TYPE) == "unknown_tool":  # The model made the name up, and each would be a new series.
+            tool[names.TOOL_NAME] = OTHER
         metrics.tool_ended(seconds, tool, is_error=get(names.TOOL_OUTCOME) == "error")
     elif get(names.HOOK_EVENT):
         metrics.hook.record(seconds, labels(names.HOOK_EVENT, names.HOOK_CALLBACK, names.HOOK_OUTCOME))
@@ -78,6 +84,13 @@ def _record(metrics: Metrics, span: StoredSpan) -> None:
         metrics.mcp_server_failed(server)
     if span.is_turn:
         _count_broken_guards(metrics, span)
+
+
+def _record_spending(metrics: Metrics, span: StoredSpan) -> None:
+    """Counts tokens and cost. A turn adds only its other cost to the spending, since its chats have the rest."""
+    labels = partial(_labels, span)
+    get = span.attributes.get
+    if span.is_turn:
         metrics.count_spending(Charge(Usage(), get(names.OTHER_COST)), labels(names.AGENT_NAME))
     else:
         usage = Usage(

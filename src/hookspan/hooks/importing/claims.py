@@ -5,7 +5,6 @@ A response is known by its id and its time, and the session that claims it first
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 
 from ..._json import SECOND
@@ -21,40 +20,58 @@ _SAME_MOMENT = 2 * SECOND  # A live way and the log may date the end of one resp
 
 def keep_what_is_new(timeline: Timeline, session: PastSession, imports: Imports, since: int, generation: int) -> None:
     """Drops the turns before `since`, and all that another session or generation has claimed. Claims the rest."""
-
-    def name_of(response: Response, run: Run) -> str:
-        # Codex dates a fork's copies anew, and keeps their turn's id. Claude Code does the opposite.
-        return f"{response.id} {run.prompt_id if session.agent == 'codex' and run.prompt_id else response.ended}"
-
-    def names_in(turn: Run) -> list[str]:
-        own = [name_of(response, run) for run in turn.with_subagents() for response in run.responses.values()]
-        return own or [name_of_turn(turn)]
-
-    def name_of_turn(turn: Run) -> str:
-        """For a turn with no response. A fork's copy of a forking command is one, since subagents are not copied."""
-        if turn.prompts:
-            return f"turn {turn.prompts[0].at} "
-        return f"turn {turn.started} {turn.id if turn.subagents else ''}"
-
     timeline.adopt_orphans()
     for turn in list(timeline.turns):
         turn.conclude()
         if turn.started < since:
             timeline.drop(turn)
     _drop_copies_of_forgotten(timeline, session, imports)
-    commands = [name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
-    names = itertools.chain((name for turn in timeline.turns for name in names_in(turn)), commands)
+
+    names = [name for turn in timeline.turns for name in _names_in(turn, session.agent)]
+    # A fork copies no subagents, so its copy of a turn in which only they answered goes by the turn's own name.
+    names += [_name_of_turn(turn) for turn in timeline.turns if turn.subagents and not turn.responses]
     copied = imports.claim(f"{session.agent} {session.id}{suffix_of(generation)}", names)
+    if copied:
+        _drop_claimed(timeline, copied, session.agent)
+
+
+def _drop_claimed(timeline: Timeline, copied: set[str], agent: str) -> None:
+    """Drops the turns that are copies through and through, and the copied responses of the others."""
     for turn in list(timeline.turns):
-        if copied.issuperset(names_in(turn)):
+        if copied.issuperset(_names_in(turn, agent)):
             timeline.drop(turn)
             continue
-        for run in turn.with_subagents() if copied else ():
-            run.responses = {id_: each for id_, each in run.responses.items() if name_of(each, run) not in copied}
+        for run in turn.with_subagents():
+            responses = run.responses.items()
+            run.responses = {key: each for key, each in responses if _name_of(each, run, agent) not in copied}
+
+
+def _names_in(turn: Run, agent: str) -> list[str]:
+    """The names under which a turn is claimed: those of its responses and its subagents', or else its own."""
+    names = []
+    for run in turn.with_subagents():
+        names += [_name_of(response, run, agent) for response in run.responses.values()]
+    return names or [_name_of_turn(turn)]
+
+
+def _name_of(response: Response, run: Run, agent: str) -> str:
+    # Codex dates a fork's copies anew, and keeps their turn's id. Claude Code does the opposite.
+    if agent == "codex" and run.prompt_id:
+        return f"{response.id} {run.prompt_id}"
+    return f"{response.id} {response.ended}"
+
+
+def _name_of_turn(turn: Run) -> str:
+    """The name of a turn with no response. Names are stored, so even the trailing space must stay."""
+    if turn.prompts:
+        return f"turn {turn.prompts[0].at} "
+    if turn.subagents:
+        return f"turn {turn.started} {turn.id}"
+    return f"turn {turn.started} "
 
 
 def _drop_copies_of_forgotten(timeline: Timeline, session: PastSession, imports: Imports) -> None:
-    """A fork has copies of its parent's turns. If those were traced live, no import may ever have claimed them."""
+    """Drops a fork's copies of turns that were forgotten. If those were traced live, no import has claimed them."""
     ids: list[str | None] = [response.id for turn in timeline.turns for response in turn.responses.values()]
     ids += [turn.prompt_id for turn in timeline.turns]
     times = defaultdict(list)

@@ -35,11 +35,16 @@ class Completion:
 
 
 def complete(live: LiveTurn, trace: list[StoredSpan], imported: list[StoredSpan], with_bill: bool) -> Completion:
-    """`trace` has the session's stored spans in the live turn's trace. Only `with_bill` does the turn's own change."""
+    """Works out how the `imported` spans of a turn complete its `live` twin.
+
+    `trace` has the session's stored spans in the live turn's trace. The turn's own span changes only `with_bill`.
+    """
     return _Completer(live, trace, imported).run(with_bill)
 
 
 class _Completer:
+    """Walks the imported turn's tree from the top, and pairs each span with a stored one that is still unpaired."""
+
     def __init__(self, live: LiveTurn, trace: list[StoredSpan], imported: list[StoredSpan]) -> None:
         self._live = live
         self._stored = {span.span_id: span for span in trace}
@@ -65,6 +70,7 @@ class _Completer:
         return self._completion
 
     def _replace_turn(self) -> None:
+        """Gives the live turn's own span the imported one's end and bill. A pruned one gets only the bill."""
         live = self._live.span
         turn = self._in_place_of(live, self._imported_turn)
         if names.FINGERPRINT in live.attributes:  # A client knows more of the configuration than a log does.
@@ -77,28 +83,36 @@ class _Completer:
             self._completion.spans.append(turn)
 
     def _place_children(self, imported_parent: StoredSpan, parent_id: str, is_parent_final: bool) -> None:
+        """Places all that is under an imported span. `parent_id` is the id that this span has in the live trace."""
         for imported in self._children[imported_parent.span_id]:
             twin = self._take_twin(imported, parent_id)
-            is_final = twin is not None and not _is_improved(twin, imported)
             if twin is None and is_parent_final and names.AGENT_ID not in imported.attributes:
                 continue  # The live way saw all of the parent, and only a subagent can outlive that.
-            if twin is None:
-                span = self._as_live(imported)
-            elif is_final:
-                span = twin
-            else:
-                span = self._in_place_of(twin, imported)
-            if twin is None or twin.parent_id not in self._stored or twin.span_id == imported.span_id:
-                span = replace(span, parent_id=parent_id)
-            if names.CONVERSATION_ID not in span.attributes:
-                span = replace(span, attributes=_session_of(imported) | span.attributes)
-            if span != twin:
-                self._completion.spans.append(span)
-            is_from_the_log = span.span_id == imported.span_id  # Then the log may have grown since.
-            self._place_children(imported, span.span_id, is_parent_final=is_final and not is_from_the_log)
+            span = self._place(imported, twin, parent_id)
+            # A span that came from the log is never final, since the log may have grown.
+            is_from_the_log = span.span_id == imported.span_id
+            is_final = twin is not None and not is_from_the_log and not _is_improved(twin, imported)
+            self._place_children(imported, span.span_id, is_parent_final=is_final)
+
+    def _place(self, imported: StoredSpan, twin: StoredSpan | None, parent_id: str) -> StoredSpan:
+        """The span that stands for an imported one in the live trace. It is noted as a change, if it is one."""
+        if twin is None:
+            span = self._as_live(imported)
+        elif _is_improved(twin, imported):
+            span = self._in_place_of(twin, imported)
+        else:
+            span = twin
+        # A live span keeps its own parent, if that was stored.
+        if twin is None or twin.parent_id not in self._stored or twin.span_id == imported.span_id:
+            span = replace(span, parent_id=parent_id)
+        if names.CONVERSATION_ID not in span.attributes:
+            span = replace(span, attributes=_session_of(imported) | span.attributes)
+        if span != twin:
+            self._completion.spans.append(span)
+        return span
 
     def _take_twin(self, imported: StoredSpan, parent_id: str) -> StoredSpan | None:
-        """Spans that share an id, or have none, are paired in order."""
+        """The stored span that is the same as an imported one. Spans that share an id, or have none, pair in order."""
         same = self._stored.get(imported.span_id)
         candidates = self._unpaired[_identity(imported)] or self._unpaired[imported.name, parent_id]
         if not candidates:
@@ -125,6 +139,7 @@ class _Completer:
         return span.start >= self._live.span.start
 
     def _in_place_of(self, twin: StoredSpan, imported: StoredSpan) -> StoredSpan:
+        """The twin, with the imported span's end, outcome and attributes. It keeps its ids and its start."""
         span = self._as_live(imported)
         outdated = [names.ERROR_TYPE]
         if names.INPUT_TOKENS in span.attributes:
@@ -171,6 +186,7 @@ def _session_of(span: StoredSpan) -> dict[str, Any]:
 
 
 def _is_improved(twin: StoredSpan, imported: StoredSpan) -> bool:
+    """Whether the imported span knows an end that its twin does not, since that is still open or was cut off."""
     if twin.process:
         return True
     return is_cut_off(twin) and not is_cut_off(imported)

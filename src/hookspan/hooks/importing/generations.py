@@ -17,7 +17,7 @@ from ...store.imports import Seen
 _GENERATION = " in generation "
 
 
-class Watch:
+class LossDetector:
     """Notes each count in a session's logs as they are read. `before` is what the last import saw there."""
 
     def __init__(self, before: Seen) -> None:
@@ -25,6 +25,7 @@ class Watch:
         self._marks = array("I")
 
     def over(self, entries: Iterable[tuple[str | None, Entry]]) -> Iterator[tuple[str | None, Entry]]:
+        """Passes the entries on, and notes a mark for each count and each exit among them."""
         exits = 0
         for agent_id, entry in entries:
             if isinstance(entry, Block) and entry.usage:
@@ -57,4 +58,5 @@ def suffix_of(generation: int) -> str:
 
 
 def is_of(generation: int, turn_name: str) -> bool:
+    """Whether a turn with this name was stored by this generation."""
     return turn_name.partition(_GENERATION)[2] == suffix_of(generation).removeprefix(_GENERATION)

@@ -47,7 +47,7 @@ from ..spans.billing import Bills
 from ..spans.maker import SessionFacts, SpanMaker
 from ..timeline import Timeline
 from .claims import keep_what_is_new
-from .generations import Watch, is_of, suffix_of
+from .generations import LossDetector, is_of, suffix_of
 from .overlap import Overlap
 from .shelf import Shelf
 from .updates import InStore, Update
@@ -57,8 +57,10 @@ _COMPRESSION = 8  # About how many times smaller a compressed log is.
 
 
 @dataclass
-class Outcome:
-    sessions: int = 0
+class Tally:
+    """What an import of some sessions came to, for its report."""
+
+    sessions: int = 0  # Those with any turn that is new, changed or completed.
     turns: int = 0
     problems: list[str] = field(default_factory=list)
     unsent: int = 0  # Sessions of which the backend rejected some spans.
@@ -67,7 +69,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Job:
-    """`settings` are those of `config.toml`. Spans also go to their endpoint if the job `sends`."""
+    """One run of `hookspan import`. It is handed to each worker.
+
+    Attributes:
+        home: hookspan's own folder.
+        settings: Those of `config.toml`.
+        since: Turns that began before this time are left out.
+        sends: Whether spans also go to the endpoint in the settings.
+        bill_only: Whether only the bill is stored, and no traces.
+        made_at: Tells this job from an earlier one in the same process.
+    """
 
     home: str
     settings: dict[str, Any]
@@ -77,9 +88,14 @@ class Job:
     made_at: int = field(default_factory=time.time_ns, compare=False)
 
     def name_of(self, session: PastSession) -> str:
-        """What has been imported may not have been sent, so each endpoint has its own progress."""
-        where = f" {zlib.crc32(self.settings['endpoint'].encode()):08x}" if self.sends else ""
-        return f"{session.agent} {session.id!a}{where}"
+        """The name under which a session's progress is stored.
+
+        What has been imported may not have been sent, so each endpoint has its own.
+        """
+        name = f"{session.agent} {session.id!a}"
+        if self.sends:
+            name += f" {zlib.crc32(self.settings['endpoint'].encode()):08x}"
+        return name
 
     def stamps_of(self, session: PastSession) -> list[str]:
         """The stamps with which a session is done. This job leaves the first."""
@@ -88,28 +104,34 @@ class Job:
             return [f"{with_traces} bill only", with_traces]
         return [with_traces]
 
-    def run(self, sessions: list[PastSession]) -> Outcome:
-        """Raises if the store or the backend fails. Any other fault costs only its own session."""
-        outcome = Outcome()
+    def run(self, sessions: list[PastSession]) -> Tally:
+        """Imports these sessions, in order.
+
+        It raises if the store or the backend fails. Any other fault costs only its own session.
+        """
+        tally = Tally()
         imports = Imports(SpanStore(Path(self.home)))
-        sender = Sender(self.home, self.settings, is_import=True) if self.sends else None
+        sender = None
+        if self.sends:
+            sender = Sender(self.home, self.settings, is_import=True)
         for session in sessions:
             try:
                 with self._shelf_for(session) as shelf:
-                    turns = _SessionImport(self, session, imports, sender, outcome).run(shelf)
+                    turns = _SessionImport(self, session, imports, sender, tally).run(shelf)
             except _UnreadableError as error:
-                outcome.problems.append(f"{session.main} was skipped: {error}.")
+                tally.problems.append(f"{session.main} was skipped: {error}.")
             except (StoreError, OSError):
                 raise
             except Exception as error:  # Its message may quote the log.
-                outcome.problems.append(f"{session.main} was skipped: it could not be read ({type(error).__name__}).")
+                tally.problems.append(f"{session.main} was skipped: it could not be read ({type(error).__name__}).")
             else:
-                outcome.turns += turns
-                outcome.sessions += bool(turns)
-        return outcome
+                tally.turns += turns
+                tally.sessions += bool(turns)
+        return tally
 
     @contextmanager
     def _shelf_for(self, session: PastSession) -> Iterator[Shelf]:
+        """A shelf for the session. It has a file only if there is content to keep, and too much of it for memory."""
         if self.bill_only or _fits_in_memory(session):
             yield Shelf(None)
             return
@@ -129,24 +151,24 @@ class _UnreadableError(Exception):
 
 
 class _SessionImport:
-    def __init__(
-        self, job: Job, session: PastSession, imports: Imports, sender: Sender | None, outcome: Outcome
-    ) -> None:
+    """The import of one session, which adds its problems to `tally`."""
+
+    def __init__(self, job: Job, session: PastSession, imports: Imports, sender: Sender | None, tally: Tally) -> None:
         self._job = job
         self._session = session
         self._imports = imports
         self._sender = sender
-        self._outcome = outcome
-        self._report = outcome.problems.append
+        self._tally = tally
+        self._report = tally.problems.append
         self._name = job.name_of(session)
         self._before = imports.of(self._name)
         self._folders: set[str] = set()
         self._since = job.since
-        if self._before.stamp:
+        if self._before.stamp:  # A later `since` must not remove what an earlier import stored.
             self._since = min(job.since, self._before.since)
 
     def run(self, shelf: Shelf) -> int:
-        """Returns how many turns are new, changed or completed."""
+        """Imports the session. Returns how many turns are new, changed or completed."""
         session = self._session
         timeline, generation = self._read(shelf)
         gate = self._strictest_gate(timeline)  # Now, while a fork still has its parent's responses.
@@ -160,15 +182,18 @@ class _SessionImport:
             turn.id += suffix_of(generation)
 
         imported = self._imported_in(generation)
+        lacking_spans: set[str] = set()
+        if not self._job.bill_only:
+            lacking_spans = self._imports.lacking_spans(session.id)
         stored = InStore(
             live=live,
             imported=imported,
             billed=self._imports.billed(imported.values()),
-            lacking_spans=set() if self._job.bill_only else self._imports.lacking_spans(session.id),
+            lacking_spans=lacking_spans,
             forgotten=self._imports.forgotten(session.id, [turn.started for turn in timeline.turns]),
         )
         bills = Bills(timeline, is_history=True)
-        maker = SpanMaker(self._facts(), timeline, bills, gate, {})
+        maker = SpanMaker(self._facts(), timeline, bills, gate, launches={})
         update = Update(maker, bills, overlap, stored, self._job.bill_only)
 
         stamp = self._job.stamps_of(session)[0]
@@ -180,13 +205,13 @@ class _SessionImport:
         """The timeline, and the generation of the logs."""
         session = self._session
         before = self._imports.seen(session.agent, session.id)
-        watch = Watch(before)
-        timeline = _timeline_of(watch.over(self._entries()), session, shelf)
+        detector = LossDetector(before)
+        timeline = _timeline_of(detector.over(self._entries()), session, shelf)
         timeline.provider = session.provider
         if not timeline.runs:
             self._report(f"{session.main} was skipped: it has no turn in which the agent did anything.")
 
-        seen = watch.seen(session.size, self._before.size)
+        seen = detector.seen(session.size, self._before.size)
         self._imports.note_seen(session.agent, session.id, seen)
         if seen.generation > before.generation:
             self._report(
@@ -208,13 +233,18 @@ class _SessionImport:
         return {name: known for name, known in self._before.turns.items() if is_of(generation, name)}
 
     def _store(self, timeline: Timeline, shelf: Shelf, update: Update, stamp: str, resource: dict[str, Any]) -> int:
+        """Makes, sends and stores the spans, a stretch of turns at a time. Returns how many turns changed.
+
+        Each stretch is sent before it is stored, and only the last marks the session as done. So an import that is
+        killed is taken up again.
+        """
         turns = 0
         rejection = None
         gone = update.vanished(timeline.turns)
         stretches = list(shelf.stretches(timeline.turns))
         for stretch in stretches:
             changes = update.changes_by(stretch, shelf)
-            changes.gone += gone
+            changes.gone += gone  # These go with the first stretch.
             gone = []
             _add_resource(changes, resource)
             rejection = self._send(update.to_send, resource) or rejection
@@ -227,7 +257,7 @@ class _SessionImport:
             turns += changes.turns
         if rejection:
             self._report(f"{self._session.main} is not marked as sent. {rejection}.")
-            self._outcome.unsent += 1
+            self._tally.unsent += 1
         return turns
 
     def _facts(self) -> SessionFacts:
@@ -236,12 +266,11 @@ class _SessionImport:
             session=self._session.id,
             log=str(self._session.main),
             folder=self._session.folder,
-            is_history=True,
             service=self._job.settings.get("service_name"),
         )
 
     def _strictest_gate(self, timeline: Timeline) -> Gate:
-        """It has the import's policy, less what a traced client withheld from this session or its parent."""
+        """A gate with the import's policy, less what a live way in withheld from this session or its parent."""
         job = self._job
         own = policy_from_environment(**job.settings.get("policy", {}))
         if job.bill_only:
@@ -262,7 +291,7 @@ class _SessionImport:
         return {gate.label(name) or "": gate.attribute(name, value) for name, value in given.items()}
 
     def _send(self, spans: list[StoredSpan], resource: dict[str, Any]) -> str | None:
-        """Returns the backend's word on any that it rejected."""
+        """Sends the spans, if the job does that. Returns the backend's word on any that it rejected."""
         if self._sender is None:
             return None
         sent = Backlog(self._job.home).sealed_among([span.span_id for span in spans])  # By the hooks.

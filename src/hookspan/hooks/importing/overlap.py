@@ -17,7 +17,10 @@ _TIME_TO_TAKE_A_PROMPT = 10 * SECOND  # A CLI that is starting logs a prompt wel
 
 
 class Overlap:
-    """Closes the timeline, and prepares it for a bill that leaves out what the live way has billed."""
+    """Pairs the log's turns with their live twins.
+
+    Making one also closes the timeline, and prepares it for a bill that leaves out what the live way has billed.
+    """
 
     def __init__(self, timeline: Timeline, live: LiveSession) -> None:
         self._live = live
@@ -35,6 +38,7 @@ class Overlap:
                 timeline.distrust_totals_of(turn)
 
     def twin_of(self, turn: Run) -> LiveTurn | None:
+        """The stored turn that a live way made of this one, if it did."""
         return self._twins.get(turn)
 
     def is_watched(self, turn: Run) -> bool:
@@ -42,6 +46,7 @@ class Overlap:
         return (turn.ended or 0) >= self._live.watched_since
 
     def needs_new_bill(self, turn: Run) -> bool:
+        """Whether the log knows more of the turn than its twin does, so that the import's bill replaces the twin's."""
         return turn in self._outlasting
 
     def may_lack_spans(self, turn: Run) -> bool:
@@ -90,12 +95,13 @@ def _pair(turns: list[Run], live: list[LiveTurn]) -> dict[Run, LiveTurn]:
 def _moments_in(turn: Run) -> list[int]:
     """A live turn that was running at one of these saw this turn at work."""
     moments = [(turn.started + (turn.ended or 0)) // 2]
-    if first := next(iter(turn.responses.values()), None):
+    if first := turn.first_response:
         moments.append(first.ended)
     return moments
 
 
 def _began(twin: LiveTurn, turn: Run, turns: list[Run]) -> bool:
+    """Whether the live turn, which saw no turn of the log at work, is the beginning of this one."""
     span = twin.span
     if (turn.ended or 0) <= span.start:
         return False
@@ -119,11 +125,14 @@ def _outlasts(turn: Run, twin: LiveTurn) -> bool:
         return False
     if twin.is_pruned:
         return any(response.ended > span.end for response in turn.responses.values())
-    return turn.failure is None or max(turn.latest, turn.ended or 0) > span.end
+    return turn.failure is None or turn.last_moment > span.end
 
 
 def _close_each_process(timeline: Timeline) -> None:
-    """What subagents spent after a process's last turn is in no bill of the live process that resumed the session."""
+    """Adds a closing turn to each process whose subagents spent something after its last turn.
+
+    That is in no bill of the live process that resumed the session.
+    """
     ends = timeline.ends_of_subagents_responses()
     for exit_ in timeline.exits:
         last_end = max((turn.ended or 0 for turn in timeline.turns if exit_.covers(turn.started)), default=0)

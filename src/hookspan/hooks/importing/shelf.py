@@ -42,7 +42,10 @@ class _Shelved:
 
 
 class Shelf:
-    """`file` must be private to this process. With none, the content is thrown away, which is enough for a bill."""
+    """Holds the content of a session's finished runs until their spans are made.
+
+    `file` must be private to this process. With none, the content is thrown away, which is enough for a bill.
+    """
 
     def __init__(self, file: IO[bytes] | None) -> None:
         self._file = file
@@ -67,8 +70,10 @@ class Shelf:
         return Timeline((), assembled=assemblies)
 
     def count_calls(self, run: Run) -> int:
-        shelved = self._shelved.get(run)
-        return len(run.calls) + (shelved.calls_taken if shelved else 0)
+        """How many calls the run has, with those that are on the shelf."""
+        if shelved := self._shelved.get(run):
+            return len(run.calls) + shelved.calls_taken
+        return len(run.calls)
 
     def stretches(self, turns: list[Run]) -> Iterator[list[Run]]:
         """The turns, a few at a time. A stretch ends only where no subagent works on into the next turn."""
@@ -82,7 +87,7 @@ class Shelf:
             stretch.append(turn)
             for run in turn.with_subagents():
                 responses += len(run.responses)
-                busy_until = max(busy_until, run.latest, run.ended or 0)
+                busy_until = max(busy_until, run.last_moment)
         yield stretch
 
     @contextmanager
@@ -98,6 +103,7 @@ class Shelf:
                 _empty(response, may_grow=False)
 
     def _put_runs_of(self, assembly: Assembly, is_at_work: bool) -> None:
+        """Shelves an agent's runs, but for the last one of an agent that is still at work."""
         answered = [run for run in assembly.runs if run.responses]
         for run in answered:
             if run in self._shelved or (is_at_work and run is assembly.last):
@@ -107,7 +113,7 @@ class Shelf:
             assembly.calls.forget(self._put(run, keeps_last, may_grow=run is assembly.last))
 
     def _put(self, run: Run, keeps_last: bool, may_grow: bool) -> list[Call]:
-        """Returns the calls that were taken."""
+        """Moves a run's content to the file, and leaves what the bill needs. Returns the calls that were taken."""
         responses = list(run.responses.values())
         of_last = set()
         if keeps_last:
@@ -128,7 +134,7 @@ class Shelf:
         return taken
 
     def _restore(self, run: Run) -> None:
-        """What the run has gained since it was shelved comes after what it had."""
+        """Gives a run its content back. What it has gained since it was shelved comes after what it had."""
         if self._file is None:
             return
         shelved = self._shelved[run]
@@ -169,10 +175,13 @@ def _batches(entries: Iterable[tuple[str | None, Entry]]) -> Iterator[dict[str |
 
 
 def _empty(response: Response, may_grow: bool) -> None:
-    """A session may have 100,000 responses, so they share what they can."""
+    """Takes a response's content out. A session may have 100,000 responses, so they then share what they can."""
     response.requested_at = None
     for name in _CONTENT:
-        setattr(response, name, [] if may_grow else ())
+        if may_grow:
+            setattr(response, name, [])
+        else:
+            setattr(response, name, ())
     if not (may_grow or response.advice):
         response.advice = _NO_ADVICE
     for name in _REPEATED:

@@ -36,7 +36,7 @@ class _Item:
     at: int
     model: str
     charge: Charge
-    is_whole: bool = True
+    is_whole: bool = True  # Whether its counts have stopped growing.
     is_shown: bool = True  # Whether its span has its cost.
 
     @property
@@ -54,10 +54,14 @@ class _Terms:
 
 
 class Bills:
-    """`billed` names the turns that earlier flushes have exported, and the subagents' items in their bills.
+    """The bills of the turns that are over and have not been billed yet. All the work is done as it is made.
 
-    `exported` has the cost with which each item's span went out, which is 0 if it had none. `is_history` is for an
-    import.
+    Attributes:
+        billed: The ids of the turns that have been billed, and the keys of the subagents' items in their bills. The
+            caller gives those of earlier flushes, and this adds its own.
+        exported: By an item's key, the cost with which its span went out, which is 0 if it had none. It grows in the
+            same way.
+        has_unbilled: Whether some item of a subagent waits for a later turn.
     """
 
     def __init__(
@@ -74,19 +78,21 @@ class Bills:
         self._is_history = is_history
         self._terms = _terms_in(timeline)
         self._parts: dict[Response, tuple[_Item, ...]] = {}
-        self._rest: dict[Run, Charges] = {}
+        self._rest: dict[Run, Charges] = {}  # What a process was billed beyond its items, by its last turn.
         self._summaries: dict[str, Charges] = {}  # Of the compactions whose log does not have them.
+
         turns = [turn for turn in timeline.turns if turn.is_over and turn.id not in self.billed]
         self.billed.update(turn.id for turn in turns)
         items = {run: list(self._items_of(run)) for run in timeline.runs}
         self._items = {turn: list(items[turn]) for turn in turns}
         for subagent in timeline.subagents:
             for item in items[subagent]:
-                self._add(item)
+                self._add_to_first_turn_after(item)
         for exit_ in timeline.exits:
             self._add_rest(exit_, [item for each in items.values() for item in each if exit_.covers(item.at)])
 
     def charge_for(self, model: str | None, usage: Usage, at: int, stated: float | None = None) -> Charge:
+        """What one model call cost: as the agent `stated`, or else at its process's rate, or else as an estimate."""
         if stated or model is None:  # opencode states 0 for a model whose price it does not know.
             return Charge(usage=usage, cost_usd=stated or None)
         for terms in self._terms.get(key_of(model), []):
@@ -117,17 +123,20 @@ class Bills:
         return not (response.is_final or response.failure or self.broke_off(run, response))
 
     def note_exported(self, response: Response) -> None:
+        """Notes the cost with which the response's span goes out, since a later flush may price it differently."""
         if self._is_history:  # No later flush will ask, and the price cannot change meanwhile.
             return
         for item in self._parts.get(response, ()):
             self.exported.setdefault(item.key, item.charge.cost_usd or 0)
 
     def summary_of(self, compaction: Compacted) -> Charges | None:
+        """What a compaction cost, by its own counts or else by the totals of its process."""
         counted = compaction.charges or {}
         priced = {model: self.charge_for(model, each.usage, compaction.at) for model, each in counted.items()}
         return priced or self._summaries.get(compaction.id)
 
     def ending_of(self, turn: Run) -> TurnEnded:
+        """The event that ends a turn, with its bill. A turn that an earlier flush has billed gets none."""
         items = self._items.get(turn, [])
         rest = self._rest.get(turn, {})
         summaries = [each for compaction in turn.compactions for each in self._summaries.get(compaction.id, {}).items()]
@@ -177,17 +186,19 @@ class Bills:
             add(model, self.charge_for(model, usage, response.ended), is_shown=True)
         return parts
 
-    def _add(self, item: _Item) -> None:
+    def _add_to_first_turn_after(self, item: _Item) -> None:
+        """Bills a subagent's item. One that is not whole, or that no turn has ended after, waits for a later flush."""
         if item.key in self.billed:
             return
-        turn = next((turn for turn in self._items if item.at <= (turn.ended or 0)), None)
-        if turn and item.is_whole:
-            self._items[turn].append(item)
-            self.billed.add(item.key)
-        else:
-            self.has_unbilled = True
+        for turn, items in self._items.items():
+            if item.is_whole and item.at <= (turn.ended or 0):
+                items.append(item)
+                self.billed.add(item.key)
+                return
+        self.has_unbilled = True
 
     def _add_rest(self, exit_: Exit, items: list[_Item]) -> None:
+        """Gives the last turn of a process what that process was billed beyond its `items`."""
         turns = [turn for turn in self._items if exit_.covers(turn.started)]
         stated = exit_.totals.increment
         if not turns or stated is None:
@@ -196,6 +207,7 @@ class Bills:
         if rest is None:
             return
         uncounted = [each for turn in turns for each in turn.compactions if not each.charges]
+        # If just one compaction has no counts in the log, the rest may show what it cost.
         if len(uncounted) == 1 and items and (summary := summary_in(rest, items[0].model)):
             self._summaries[uncounted[0].id] = summary
             rest = {model: charge for model, charge in rest.items() if model not in summary}
@@ -211,7 +223,8 @@ def _terms_in(timeline: Timeline) -> dict[str, list[_Terms]]:
     for exit_ in timeline.exits:
         # Where the increment is not known, the totals have earlier calls too, which count as calls that we did not see.
         charges = _with_guesses_marked(exit_.totals.increment or exit_.totals.charges, exit_)
-        for key, model in {key_of(model): model for model in charges}.items():
+        models = {key_of(model): model for model in charges}  # One model may go by several names.
+        for key, model in models.items():
             stated = total(charge for name, charge in charges.items() if key_of(name) == key)
             own_calls = [usage for name, usage, at in calls if name and key_of(name) == key and exit_.covers(at)]
             if reading := read_rate(model, stated, own_calls):
@@ -220,6 +233,7 @@ def _terms_in(timeline: Timeline) -> dict[str, list[_Terms]]:
 
 
 def _with_guesses_marked(stated: Charges, exit_: Exit) -> Charges:
+    """The agent's charges, with those marked as estimates for which it made up a price."""
     if not exit_.totals.has_unknown_model:
         return stated
     guessed = guessed_among(exit_.totals.charges)

@@ -26,7 +26,13 @@ class Carried:
 
 
 class Comparisons:
-    """`transcript` is the session's, if it is Claude Code's."""
+    """What is found by comparing a session's runs. `transcript` is the session's, if it is Claude Code's.
+
+    Attributes:
+        misses: For each response, the cache miss of its request, if it had one.
+        result_tokens: How many tokens a call's result added to the next request.
+        repeats: For each call, its number among the same calls with the same result, if it is a repeat.
+    """
 
     def __init__(self, bills: Bills, transcript: Path | None, carried: Carried) -> None:
         self.misses: dict[Response, CacheMiss | None] = {}
@@ -52,9 +58,11 @@ class Comparisons:
 
     @property
     def to_carry(self) -> Carried:
-        """For the next flush."""
+        """What the next flush needs, once the records and the log so far are forgotten."""
         last_request = self._meters[None].previous
-        return Carried(list(last_request) if last_request else None, self._counter.failures)
+        if last_request is None:
+            return Carried(failures=self._counter.failures)
+        return Carried(last_request=list(last_request), failures=self._counter.failures)
 
     def _measure(self, run: Run, meter: ContextMeter) -> None:
         def price(model: str, usage: Usage) -> float | None:
@@ -77,6 +85,7 @@ class Comparisons:
                     self.result_tokens[call] = measures.result_tokens[call.id]
 
     def _count_repeats(self, turns: list[Run], runs: list[Run]) -> None:
+        """Plays the starts of turns and the ends of all agents' calls to the counter, in order of time."""
         steps: list[tuple[int, Run | Call]] = [(turn.started, turn) for turn in turns]
         asked_for: dict[RequestedCall, object] = {}
         for run in runs:
@@ -87,7 +96,9 @@ class Comparisons:
             if isinstance(step, Run):
                 self._counter.turn_began()
             elif result := step.result:
-                agent = step.run.id if step.run.agent_id else None
+                agent = None  # The main agent's count goes on across its turns.
+                if step.run.agent_id:
+                    agent = step.run.id
                 input_ = asked_for.get(step)
                 if input_ is None:
                     input_ = step.digest
@@ -95,7 +106,7 @@ class Comparisons:
 
 
 def _inputs_in_log(run: Run) -> dict[RequestedCall, object]:
-    """The input that a hook gave a call has passed the gate, which may have made different ones alike."""
+    """Each call's input as the model asked for it. A hook's has passed the gate, which may make two alike."""
     inputs: dict[RequestedCall, object] = {call: call.input for call in run.calls if call.digest is None}
     for response in run.responses.values():
         requests = {part.id: part.input for part in response.parts if isinstance(part, ToolRequest)}

@@ -21,7 +21,7 @@ _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
 
 class Recorder(NoOpTracer):
-    """`key` names what the next span stands for. Each span is handed to `on_end` when it ends."""
+    """Starts spans whose ids are a digest of `key`, which the caller sets first. Each goes to `on_end` as it ends."""
 
     def __init__(self, service: str, on_end: Callable[[StoredSpan], object]) -> None:
         self.key = ""
@@ -34,11 +34,16 @@ class Recorder(NoOpTracer):
         number = int.from_bytes(hashlib.sha256(self.key.encode(errors="replace")).digest()[:16], "big")
         self.key += "+"  # One event may begin several spans.
         parent = get_current_span(context).get_span_context()
-        ids = SpanContext(parent.trace_id if parent.is_valid else number, number >> 64, False, _SAMPLED)
+        trace_id = number
+        if parent.is_valid:
+            trace_id = parent.trace_id
+        ids = SpanContext(trace_id=trace_id, span_id=number >> 64, is_remote=False, trace_flags=_SAMPLED)
         return RecordedSpan(self, name, ids, parent, start_time, attributes)
 
 
 class RecordedSpan(NonRecordingSpan):
+    """A span with only the methods that the tracker calls."""
+
     def __init__(
         self,
         recorder: Recorder,
@@ -76,13 +81,19 @@ class RecordedSpan(NonRecordingSpan):
         self._recorder.on_end(self.stored({}, end_time))
 
     def stored(self, more: Mapping[str, Any], end: int | None = None) -> StoredSpan:
-        """With no `end`, the span as it stands while it runs."""
+        """The span as the store keeps it, with `more` attributes. With no `end`, it is as it stands while it runs."""
         ids = self.get_span_context()
         project, branch = _running.places.get(ids.span_id, (None, None))
+        parent_id = None
+        if self._parent.is_valid:
+            parent_id = f"{self._parent.span_id:016x}"
+        process = None
+        if not end:
+            process = list(this_process())
         return StoredSpan(
             trace_id=f"{ids.trace_id:032x}",
             span_id=f"{ids.span_id:016x}",
-            parent_id=f"{self._parent.span_id:016x}" if self._parent.is_valid else None,
+            parent_id=parent_id,
             name=self._name,
             start=self._start,
             end=end or time.time_ns(),
@@ -91,7 +102,7 @@ class RecordedSpan(NonRecordingSpan):
             service=self._recorder.service,
             attributes={**self._attributes, **more},
             events=list(self._events),
-            process=None if end else list(this_process()),
+            process=process,
             project=project,
             branch=branch,
         )

@@ -1,4 +1,7 @@
-"""The tracker's events for a run's calls and model responses."""
+"""Builds the tracker's events for what happened in a run: its responses, its calls and the starts of its subagents.
+
+An `id_` here is the tracker's id of a call. Unlike the agent's own, it is unique within the session.
+"""
 
 from __future__ import annotations
 
@@ -27,11 +30,16 @@ def inferred_starts(run: Run) -> dict[Call, int]:
     if not _is_of_claude_code(run):
         return {}
     order = CallOrder()
-    ended = [(call, result) for call in run.calls if (result := call.result) and call.ended]
-    for call, _ in ended:
-        order.note_request(call)
+    results = {}
+    for call in run.calls:
+        result = call.result
+        if result and call.ended:
+            order.note_request(call)
+            results[call] = result
+
     starts = {}
-    for call, result in sorted(ended, key=lambda each: each[0].ended or 0):
+    for call in sorted(results, key=lambda call: call.ended or 0):
+        result = results[call]
         starts[call] = order.note_end(
             call,
             result,
@@ -43,11 +51,12 @@ def inferred_starts(run: Run) -> dict[Call, int]:
 
 
 def _is_of_claude_code(run: Run) -> bool:
-    """Only its log gives each block of a response an id."""
+    """Whether the run is Claude Code's. Only its log gives each block of a response an id."""
     return any(block.uuid for response in run.responses.values() for block in response.blocks)
 
 
 def tool_started(call: Call, id_: str, inferred_start: int | None) -> ev.ToolStarted:
+    """A call's start. Our own hooks give the best time, then the log, and then the order of the calls."""
     at = call.started
     if not (call.has_pre_hook or call.reported):
         at = _start_in_log(call) or inferred_start or at
@@ -63,6 +72,7 @@ def tool_started(call: Call, id_: str, inferred_start: int | None) -> ev.ToolSta
 
 
 def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
+    """A call's end. One with no end of its own ends with its run."""
     run = call.run
     at = call.ended or run.ended or 0
     result = call.result
@@ -70,15 +80,52 @@ def tool_ended(call: Call, id_: str) -> ev.ToolEnded:
         result = replace(result, outcome="ok")  # Codex's log marks failures only.
     if result and result.outcome != "unknown":
         ended = result.as_event(id_, at)
-        approvers = ["user"] if call.decision == "allow" else []
-        return replace(
-            ended, allowed_by=allowed_by(ended, approvers=approvers, mode=run.permission_mode, is_ruled=None)
-        )
+        return replace(ended, allowed_by=_who_allowed(call, ended))
+
     if call.ended is None and run.failure and run.failure.type == "interrupted":
         return ev.ToolEnded(id=id_, at=at, outcome="interrupted", failure=run.failure)
     if result:
         return ev.ToolEnded(id=id_, at=at, outcome="unknown", result=result.content, failure=_UNCLEAR)
     return ev.ToolEnded(id=id_, at=at, outcome="unknown", failure=ev.NO_RESULT)
+
+
+def _who_allowed(call: Call, ended: ev.ToolEnded) -> str | None:
+    approvers = []
+    if call.decision == "allow":
+        approvers.append("user")
+    return allowed_by(ended, approvers=approvers, mode=call.run.permission_mode, is_ruled=None)
+
+
+def permission_events(call: Call, ended: ev.ToolEnded, has_ended: bool) -> Iterator[ev.Event]:
+    """The wait for a person's permission, if the call had one.
+
+    A call that ran, with no word of when it was allowed, gets none: the wait's length is not known.
+    """
+    never_ran = ended.outcome != "ok" and call.reported is None
+    if not call.asked or not (call.answered or never_ran):
+        return
+    id_ = f"{ended.id}/permission"
+    yield ev.PermissionAsked(id=id_, at=call.asked, owner=call.run.id, tool=call.name, call_id=ended.id)
+    if call.answered:
+        yield ev.PermissionAnswered(id=id_, at=call.answered, decision=call.decision, reason=None, failure=None)
+    elif has_ended:  # Nobody answered, so the wait ended as the call did.
+        yield ev.PermissionAnswered(id=id_, at=ended.at, decision=call.decision, reason=None, failure=ended.failure)
+
+
+def subagent_started(subagent: Run, parent: Run, call_id: str | None) -> ev.SubagentStarted:
+    prompt = None
+    if subagent.prompts:
+        prompt = subagent.prompts[0].text
+    return ev.SubagentStarted(
+        id=subagent.id,
+        at=subagent.started,
+        owner=parent.id,
+        call_id=call_id,
+        name=subagent.name,
+        agent_id=subagent.agent_id,
+        prompt=prompt,
+        description=subagent.description,
+    )
 
 
 def judge_hooks(call: Call, ended: ev.ToolEnded) -> None:
@@ -87,7 +134,7 @@ def judge_hooks(call: Call, ended: ev.ToolEnded) -> None:
         effects.judge(call.hook_runs, ended, requested=call.input, ran=_input_that_ran(call))
 
 
-def model_calls(run: Run, bills: Bills, comparisons: Comparisons) -> Iterator[tuple[Response, ev.ModelAnswered]]:
+def chats_of(run: Run, bills: Bills, comparisons: Comparisons) -> Iterator[tuple[Response, ev.ModelAnswered]]:
     """The chat of each response, followed by those of its advisers."""
 
     def price(model: str | None, usage: ev.Usage, at: int) -> float | None:
@@ -95,12 +142,15 @@ def model_calls(run: Run, bills: Bills, comparisons: Comparisons) -> Iterator[tu
 
     ready = run.started
     for response in run.responses.values():
+        cut_short_by = None
+        if bills.broke_off(run, response):
+            cut_short_by = ev.INTERRUPTED
         chat = chat_of(
             response,
             owner=run.id,
             ready=ready,
             cost_usd=bills.cost_of(response),
-            cut_short_by=ev.INTERRUPTED if bills.broke_off(run, response) else None,
+            cut_short_by=cut_short_by,
             is_lower_bound=bills.is_lower_bound(run, response),
             cache_miss=comparisons.misses.get(response),
         )
@@ -111,13 +161,14 @@ def model_calls(run: Run, bills: Bills, comparisons: Comparisons) -> Iterator[tu
 
 
 def _start_in_log(call: Call) -> int | None:
-    """A call's span begins with its first hook, if the log shows any."""
+    """When the call began, if the log says. Its span begins with its first hook, if the log shows any."""
     if call.began_running is None:
         return None
     return min([call.began_running, *(hook.at - hook.duration for hook in call.hook_runs)])
 
 
 def _input_that_ran(call: Call) -> object:
+    """The input that the tool got, after any hook had rewritten it."""
     if call.reported or call.logged is None:  # A Post hook is told the input that ran.
         return call.input
     history = CallInput(call.name, requested=call.input)

@@ -1,7 +1,16 @@
 """What happened in a session: its log and its hook events, put together as turns with their subagents.
 
-Each agent's own runs come from an `Assembly`. The work here is to deal entries and events out to those, to give each
-turn its id, and to have `subagents` hang each subagent under the call that launched it.
+A `Timeline` deals entries and events out to each agent, gives each turn its id, and has the subagents placed.
+
+    runs         is what comes out: a `Run` with its `Call`s
+    assembly     holds one agent's runs while they are put together; read this first
+    feeding      gives it the log's entries and the hook events, in order of time
+    from_log     says what each kind of entry does to it
+    from_hooks   says what each kind of event does to it
+    prompts      pairs a prompt in the log with its hook
+    calls        finds the tool call that an entry or an event is about
+    exits        says which time the totals of each of the agent's processes cover
+    subagents    hangs each subagent under the call that launched it
 """
 
 from __future__ import annotations
@@ -143,7 +152,7 @@ class Timeline:
             exit_.distrust()
 
     def adopt_orphans(self) -> None:
-        """Ends every subagent, and gives a turn to each that has none, as old CLIs' for warming the cache do not."""
+        """Ends every subagent, and gives a turn to each that has none. Old CLIs warmed the cache with such ones."""
         placed = {run for parent in self.runs for run in parent.subagents}
         for subagent in self.subagents:
             subagent.conclude()
