@@ -45,10 +45,10 @@ def traced_agent(request: pytest.FixtureRequest) -> Iterator[TracedAgent]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_fixture_setup(fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest) -> None:
-    """vcrpy goes on recording the test's own requests. Ours to the model have a cassette of their own, with no key.
+    """Keeps vcrpy off the model's host, since our requests to that have a cassette of their own, with no key.
 
-    So one more marker keeps vcrpy off the model's host. It is added just before pytest-recording reads the markers,
-    which is the first moment at which `vcr_config` can be asked whether the test records.
+    vcrpy goes on recording the test's other requests. The marker that does this is added just before pytest-recording
+    reads the markers, which is the first moment at which `vcr_config` can be asked whether the test records.
     """
     if fixturedef.argname != "vcr_markers" or "traced_agent" not in request.fixturenames:
         return
@@ -100,7 +100,8 @@ def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
         from .testing._cassette import Cassette
         from .testing._upstream import Upstream
 
-        folder, name = map(request.getfixturevalue, ("vcr_cassette_dir", "default_cassette_name"))
+        folder = request.getfixturevalue("vcr_cassette_dir")
+        name = request.getfixturevalue("default_cassette_name")
     except (ImportError, pytest.FixtureLookupError):
         pytest.fail('Cassettes need the test extra: pip install "hookspan[test]"', pytrace=False)
     recording = _recording(request)
@@ -110,7 +111,15 @@ def _cassette_of(request: pytest.FixtureRequest) -> Cassette | None:
     key = os.environ.get("HOOKSPAN_RECORD_API_KEY", "").strip()
     upstream = Upstream(_upstream(), key, needs_key=_upstream() == _API)
     test = str(request.config.cwd_relative_nodeid(request.node.nodeid))
-    return Cassette(Path(folder), name, recording, test, upstream, request.config.rootpath, _secret_search(request))
+    return Cassette(
+        folder=Path(folder),
+        name=name,
+        recording=recording,
+        test=test,
+        upstream=upstream,
+        project=request.config.rootpath,
+        search=_secret_search(request),
+    )
 
 
 def _recording(request: pytest.FixtureRequest) -> Recording:

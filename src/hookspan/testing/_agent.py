@@ -7,6 +7,7 @@ import io
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,12 +40,17 @@ if TYPE_CHECKING:
     from ._cassette import Cassette
     from ._relay import Relay
 
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 0.5  # How long to wait for one more turn after the last subagent has ended.
 _CHOOSES_THE_API = ("ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH", "CLAUDE_CODE_USE_")
 
 
 class TracedAgent:
-    """Runs the real binary in a sandbox. Put files in `workspace` first. Each run goes on with the same session."""
+    """Runs the real binary in a sandbox, and tells a test what it did. Each run goes on with the same session.
+
+    Attributes:
+        workspace: The agent's working folder. Put the files that it needs there before a run.
+        runs: The result of each run so far.
+    """
 
     def __init__(self, cassette: Cassette | None = None) -> None:
         self.runs: list[Run] = []
@@ -65,9 +71,11 @@ class TracedAgent:
         self._box = box = self._closing.enter_context(Sandbox(self._model))
         self.workspace = box.workspace
         folders = {"workspace": box.workspace, "home": box.home, "sandbox": box.root}
+        key = ""
         if cassette:
+            key = cassette.upstream.key
             folders |= {"project": cassette.project, "python": Path(sys.prefix), "own-home": Path.home()}
-        self._labels = Labels(folders, cassette.upstream.key if cassette else "")
+        self._labels = Labels(folders, key)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -83,9 +91,17 @@ class TracedAgent:
         """Sends `prompt`, or each of several, and waits for the answer and for any subagent.
 
         Args:
+            prompt: One prompt, or several to send one after another.
             script: The model's replies to the first prompt, or a whole script. With none, the cassette answers.
             run_tools: With False the guards run and no tool does. A call that they let through is `allowed`.
-            options: Those of `ClaudeAgentOptions`, on top of `options=` if that is given. Also `policy`.
+            **options: Those of `ClaudeAgentOptions`, on top of `options=` if that is given. Also `policy`.
+
+        Returns:
+            The answer, the tool calls, the hooks' runs, the cost and the spans.
+
+        Raises:
+            TypeError: A prompt is empty, there is neither a script nor a cassette, or the test is async.
+            AssertionError: The cassette is missing, could not be recorded, or does not fit this run.
         """
         __tracebackhide__ = True
         with suppress(RuntimeError):
@@ -102,11 +118,17 @@ class TracedAgent:
     ) -> Run:
         """`run`, for an async test."""
         __tracebackhide__ = True
-        prompts = [prompt] if isinstance(prompt, str) else list(prompt)
+        if isinstance(prompt, str):
+            prompts = [prompt]
+        else:
+            prompts = list(prompt)
         if not (prompts and all(isinstance(each, str) and each.strip() for each in prompts)):
             raise TypeError(f"prompt must be some text, or a list of texts, not {prompt!r}.")
         if script is not None and not isinstance(script, Mapping):
-            script = {prompts[0].strip(): script if isinstance(script, (list, tuple)) else [script]}
+            steps: Any = script
+            if not isinstance(steps, (list, tuple)):
+                steps = [steps]
+            script = {prompts[0].strip(): steps}
         async with self.client(script, run_tools, **options) as client:
             for each in prompts:
                 await client.query(each)
@@ -125,11 +147,18 @@ class TracedAgent:
         hooks = overheard.listening_to(own.hooks or {})
         if not run_tools:
             hooks["PreToolUse"] = [*hooks.get("PreToolUse", ()), HookMatcher(hooks=[run_tools_is_off])]
-        relay = self._relay() if script is None else None
+
+        relay = None
+        url = self._model.url
+        if script is None:
+            relay = self._relay()
+            url = relay.server.url
+        else:
+            for marker, steps in script.items():
+                self._model.script[marker] = [self._filled(step) for step in steps]
         if self._cassette:
             self._cassette.learn_secrets(own)
-        self._model.script |= {marker: list(map(self._filled, steps)) for marker, steps in (script or {}).items()}
-        url = relay.server.url if relay else self._model.url
+
         given = replace(own, hooks=hooks, env={**own.env, "ANTHROPIC_BASE_URL": url})
         earlier = len(self._exporter.get_finished_spans())
         try:
@@ -141,16 +170,14 @@ class TracedAgent:
         finally:
             if relay:
                 relay.server.close()
+
         run = run_of(self._exporter.get_finished_spans()[earlier:])
         if not run_tools:
             await DryRun(own, run, (relay or self._model).requests, overheard.inputs).conclude()
         self.runs.append(run)
-        turns = [each for span in run.spans if names.TURN_ORIGIN in (each := span.attributes or {})]
-        if turns and any(self._box.home.glob(f".claude/projects/*/{turns[-1].get(names.CONVERSATION_ID)}.jsonl")):
-            self._session_id = str(turns[-1][names.CONVERSATION_ID])
+        self._remember_session(run)
         if relay:
-            prompts = [str(turn.get(names.INPUT_VALUE, "")) for turn in turns if turn[names.TURN_ORIGIN] == "user"]
-            self._finish_take(relay, run, prompts, overheard, client.setup(self._labels))
+            self._finish_take(relay, run, overheard, client.setup(self._labels))
         else:  # A cassette pins its guards' failures, and a script does not.
             self._failed_open += failed_open_in(run)
 
@@ -159,32 +186,48 @@ class TracedAgent:
         return list(dict.fromkeys(failure.description for failure in self._failed_open if not failure.is_expected))
 
     def waterfall(self) -> str:
-        out = Console(file=(text := io.StringIO()), width=120, markup=False, highlight=False, emoji=False)
-        if spans := self._exporter.get_finished_spans():
-            draw(out, Tree.of([stored(span) for span in spans]))
+        """The traces of all runs so far, drawn as text."""
+        text = io.StringIO()
+        spans = [stored(span) for span in self._exporter.get_finished_spans()]
+        if spans:
+            draw(Console(file=text, width=120, markup=False, highlight=False, emoji=False), Tree.of(spans))
         return text.getvalue()
 
     def _options(self, given: dict[str, Any]) -> ClaudeAgentOptions:
-        """An app's own folder and API are never used, unless the test names a `cwd`."""
+        """The options for a run in the sandbox. An app's own API is never used, nor its folder unless the test names a
+        `cwd`.
+        """
         base = given.pop("options", None) or ClaudeAgentOptions()
         if not isinstance(base, ClaudeAgentOptions):
             raise TypeError(f"options must be a ClaudeAgentOptions, not {type(base).__name__}.")
-        resume = None if given.get("continue_conversation") else self._session_id
+        resume = self._session_id
+        if given.get("continue_conversation"):
+            resume = None
         options = replace(base, **{"cwd": self.workspace, "resume": resume, **given})
         env = {name: value for name, value in options.env.items() if not name.startswith(_CHOOSES_THE_API)}
         return replace(options, env=env | self._box.env, permission_mode=options.permission_mode or "default")
 
+    def _remember_session(self, run: Run) -> None:
+        """Has the next run resume this one's session, if the CLI has saved a transcript to resume."""
+        turns = _turns_of(run)
+        if not turns:
+            return
+        session_id = turns[-1].get(names.CONVERSATION_ID)
+        if any(self._box.home.glob(f".claude/projects/*/{session_id}.jsonl")):
+            self._session_id = str(session_id)
+
     def _filled(self, step: Any) -> Any:
+        """A step of a script, with this run's folders in place of labels such as `<workspace>` in its calls."""
         if isinstance(step, ToolCall):
             return replace(step, input=self._labels.fill(step.input))
         if isinstance(step, Reply):
-            return Reply(
-                *map(self._filled, step.blocks),
-                **{name: value for name, value in vars(step).items() if name != "blocks"},
-            )
+            reply = copy(step)
+            reply.blocks = tuple(self._filled(block) for block in step.blocks)
+            return reply
         return step
 
     def _relay(self) -> Relay:
+        """Starts the server that answers the next run from the cassette."""
         __tracebackhide__ = True
         cassette = self._cassette
         if cassette is None:
@@ -193,9 +236,13 @@ class TracedAgent:
             )
         from ._relay import Relay
 
-        return Relay(cassette.next_take(), self._labels, cassette.upstream if cassette.calls_api else None)
+        upstream = None
+        if cassette.calls_api:
+            upstream = cassette.upstream
+        return Relay(cassette.next_take(), self._labels, upstream)
 
-    def _finish_take(self, relay: Relay, run: Run, prompts: list[str], overheard: Overheard, setup: Setup) -> None:
+    def _finish_take(self, relay: Relay, run: Run, overheard: Overheard, setup: Setup) -> None:
+        """Hands the run to the cassette, which saves it or holds it against the recorded one."""
         __tracebackhide__ = True
         from ._cassette import Take
 
@@ -206,17 +253,9 @@ class TracedAgent:
                     f"With --disable-recording the replies come from {self._cassette.upstream.url}, but {why}."
                 )
             raise AssertionError(f"Nothing was recorded from {self._cassette.upstream.url}: {why}.")
-        tools = {call.id: f" {call.name} {call.id}" for call in run.calls}
-        decisions = {
-            f"the {hook.event} hook {hook.name} {'fails on' if hook.failed else f'answers {hook.decision} to'}"
-            + tools.get(hook.call_id or "", " the turn")
-            for hook in run.hooks
-            # The CLI cancels a PermissionRequest hook as soon as something else has answered.
-            if hook.decision or (hook.failed and hook.event != "PermissionRequest")
-        }
-        decisions |= {
-            f"the PreToolUse hook {name} rewrites{tools.get(id_, ' a call')}" for name, id_ in overheard.rewrites
-        }
+
+        user_turns = [turn for turn in _turns_of(run) if turn[names.TURN_ORIGIN] == "user"]
+        prompts = [str(turn.get(names.INPUT_VALUE, "")) for turn in user_turns]
         pinned = {event: sorted(fields) for event, fields in sorted(overheard.fields.items())}
         # Subagents race, and a cassette should come out the same each time.
         replies = sorted(relay.played, key=lambda reply: (reply["when"]["prompt"], reply["when"]["replies_before"]))
@@ -224,28 +263,60 @@ class TracedAgent:
             prompts=self._labels.hide(prompts),
             setup=setup,
             hook_fields=pinned,
-            decisions=sorted(decisions),
+            decisions=_decisions_in(run, overheard),
             replies=replies,
         )
         self._cassette.finish(take, relay.stale(), relay.whole_prompts)
 
 
+def _turns_of(run: Run) -> list[Mapping[str, Any]]:
+    """The attributes of each turn's span."""
+    return [span.attributes for span in run.spans if span.attributes and names.TURN_ORIGIN in span.attributes]
+
+
+def _decisions_in(run: Run, overheard: Overheard) -> list[str]:
+    """A sentence for each thing that a guard did. Cassettes store and compare these, so their wording is fixed."""
+    calls = {call.id: f"{call.name} {call.id}" for call in run.calls}
+    decisions = set()
+    for hook in run.hooks:
+        # The CLI cancels a PermissionRequest hook as soon as something else has answered.
+        has_really_failed = hook.failed and hook.event != "PermissionRequest"
+        if not (hook.decision or has_really_failed):
+            continue
+        subject = calls.get(hook.call_id or "", "the turn")
+        if hook.failed:
+            decisions.add(f"the {hook.event} hook {hook.name} fails on {subject}")
+        else:
+            decisions.add(f"the {hook.event} hook {hook.name} answers {hook.decision} to {subject}")
+    for name, call_id in overheard.rewrites:
+        decisions.add(f"the PreToolUse hook {name} rewrites {calls.get(call_id, 'a call')}")
+    return sorted(decisions)
+
+
 async def _until_at_rest(client: ClaudeSDKClient) -> None:
-    """Subagents run in the background by default, and the CLI begins another turn when one ends."""
+    """Reads messages until the turn, its subagents and the turns that those lead to have all ended.
+
+    Subagents run in the background by default, and the CLI begins another turn when one ends.
+    """
     running: set[object] = set()
     has_launched = False
     is_in_turn = True
     while is_in_turn or has_launched:
         message = None
-        with anyio.move_on_after(None if is_in_turn or running else _QUIET_SECONDS):
+        timeout: float | None = _QUIET_SECONDS
+        if is_in_turn or running:
+            timeout = None
+        with anyio.move_on_after(timeout):
             message = await anext(client.receive_messages(), None)
         if message is None:
             return
         if isinstance(message, ResultMessage):
             is_in_turn = False
         elif isinstance(message, SystemMessage):
-            is_in_turn |= message.subtype == "init"
-            if message.data.get("task_type") in ("local_agent", "local_workflow") and message.subtype == "task_started":
+            is_subagent = message.data.get("task_type") in ("local_agent", "local_workflow")
+            if message.subtype == "init":
+                is_in_turn = True
+            elif message.subtype == "task_started" and is_subagent:
                 running.add(message.data.get("task_id"))
                 has_launched = True
             elif message.subtype == "task_notification":

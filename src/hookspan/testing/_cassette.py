@@ -41,7 +41,11 @@ class Recording:
 
 @dataclass
 class Take:
-    """One run. A reply has `when` it is given, and a `message`, or else a `status` and an `error`."""
+    """One run, as a cassette stores it. The fields' names are part of the format.
+
+    `hook_fields` has the names in each hook event's payloads, and `decisions` a sentence for each thing that a guard
+    decided. A reply has `when` it is given, and a `message`, or else a `status` and an `error`.
+    """
 
     prompts: list[str] = field(default_factory=list)
     setup: Setup | None = None  # Not known of replies that were recorded in format 1.
@@ -51,7 +55,10 @@ class Take:
 
 
 class Cassette:
-    """`test` is pytest's name for the test, and `project` its root folder. With no `search`, secrets are saved."""
+    """One test's cassette file, which gives out a take for each run, and then saves or checks that run.
+
+    `test` is pytest's name for the test, and `project` its root folder. With no `search`, secrets are saved.
+    """
 
     def __init__(
         self,
@@ -63,7 +70,7 @@ class Cassette:
         project: Path,
         search: SecretSearch | None,
     ) -> None:
-        if len(name.encode()) > 200:
+        if len(name.encode()) > 200:  # A test's parameters can make its name too long for a file.
             name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
         self.path = folder / f"{name}.agent.yaml"
         self.upstream = upstream
@@ -81,10 +88,12 @@ class Cassette:
         self._played = 0
         self._search = search
         self._refusal = ""
-        self._older = self.path.read_bytes() if self._is_recording and self.path.exists() else None
+        self._older: bytes | None = None  # The file as it was, to put back if a run turns out to hold a secret.
+        if self._is_recording and self.path.exists():
+            self._older = self.path.read_bytes()
 
     def learn_secrets(self, options: ClaudeAgentOptions) -> None:
-        """Those that the agent is given are secrets whatever they look like."""
+        """Learns the secrets that the agent and its MCP servers are given, whatever those look like."""
         if self._search:
             self._search.secrets.learn(options.env, is_given=True)
             for server in map(mapping, mapping(options.mcp_servers).values()):
@@ -92,14 +101,22 @@ class Cassette:
                 self._search.secrets.learn(mapping(server.get("headers")), is_given=True)
 
     def next_take(self) -> Take:
-        """Raises AssertionError if there is none to replay."""
+        """The take for the next run, which is empty if it is yet to be recorded.
+
+        Raises AssertionError if there is none, and none may be recorded.
+        """
         __tracebackhide__ = True
         if self._takes is None:
-            self._takes = self._load() if self.path.exists() and not self._starts_anew else []
+            if self.path.exists() and not self._starts_anew:
+                self._takes = self._load()
+            else:
+                self._takes = []
         if self._played < len(self._takes):
             return self._takes[self._played]
         if not self.calls_api:
-            lack = f"has no run number {self._played + 1}" if self._takes else "does not exist"
+            lack = "does not exist"
+            if self._takes:
+                lack = f"has no run number {self._played + 1}"
             raise AssertionError(f"The cassette {self.path} {lack}. {self.how_to('Record it', 'rewrite')}")
         return Take()
 
@@ -118,7 +135,7 @@ class Cassette:
             now.setup = before.setup  # `new_episodes` keeps the old replies, and they get no fresher by that.
         if self._is_recording:
             self._refuse_secrets(now, whole_prompts)
-            self._takes[self._played - 1 : self._played] = [now]
+            self._takes[self._played - 1 : self._played] = [now]  # Replaces the take, or appends it.
             self._save(self._takes)
         else:
             self._compare(before, now, misfits, outdated)
@@ -126,6 +143,7 @@ class Cassette:
             self._report_stale(outdated)
 
     def how_to(self, what: str, mode: str) -> str:
+        """A sentence that says how to do `what`, by running this test in the record mode `mode`."""
         command = f"pytest {shlex.quote(self._test)}"
         if mode == "rewrite":
             command = f"HOOKSPAN_RECORD_API_KEY=... {command}"
@@ -143,7 +161,10 @@ class Cassette:
         if not changes:
             return
         heading = f"This run differs from {self.path.name}, which was recorded with {self._recorded_with}:"
-        accept = self.how_to("If that is right, accept it", "rewrite" if misfits or outdated else "new_episodes")
+        mode = "new_episodes"  # The replies still fit, so they can stay.
+        if misfits or outdated:
+            mode = "rewrite"
+        accept = self.how_to("If that is right, accept it", mode)
         raise AssertionError(_listed(heading, [*changes, *outdated], accept))
 
     def _report_stale(self, changes: list[str]) -> None:
@@ -155,7 +176,10 @@ class Cassette:
         warnings.warn_explicit(message, StaleCassetteWarning, filename=str(self.path), lineno=0)
 
     def _refuse_secrets(self, take: Take, whole_prompts: Mapping[str, str]) -> None:
-        """Also takes back what the test's earlier runs have saved, and refuses its later ones."""
+        """Fails the test if the take holds a secret.
+
+        It also takes back what the test's earlier runs have saved, and refuses its later ones.
+        """
         places = list(dict.fromkeys(self._places_of_secrets(take, whole_prompts)))
         if places:
             lines = [f"The cassette {self.path} was not written, since run {self._played} has a secret in:"]
@@ -171,7 +195,7 @@ class Cassette:
         pytest.fail(self._refusal, pytrace=False)  # A traceback would print the test's source, and the secret in it.
 
     def _places_of_secrets(self, take: Take, whole_prompts: Mapping[str, str]) -> Iterator[str]:
-        """Of tools' results and hooks' payloads, a take holds only what the model repeats."""
+        """Where the take has secrets. Of tools' results and hooks' payloads, it holds only what the model repeats."""
         if self._search is None:
             return
         for number, prompt in enumerate(take.prompts, 1):
@@ -210,13 +234,15 @@ class Cassette:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Text keeps its lines, and nothing is written as a reference."""
+    """Writes YAML that reads well in a diff: text keeps its lines, and nothing is written as a reference."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+        if "\n" in value:
+            style = "|"
+        return super().represent_scalar(tag, value, style)
 
 
 def _take_of(run: dict[str, Any]) -> Take:
@@ -231,7 +257,7 @@ def _listed(heading: str, items: list[str], advice: str) -> str:
 
 
 def _lost_fields(before: Take, now: Take) -> Iterator[str]:
-    """A guard may rely on a field that is gone. One that a newer CLI adds can break none."""
+    """Names the hook fields that are gone, since a guard may rely on one. A new field can break none."""
     for event in sorted(before.hook_fields.keys() & now.hook_fields.keys()):
         for name in before.hook_fields[event]:
             if name not in now.hook_fields[event]:

@@ -15,7 +15,7 @@ from ._result import Run, Watched
 
 @dataclass
 class FailedOpen:
-    """`shown_by` are the parts of the run's result in which a test could see it."""
+    """One failure of a guard. `shown_by` are the parts of the run's result in which a test could see it."""
 
     description: str
     shown_by: list[Watched]
@@ -26,7 +26,10 @@ class FailedOpen:
 
 
 def failed_open_in(run: Run) -> list[FailedOpen]:
-    """Call it last before the test gets `run`, since it forgets what hookspan itself has looked at."""
+    """The run's guards that failed open.
+
+    Call it last before the test gets `run`, since it forgets what hookspan itself has looked at.
+    """
     failures = [*_hooks_that_failed(run), *_guards_that_did_not_hold(run)]
     for part in (*run.calls, *run.hooks):
         part.was_looked_at = False
@@ -43,7 +46,7 @@ def _hooks_that_failed(run: Run) -> Iterator[FailedOpen]:
 
 
 def _guards_that_did_not_hold(run: Run) -> Iterator[FailedOpen]:
-    """Such a guard answered well, but its refusal or rewrite had no effect. Only the call shows that."""
+    """The guards that answered well, but whose refusal or rewrite had no effect. Only the call shows that."""
     failed_hooks = {(hook.call_id, hook.name) for hook in run.hooks if hook.failed}
     for call in run.calls:
         for guard in call.failed_guards:

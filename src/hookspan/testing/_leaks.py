@@ -1,4 +1,4 @@
-"""A check for users' own tests."""
+"""`assert_no_leaks`, with which users' tests check that a made-up secret reached no span."""
 
 from __future__ import annotations
 
@@ -14,37 +14,58 @@ if TYPE_CHECKING:
 
 
 def assert_no_leaks(spans: Iterable[ReadableSpan], canaries: Iterable[str | os.PathLike[str]]) -> None:
-    """Fails if a canary is anywhere in `spans`: as it is, JSON-escaped, URL-encoded or, for a path, dashed.
+    """Fails if a canary is anywhere in the spans.
 
-    It also fails if there are no spans or no canaries, since such a check would prove nothing.
+    It searches each span's name, status, attributes, events, links and resource. It finds a canary as it is,
+    JSON-escaped, URL-encoded and, for a path, with dashes as in the names of Claude Code's project folders.
+
+    Args:
+        spans: The finished spans, such as a run's `spans`.
+        canaries: The texts or paths that must not appear.
+
+    Raises:
+        AssertionError: A canary was found, and the message says where. Or there are no spans, so that the check would
+            prove nothing.
+        ValueError: There are no canaries, or one is empty.
     """
     __tracebackhide__ = True
-    wanted = [os.fspath(canary) for canary in ([canaries] if isinstance(canaries, (str, os.PathLike)) else canaries)]
+    if isinstance(canaries, (str, os.PathLike)):
+        canaries = [canaries]
+    wanted = [os.fspath(canary) for canary in canaries]
     if not wanted or not all(wanted):
         raise ValueError("assert_no_leaks needs at least one canary, and none may be empty.")
     checked = list(spans)
     if not checked:
         raise AssertionError("There are no spans to check.")
+
     spellings = {canary: _spellings(canary) for canary in wanted}
-    leaks = [
-        f"{canary!r} is in {where} of the span {span.name!r}"
-        for span in checked
-        for where, text in _strings(span)
-        for canary in wanted
-        if any(spelling in text for spelling in spellings[canary])
-    ]
+    leaks: list[str] = []
+    for span in checked:
+        leaks += _leaks_in(span, spellings)
     if leaks:
         raise AssertionError("\n".join(dict.fromkeys(leaks)))
 
 
+def _leaks_in(span: ReadableSpan, spellings: Mapping[str, set[str]]) -> Iterator[str]:
+    for where, text in _strings(span):
+        for canary, forms in spellings.items():
+            if any(form in text for form in forms):
+                yield f"{canary!r} is in {where} of the span {span.name!r}"
+
+
 def _spellings(canary: str) -> set[str]:
+    """The forms in which a canary could turn up."""
     forms = {canary, quote(canary), quote(canary, safe="")}
     for _ in range(2):  # JSON text inside a JSON attribute is escaped twice.
         forms |= {json.dumps(form, ensure_ascii=ascii_)[1:-1] for form in forms for ascii_ in (True, False)}
-    return forms | {re.sub("[^A-Za-z0-9]", "-", canary)} if re.search(r"\w[/\\]\w", canary) else forms
+    is_path = re.search(r"\w[/\\]\w", canary)
+    if is_path:
+        forms.add(re.sub("[^A-Za-z0-9]", "-", canary))
+    return forms
 
 
 def _strings(span: ReadableSpan) -> Iterator[tuple[str, str]]:
+    """Every key and value of the span as text, each after a description of its place."""
     places: list[tuple[str, object]] = [("the name", span.name), ("the status", span.status.description)]
     places += [(f"the attribute {name}", (name, value)) for name, value in (span.attributes or {}).items()]
     places += [(f"the event {event.name}", (event.name, event.attributes)) for event in span.events]
@@ -52,7 +73,9 @@ def _strings(span: ReadableSpan) -> Iterator[tuple[str, str]]:
     places += [("the resource", span.resource.attributes)]
     while places:
         where, value = places.pop()
-        if isinstance(value, (Mapping, list, tuple)):
-            places += [(where, item) for item in (value.items() if isinstance(value, Mapping) else value)]
+        if isinstance(value, Mapping):
+            places += [(where, item) for item in value.items()]
+        elif isinstance(value, (list, tuple)):
+            places += [(where, item) for item in value]
         elif value is not None:
             yield where, str(value)

@@ -1,4 +1,4 @@
-"""What a test's own hooks were sent and answered. A span has only what passed the gate."""
+"""Notes what a test's own hooks were sent and what they answered, since a span has only what passed the gate."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from ..sdk.app_code import name_of
 
 
 class Overheard:
+    """What the hooks of one run were sent, and which calls they rewrote."""
+
     def __init__(self) -> None:
         self.fields: dict[str, set[str]] = defaultdict(set)  # The names in each event's payloads.
         self.rewrites: set[tuple[str, str]] = set()  # Each hook that changed a call's input, with the call's id.
@@ -22,6 +24,7 @@ class Overheard:
         self._wrapped: dict[int, HookCallback] = {}
 
     def listening_to(self, hooks: Mapping[Any, list[HookMatcher]]) -> dict[Any, list[HookMatcher]]:
+        """A copy of `hooks` whose callbacks report here. One that is listed twice stays one callback."""
         return {
             event: [replace(each, hooks=list(map(self._wrap, each.hooks))) for each in matchers]
             for event, matchers in hooks.items()
@@ -35,10 +38,11 @@ class Overheard:
             self.fields[event].update(payload)
             given = deepcopy(payload.get("tool_input"))  # A hook may change it in place.
             answer = await callback(payload, call_id, context)
-            changed = verdict_of(event, answer, payload).updated_input if event == "PreToolUse" else None
-            if call_id and changed not in (None, given):
-                self.rewrites.add((name, call_id))
-                self.inputs[call_id] = changed
+            if event == "PreToolUse" and call_id:
+                changed = verdict_of(event, answer, payload).updated_input
+                if changed not in (None, given):
+                    self.rewrites.add((name, call_id))
+                    self.inputs[call_id] = changed
             return answer
 
         listen.__name__ = name

@@ -17,19 +17,34 @@ DUMMY_KEY = "dummy-key-for-the-scripted-model"
 
 
 class Sandbox:
-    """A throwaway home and workspace, a dummy key, and `model` (a `ScriptedModel` or a URL) as the API.
+    """A context manager that gives the agent a throwaway home and workspace, a dummy key, and `model` as its API.
 
     The SDK hands the binary all of `os.environ`. So while the sandbox is open, every `ANTHROPIC_*`, `CLAUDE*`,
-    `OTEL_*` and proxy variable is taken out of this process. It is no security boundary: tools really run.
+    `OTEL_*`, `XDG_*` and proxy variable is taken out of this process. It is no security boundary: tools really run. The
+    attributes are set as it opens, and the folders are deleted as it closes.
+
+    Args:
+        model: A `ScriptedModel` that is already serving, or the URL of another stand-in for the API.
+
+    Attributes:
+        root: The temporary folder that holds the others.
+        home: The agent's home folder. Its settings and transcripts are in `.claude` there.
+        workspace: The agent's working folder, which starts empty.
+        env: The variables that point the binary at these folders and at the model.
     """
 
     def __init__(self, model: ScriptedModel | str) -> None:
         self._model = model
 
     def __enter__(self) -> Sandbox:
-        url = self._model if isinstance(self._model, str) else self._model.url
+        if isinstance(self._model, str):
+            url = self._model
+        else:
+            url = self._model.url
         self.root = Path(tempfile.mkdtemp(prefix="hookspan-")).resolve()
-        self.home, self.workspace, temp = (self.root / name for name in ("home", "workspace", "tmp"))
+        self.home = self.root / "home"
+        self.workspace = self.root / "workspace"
+        temp = self.root / "tmp"
         for folder in (self.home, self.workspace, temp):
             folder.mkdir()
         self.env = {
@@ -51,13 +66,23 @@ class Sandbox:
         shutil.rmtree(self.root, ignore_errors=True)
 
     def options(self, **overrides: Any) -> ClaudeAgentOptions:
-        """`ClaudeAgentOptions` for this sandbox. An `env` is added to the sandbox's own."""
+        """Makes the options for an agent that runs in this sandbox.
+
+        Args:
+            **overrides: Any arguments of `ClaudeAgentOptions`. An `env` is added to the sandbox's own.
+
+        Returns:
+            Options that by default work in the workspace, use the `default` permission mode and load no settings files.
+        """
         from claude_agent_sdk import ClaudeAgentOptions
 
         # With no permission mode, some versions ask the model to classify each call.
         defaults: dict[str, Any] = {"cwd": self.workspace, "permission_mode": "default", "setting_sources": []}
-        return ClaudeAgentOptions(**defaults | overrides | {"env": self.env | overrides.get("env", {})})
+        arguments = defaults | overrides
+        arguments["env"] = self.env | overrides.get("env", {})
+        return ClaudeAgentOptions(**arguments)
 
 
 def _reaches_outside(name: str) -> bool:
+    """Whether this variable could lead the binary to the user's own account, settings or backend."""
     return name.startswith(("ANTHROPIC_", "CLAUDE", "OTEL_", "XDG_")) or name.endswith("_PROXY")

@@ -20,7 +20,10 @@ _HARMLESS = "<allowed>"
 
 
 class SecretSearch:
-    """`allowed` are the test's made-up secrets. It knows those of this process, so make it before a sandbox."""
+    """Finds the secrets in a test's prompts and replies, but for the made-up ones that are `allowed`.
+
+    It learns the secrets in this process's environment, so make it before a sandbox hides those.
+    """
 
     def __init__(self, allowed: Sequence[str] = ()) -> None:
         self._allowed = sorted([*allowed, DUMMY_KEY], key=len, reverse=True)
@@ -40,6 +43,7 @@ class SecretSearch:
         yield from _places(searched, self._scrubber.plain(searched), "")
 
     def _searched(self, value: Any, is_input: bool = False) -> Any:
+        """A copy of `value` without the API's own random fields and the allowed secrets."""
         if isinstance(value, Mapping):
             return {
                 self._without_allowed(name): self._searched(member, is_input or name == "input")
@@ -50,7 +54,9 @@ class SecretSearch:
             return [self._searched(member, is_input) for member in value]
         if isinstance(value, str):
             return self._without_allowed(value)
-        return None if str(value) in self._allowed else value
+        if str(value) in self._allowed:  # An allowed secret may be a number.
+            return None
+        return value
 
     def _without_allowed(self, text: str) -> str:
         for allowed in self._allowed:

@@ -32,7 +32,10 @@ _TIME_OF_DAY = r"(?:[T ]\d\d:\d\d[\d:.]*)?"
 
 @dataclass
 class Setup:
-    """The model's name, and digests of the rest. `tools` and `subagents` have one for each name."""
+    """What a run told the model. A cassette stores it, so the fields' names are part of the format.
+
+    `model` is a name, and the rest are digests. `tools` and `subagents` have one for each name.
+    """
 
     model: str
     system_prompt: str
@@ -40,6 +43,7 @@ class Setup:
     subagents: dict[str, str]
 
     def changes_since(self, recorded: Setup) -> Iterator[str]:
+        """A sentence for each part that is not as it was recorded."""
         if self.model != recorded.model:
             yield f"The model was {recorded.model}, and is {self.model}."
         if _differ(recorded.system_prompt, self.system_prompt):
@@ -83,12 +87,15 @@ class SetupClient(TracedClient):
 
 
 def _model_of(options: ClaudeAgentOptions) -> str:
-    """As the application names it, since what an alias or the default stands for changes with the CLI."""
+    """The model as the application names it, since what an alias or the default stands for changes with the CLI."""
     named = [options.extra_args.get("model"), options.model, options.env.get("ANTHROPIC_MODEL")]
     for _, settings in reversed(settings_for(options, Path(options.env["CLAUDE_CONFIG_DIR"]))):
         named.append(string(mapping(settings.get("env")).get("ANTHROPIC_MODEL")))
         named.append(string(settings.get("model")))
-    return next(filter(None, named), _DEFAULT_MODEL)
+    for name in named:
+        if name:
+            return name
+    return _DEFAULT_MODEL
 
 
 def _prompt_flags_of(options: ClaudeAgentOptions) -> dict[str, object]:
@@ -103,6 +110,7 @@ def _prompt_flags_of(options: ClaudeAgentOptions) -> dict[str, object]:
 
 
 def _tools_in(fingerprint: Fingerprint) -> dict[str, object]:
+    """The options, servers and MCP tools that decide which tools the model is offered, by name."""
     options = mapping(fingerprint.options)
     tools = {name: options[name] for name in _TOOL_OPTIONS if name in options}
     for server in mapping(options.get("mcp_servers")):
@@ -115,7 +123,7 @@ def _tools_in(fingerprint: Fingerprint) -> dict[str, object]:
 
 
 def _digest(value: object) -> str:
-    """A value that holds today's date gets two digests: one as it stands, and one with that date left out.
+    """The digest of `value`. One that holds today's date gets a second, with that date left out.
 
     The date may be fixed, or the application may put in each day's. One of the two still fits tomorrow either way.
     """
@@ -128,6 +136,7 @@ def _digest(value: object) -> str:
 
 
 def _differ(recorded: str, now: str) -> bool:
+    """Whether two results of `_digest` have no digest in common."""
     return set(recorded.split()).isdisjoint(now.split())
 
 

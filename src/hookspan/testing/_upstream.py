@@ -10,6 +10,7 @@ import httpx
 from ._server import Request
 
 _FORWARDED = ("content-type", "anthropic-version", "anthropic-beta")
+# For each kind of delta, the field that it adds text to.
 _JOINED = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -19,6 +20,8 @@ _JOINED = {
 
 
 class Upstream:
+    """A client of the API that replies are recorded from. It sends the real key, which the binary never gets."""
+
     def __init__(self, url: str, key: str, needs_key: bool) -> None:
         self.url = url
         self.key = key
@@ -26,7 +29,7 @@ class Upstream:
         self._client: httpx.Client | None = None
 
     def open(self) -> None:
-        """Before a sandbox hides the proxy variables."""
+        """Makes the HTTP client. Call it before a sandbox hides the proxy variables."""
         self._client = httpx.Client(timeout=600)
 
     def close(self) -> None:
@@ -34,7 +37,9 @@ class Upstream:
             self._client.close()
 
     def ask(self, request: Request) -> tuple[int, dict[str, Any]]:
-        """The status, and the whole message or error. Raises OSError if there is neither."""
+        """Forwards the request, and returns the status with the whole message or error. Raises OSError if neither
+        comes.
+        """
         assert self._client is not None
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         headers["x-api-key"] = self.key or "none"
@@ -42,7 +47,9 @@ class Upstream:
             answer = self._client.post(self.url + request.path, content=request.body, headers=headers)
             if answer.text.lstrip().startswith("{"):
                 return answer.status_code, answer.json()
-            return (200, _assembled(answer.text)) if answer.status_code == 200 else (answer.status_code, {})
+            if answer.status_code == 200:
+                return 200, _assembled(answer.text)
+            return answer.status_code, {}
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise OSError(f"it cannot be reached ({type(error).__name__})") from error
         except (ValueError, LookupError, TypeError) as error:
@@ -50,10 +57,12 @@ class Upstream:
 
 
 def _assembled(stream: str) -> dict[str, Any]:
-    """A path can be split between two deltas, so a stream is kept as the message that it adds up to."""
+    """The message that a stream adds up to. A cassette keeps that, since a path can be split between two deltas."""
     message: dict[str, Any] = {}
     for line in stream.split("\n"):
-        event: dict[str, Any] = json.loads(line[5:]) if line.startswith("data:") else {"type": "none"}
+        if not line.startswith("data:"):
+            continue
+        event = json.loads(line.removeprefix("data:"))
         if event["type"] == "message_start":
             message = {**event["message"], "content": []}
         elif event["type"] == "content_block_start":
@@ -72,6 +81,7 @@ def _assembled(stream: str) -> dict[str, Any]:
 
 
 def _add(part: dict[str, Any], delta: dict[str, Any]) -> None:
+    """Applies one delta to the part of the content that it belongs to."""
     if name := _JOINED.get(delta["type"]):
         part[name] = part.get(name, "") + delta[name]
     elif "citation" in delta:

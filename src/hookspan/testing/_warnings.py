@@ -2,8 +2,16 @@
 
 
 class StaleCassetteWarning(UserWarning):
-    """A cassette's replies were recorded with another model, system prompt, tools or subagents."""
+    """Warns that a cassette was recorded with another model, system prompt, tools or subagents.
+
+    The replay still works, but the real model might now answer otherwise. To fail such a test, set
+    `hookspan_fail_on_stale_cassette = true` in pytest's configuration.
+    """
 
 
 class FailedOpenWarning(UserWarning):
-    """A guard failed in a way that stops nothing, and the test did not look at that."""
+    """Warns that a guard failed in a way that stops nothing, in a scripted test that passed.
+
+    A test that expects the failure avoids the warning by reading the call's `failed_guards`, or the hook's `failed` or
+    `failed_open`.
+    """

@@ -1,7 +1,8 @@
-"""A response in the Messages API's form, as untidy as real ones are.
+"""Builds responses in the Messages API's form, for the scripted model and for the replay of a cassette.
 
-Its stream opens with a provisional output count above 1, has pings, and sends text in pieces. A model that may think
-does so from its second reply on, in a block whose text is withheld. Part of its cache writes last an hour.
+They are as untidy as real ones. A stream opens with a provisional output count above 1, has pings, and sends text in
+pieces. A model that may think does so from its second reply on, in a block whose text is withheld. Part of its cache
+writes last an hour.
 """
 
 from __future__ import annotations
@@ -15,7 +16,12 @@ from ._script import Block, HttpError, ServerToolCall, Text, Thinking
 from ._server import Response
 
 Part = dict[str, Any]
-_ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -27,20 +33,24 @@ def counts_for(name: str, given: Mapping[str, Any]) -> dict[str, int]:
 
 
 def usage_of(counts: Mapping[str, int], content: list[Part]) -> Part:
+    """A message's whole `usage`: the four counts, and details that agree with them."""
     written = counts["cache_creation_input_tokens"]
-    has_thought = any(part["type"] == "thinking" for part in content)
+    thinking_tokens = 0
+    if any(part["type"] == "thinking" for part in content):
+        thinking_tokens = counts["output_tokens"] // 4
     return {
         **counts,
         "cache_creation": {
             "ephemeral_5m_input_tokens": written - written // 3,
             "ephemeral_1h_input_tokens": written // 3,
         },
-        "output_tokens_details": {"thinking_tokens": counts["output_tokens"] // 4 if has_thought else 0},
+        "output_tokens_details": {"thinking_tokens": thinking_tokens},
         "server_tool_use": {"web_search_requests": sum(part.get("name") == "web_search" for part in content)},
     }
 
 
 def opening_usage(usage: Part, gateway: bool) -> Part:
+    """The `usage` that a stream opens with, before the output is known."""
     if gateway:
         return dict.fromkeys(_COUNTS, 0)
     provisional = min(usage["output_tokens"], 2 + usage["input_tokens"] % 9)
@@ -48,6 +58,7 @@ def opening_usage(usage: Part, gateway: bool) -> Part:
 
 
 def content_of(block: Block, call_id: str) -> list[Part]:
+    """A block of a script in the API's form. A server's tool call makes two parts: the call and its result."""
     if isinstance(block, Text):
         return [{"type": "text", "text": block.text}]
     if isinstance(block, Thinking):
@@ -59,6 +70,7 @@ def content_of(block: Block, call_id: str) -> list[Part]:
 
 
 def events_of(part: Part, index: int) -> Iterator[Part]:
+    """The events that stream one part of a message's content."""
     empty, deltas = _deltas(part)
     yield {"type": "content_block_start", "index": index, "content_block": part | empty}
     yield {"type": "ping"}
@@ -84,7 +96,8 @@ def streamed(events: Iterator[Part]) -> Response:
 
 
 def refusal(error: HttpError) -> Response:
-    kind = _ERROR_TYPES.get(error.status, "overloaded_error" if error.status == 529 else "api_error")
+    """The API's error response."""
+    kind = _ERROR_TYPES.get(error.status, "api_error")
     body = {"type": "error", "error": {"type": kind, "message": error.message}}
     return Response([json.dumps(body).encode()], error.status, headers=error.headers)
 
@@ -95,17 +108,16 @@ def _deltas(part: Part) -> tuple[Part, list[dict[str, str]]]:
     if "input" in part:
         pieces = ["", *_pieces(json.dumps(part["input"]))]
         return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
-    if kind not in ("text", "thinking"):
-        return {}, []
-    deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(part[kind])]
+    if kind == "text":
+        return {"text": ""}, [{"type": "text_delta", "text": piece} for piece in _pieces(part["text"])]
     if kind == "thinking":
-        return {kind: "", "signature": ""}, [
-            *deltas,
-            {"type": "signature_delta", "signature": part.get("signature", "")},
-        ]
-    return {kind: ""}, deltas
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _pieces(part["thinking"])]
+        deltas.append({"type": "signature_delta", "signature": part.get("signature", "")})
+        return {"thinking": "", "signature": ""}, deltas
+    return {}, []
 
 
 def _pieces(text: str) -> list[str]:
+    """`text` in up to four pieces."""
     size = len(text) // 4 + 1
     return [text[start : start + size] for start in range(0, len(text), size)]
