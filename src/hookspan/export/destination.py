@@ -20,7 +20,10 @@ _CREDENTIAL_PROVIDERS = "opentelemetry_otlp_credential_provider"  # A group of e
 
 @dataclass(frozen=True)
 class Destination:
-    """What is None comes from `env`. A `signal` is "traces" or "metrics"."""
+    """The settings of an OTLP exporter: those given in code and, for what is None, the variables in `env`.
+
+    A `signal` is "traces" or "metrics".
+    """
 
     endpoint: str | None = None
     headers: Mapping[str, str] | None = None
@@ -29,43 +32,70 @@ class Destination:
     has_neighbour: bool = False  # The application has an OTLP exporter too, which the variables may be for.
 
     def kind(self, signal: str) -> str:
-        """One of "otlp", "console", "none" and, for traces with nowhere else to go, "store"."""
+        """Where the signal goes: "otlp", "console", "none" or, for traces with nowhere else to go, "store"."""
         if self.endpoint and signal == "traces":
             return "otlp"
-        shared = self.endpoint or self.setting("ENDPOINT", "metrics") or ""
-        is_for_traces_only = signal == "metrics" and urlsplit(shared).path.rstrip("/").endswith(_TRACES_PATH)
-        otlp = "none" if is_for_traces_only else "otlp"
+        kind = self._named_exporter(signal)
+        if kind is None:
+            if self.url(signal):
+                kind = "otlp"
+            elif signal == "traces":
+                kind = "store"
+            else:
+                kind = "none"
+        if kind == "otlp" and signal == "metrics" and self._takes_only_traces():
+            return "none"
+        return kind
+
+    def _named_exporter(self, signal: str) -> str | None:
+        """The kind that `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER` asks for, or None if it is not set."""
         variable = f"OTEL_{signal.upper()}_EXPORTER"
         named = [name.strip() for name in self.env.get(variable, "").lower().split(",") if name.strip()]
-        if not named and self.url(signal):
-            return otlp
         if not named:
-            return "store" if signal == "traces" else "none"
+            return None
+        if "otlp" in named:
+            chosen = "otlp"
+        elif "console" in named:
+            chosen = "console"
+        else:
+            chosen = "none"
         # The variable is shared with the application's other tools, so a name that is not ours is no mistake.
-        chosen = next((kind for kind in ("otlp", "console") if kind in named), "none")
         if skipped := [name for name in named if name not in (chosen, "none")]:
             warn_once(f"hookspan.configure() sets up one of otlp and console, and skips {variable}={skipped[0]}.")
-        return otlp if chosen == "otlp" else chosen
+        return chosen
+
+    def _takes_only_traces(self) -> bool:
+        """Whether the endpoint that metrics would go to is a URL for traces."""
+        endpoint = self.endpoint or self.setting("ENDPOINT", "metrics") or ""
+        return urlsplit(endpoint).path.rstrip("/").endswith(_TRACES_PATH)
 
     def url(self, signal: str) -> str | None:
-        specific = None if self.endpoint else self._variable(f"{signal.upper()}_ENDPOINT")
+        """The signal's URL, if there is an endpoint. Over HTTP, one that the signals share gets the signal's path."""
+        specific = None
+        if not self.endpoint:
+            specific = self._variable(f"{signal.upper()}_ENDPOINT")
         url = specific or self.endpoint or self._variable("ENDPOINT")
         if url is None or self.transport(signal) == "grpc":
             return url
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError(f"The OTLP endpoint {url!r} must be a URL, such as http://localhost:4318.")
+        if specific:
+            return specific
         base = parts.path.rstrip("/").removesuffix(_TRACES_PATH)
-        return specific or parts._replace(path=f"{base}/v1/{signal}").geturl()
+        return parts._replace(path=f"{base}/v1/{signal}").geturl()
 
     def transport(self, signal: str) -> str:
+        """Either "http" or "grpc"."""
         protocol = self.protocol or self.setting("PROTOCOL", signal) or "http"
         if protocol.lower() not in _PROTOCOLS:
             raise ValueError(f"The OTLP protocol {protocol!r} is not supported: use http/protobuf or grpc.")
         return _PROTOCOLS[protocol.lower()]
 
     def all_headers(self, signal: str) -> dict[str, str]:
-        """Headers hold keys, so each set goes only to the host that it was given with."""
+        """The headers for the signal's requests. They hold keys, so each set goes only to the host that it was given
+        with.
+        """
         own = {name.lower(): value for name, value in (self.headers or {}).items()}
         if origin_of(self.url(signal) or "") != origin_of(self.url("traces") or self.url(signal) or ""):
             own = {}
@@ -146,7 +176,9 @@ def _installed_provider(name: str, variable: str) -> Callable[[], object]:
 
 def origin_of(url: str) -> str:
     """The host and port. A gRPC endpoint may have no scheme."""
-    return urlsplit(url if "//" in url else f"//{url}").netloc.rpartition("@")[2].lower()
+    if "//" not in url:
+        url = f"//{url}"
+    return urlsplit(url).netloc.rpartition("@")[2].lower()
 
 
 def local_from_environment() -> bool:

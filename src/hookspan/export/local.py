@@ -37,18 +37,25 @@ def _so_far(span: ReadableSpan, more: Mapping[str, Any], end: int | None) -> Rea
 
 
 def stored(span: ReadableSpan) -> StoredSpan:
+    """The span as the store keeps it. One that is still open ends now, and names this process."""
     assert span.context is not None
     project, branch = _running.places.get(span.context.span_id, (None, None))
+    parent_id = None
+    if span.parent:
+        parent_id = f"{span.parent.span_id:016x}"
+    process = None
+    if not span.end_time:
+        process = list(this_process())
     return StoredSpan(
         project=project,
         branch=branch,
         trace_id=f"{span.context.trace_id:032x}",
         span_id=f"{span.context.span_id:016x}",
-        parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
+        parent_id=parent_id,
         name=span.name,
         start=span.start_time or 0,
         end=span.end_time or time.time_ns(),
-        process=None if span.end_time else list(this_process()),
+        process=process,
         failed=not span.status.is_ok,
         description=span.status.description,
         service=str(span.resource.attributes.get("service.name", "")),

@@ -9,7 +9,7 @@ _PARTS = ("provider", "processor", "exporter")  # Only attributes with such name
 
 
 def otlp_endpoints(provider: object) -> list[str | None]:
-    """None stands for an exporter that does not tell."""
+    """The endpoint of each OTLP exporter in a tracer provider. None stands for one that does not tell."""
     endpoints = []
     seen = set()
     waiting = [provider]
@@ -20,7 +20,9 @@ def otlp_endpoints(provider: object) -> list[str | None]:
         seen.add(id(holder))
         if any(kind.__name__ == "OTLPSpanExporter" for kind in type(holder).__mro__):
             endpoint = getattr(holder, "_endpoint", None)
-            endpoints.append(endpoint if isinstance(endpoint, str) else None)
+            if not isinstance(endpoint, str):
+                endpoint = None
+            endpoints.append(endpoint)
         elif isinstance(holder, (list, tuple)):
             waiting += holder
         else:

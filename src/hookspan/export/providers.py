@@ -1,4 +1,6 @@
-"""`configure()`: providers and exporters in one line."""
+"""`configure()`, which sets up OpenTelemetry's providers and exporters in one call, and the `Telemetry` that it
+returns.
+"""
 
 from __future__ import annotations
 
@@ -36,11 +38,16 @@ _STORE_EXIT_SECONDS = 30.0  # A backend may be down for hours, but a store that 
 _SECONDS_FOR_ZEROS = 1.0  # With less time left, one more export could cost us the last one, which has the counts.
 
 _lock = threading.Lock()
-_configured: list[tuple[dict[str, Any], Telemetry]] = []
+_configured: list[tuple[dict[str, Any], Telemetry]] = []  # The first call's arguments and result, once it is made.
 
 
 class Telemetry:
-    """What `configure()` set up. The providers are the global ones, which may be the application's own."""
+    """What `configure()` set up. Use it to wait until spans have been delivered.
+
+    Attributes:
+        tracer_provider: The global tracer provider, which may be the application's own.
+        meter_provider: The global meter provider, which may be the application's own too.
+    """
 
     def __init__(self, queues: list[SpanQueue], meters: MeterProvider | None) -> None:
         self.tracer_provider = trace.get_tracer_provider()
@@ -58,7 +65,19 @@ class Telemetry:
             queues[0].on_new_process = partial(endings.before_worker_exits, self.shutdown)
 
     def flush(self, timeout: float = 10) -> bool:
-        """Sends what has ended. Returns whether the backend took every span since the last flush, within `timeout`."""
+        """Sends the spans that have ended and the metrics so far, and waits for the backend.
+
+        Call it where the process may be frozen or killed without warning, as at the end of a serverless handler. Spans
+        that are still open stay open, and tracing goes on afterwards.
+
+        Args:
+            timeout: The most seconds to wait.
+
+        Returns:
+            Whether every span since the last flush was taken in that time, by the backend and by the local store if
+                that is used. Metrics do not count. If only the application's own exporter is at work, this is its
+                provider's answer.
+        """
         _running.release_all()
         deadline = time.monotonic() + timeout
         meters = self._meters
@@ -71,9 +90,16 @@ class Telemetry:
         return was_taken
 
     def shutdown(self, timeout: float | None = None) -> bool:
-        """Ends open spans as interrupted, flushes, and returns what `flush` would. It runs by itself at exit.
+        """Ends open spans as interrupted, sends what is left, and stops the metrics. It runs by itself at exit.
 
-        With no `timeout`, a backend gets 3 seconds. The local store is waited for, unless it takes nothing for 30.
+        Spans that could not be delivered in time are dropped, with a warning.
+
+        Args:
+            timeout: The most seconds to wait. With None, a backend gets 3 seconds, and the local store is waited for
+                unless it takes nothing for 30.
+
+        Returns:
+            Whether every span since the last flush was taken.
         """
         _running.end_all()
         has_more = self._was_taken and any(queue.unsent for queue in self._queues)
@@ -85,21 +111,30 @@ class Telemetry:
             self._wait_for_store()
         deadline = time.monotonic() + timeout
         self._was_taken = self._flush_queues(timeout)
-        for queue in self._queues:
-            if queue.unsent:
-                cause = queue.problem or "it has not answered"
-                waited = f"{timeout:g} s for the backend"
-                if queue.is_local:
-                    waited = "for the local store"
-                queue.drop(queue.unsent, "exit", f"it waited {waited} and gave up: {cause}")
-        if self._meters and not self._stop_meters.is_set():
-            if not self._stopper.is_alive():  # In a forked child.
-                with suppress(RuntimeError):
-                    self._stopper = _in_background(self._stop)
-            self._has_time_for_zeros = deadline - time.monotonic() > _SECONDS_FOR_ZEROS
-            self._stop_meters.set()
-            self._stopper.join(max(0.2, deadline - time.monotonic()))
+        self._drop_unsent(timeout)
+        self._shut_down_meters(deadline)
         return self._was_taken
+
+    def _drop_unsent(self, timeout: float) -> None:
+        for queue in self._queues:
+            if not queue.unsent:
+                continue
+            cause = queue.problem or "it has not answered"
+            waited = f"{timeout:g} s for the backend"
+            if queue.is_local:
+                waited = "for the local store"
+            queue.drop(queue.unsent, "exit", f"it waited {waited} and gave up: {cause}")
+
+    def _shut_down_meters(self, deadline: float) -> None:
+        """Has the stopper's thread send the last metrics, so that a backend which hangs cannot hold up the exit."""
+        if not self._meters or self._stop_meters.is_set():
+            return
+        if not self._stopper.is_alive():  # In a forked child.
+            with suppress(RuntimeError):
+                self._stopper = _in_background(self._stop)
+        self._has_time_for_zeros = deadline - time.monotonic() > _SECONDS_FOR_ZEROS
+        self._stop_meters.set()
+        self._stopper.join(max(0.2, deadline - time.monotonic()))
 
     def _wait_for_store(self) -> None:
         for queue in self._queues:
@@ -109,7 +144,7 @@ class Telemetry:
                 queue.wait_while_moving(_STORE_EXIT_SECONDS)
 
     def _flush_queues(self, timeout: float) -> bool:
-        """Each has a thread of its own, so all get the whole of `timeout`."""
+        """Whether all queues delivered their spans. Each has a thread of its own, so all get the whole of `timeout`."""
         deadline = time.monotonic() + timeout
         for queue in self._queues:
             queue.hurry()
@@ -123,9 +158,11 @@ class Telemetry:
         results: list[object] = []
         flush = getattr(self.tracer_provider, "force_flush", lambda milliseconds: True)
         _in_background(lambda: results.append(flush(int(timeout * 1000)))).join(timeout)
-        return results not in ([], [False])
+        has_answered = bool(results)
+        return has_answered and results != [False]
 
     def _stop(self) -> None:
+        """The stopper's thread, which waits for the signal and then shuts the meter provider down."""
         self._stop_meters.wait()
         if not self._meters:
             return
@@ -150,13 +187,33 @@ def configure(
 ) -> Telemetry:
     """Sends traces and metrics to an OTLP endpoint or, with none, traces to the local store.
 
-    An argument that is left out comes from the standard `OTEL_*` variables. An endpoint that ends in `/v1/traces`
-    gets no metrics. `policy` serves the exporter, and every client that has none of its own. With `handle_sigterm`, a
-    SIGTERM that the application does not handle first delivers the spans, and then kills the process as it would have.
+    Call it once, as the application starts. An argument that is left out comes from the standard `OTEL_*` variables. A
+    tracer provider that the application has already set stays, with its own sampler and resource, and gains our
+    exporter. A meter provider that it has set is left as it is. With `OTEL_SDK_DISABLED=true`, nothing is exported.
 
-    With `local`, or `HOOKSPAN_LOCAL=true`, traces go to the local store as well as to the endpoint.
+    Args:
+        service_name: The resource's `service.name`.
+        endpoint: The backend's OTLP URL, such as `http://localhost:4318`. One that ends in `/v1/traces` gets no
+            metrics.
+        headers: Headers for each request, such as an API key. They go only to the host that gets the traces.
+        protocol: `http/protobuf`, which is the default, or `grpc`.
+        sampler: An OpenTelemetry sampler, which decides which traces are kept.
+        resource_attributes: More attributes of the resource, such as `deployment.environment.name`.
+        metrics: Whether to export metrics too.
+        policy: What to withhold and mask. It serves the exporter, and every client that has none of its own. The
+            `HOOKSPAN_*` variables can make it withhold more, but never less.
+        handle_sigterm: Whether a SIGTERM that the application does not handle first delivers the spans, and then kills
+            the process as it would have.
+        local: Whether traces go to the local store as well as to the endpoint. With None, `HOOKSPAN_LOCAL` decides.
 
-    A provider that the application has set stays, and gains our exporter. A second call changes nothing.
+    Returns:
+        The providers, with a way to flush them. A second call changes nothing and returns the first one's result, with
+            a warning if it asks for something else.
+
+    Raises:
+        TypeError: `policy` is no `Policy`, or `local` is no boolean.
+        ValueError: The endpoint is no URL, the protocol is not supported, or a `HOOKSPAN_*` variable has a value that
+            cannot be used.
     """
     arguments = dict(locals())
     if policy is not None and not isinstance(policy, Policy):
@@ -165,25 +222,27 @@ def configure(
         raise TypeError(f"local must be True or False, not {type(local).__name__}.")
     with _lock:
         if _configured:
-            asks_for_something = local or any(value not in (None, True) for value in arguments.values())
-            if arguments != _configured[0][0] and asks_for_something:
-                warn_once("hookspan.configure() was called again with other arguments. The first set-up stays.")
-            return _configured[0][1]
+            first_arguments, telemetry = _configured[0]
+            _warn_if_different(arguments, first_arguments)
+            return telemetry
+
         queues: list[SpanQueue] = []
         meters = None
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true":
             neighbours = otlp_endpoints(trace.get_tracer_provider())
             destination = Destination(endpoint, headers, protocol, has_neighbour=bool(neighbours))
-            named = {"service.name": service_name} if service_name else {}
-            resource = Resource.create({**(resource_attributes or {}), **named})
-            metrics_kind = destination.kind("metrics") if metrics else "none"
+            resource = _resource_of(service_name, resource_attributes)
+            metrics_kind = "none"
+            if metrics:
+                metrics_kind = destination.kind("metrics")
             if local is None:
                 local = local_from_environment()
             in_force = held_to(policy_from_environment(), policy)
-            queues = _trace(destination, neighbours, resource, sampler, in_force, local)
+            queues = _trace(destination, neighbours, resource=resource, sampler=sampler, policy=in_force, local=local)
             meters = _measure(destination, metrics_kind, resource)
             for queue in queues:
                 queue.start_counting()
+
         Default.policy = policy
         telemetry = Telemetry(queues, meters)
         _configured.append((arguments, telemetry))
@@ -191,6 +250,20 @@ def configure(
         if handle_sigterm and queues:
             endings.before_sigterm(telemetry.shutdown, partial(telemetry.flush, EXIT_SECONDS))
         return telemetry
+
+
+def _warn_if_different(arguments: dict[str, Any], first_arguments: dict[str, Any]) -> None:
+    """Warns that a later call's arguments are ignored. A bare `configure()` gets no warning."""
+    asks_for_something = arguments["local"] or any(value not in (None, True) for value in arguments.values())
+    if asks_for_something and arguments != first_arguments:
+        warn_once("hookspan.configure() was called again with other arguments. The first set-up stays.")
+
+
+def _resource_of(service_name: str | None, attributes: Mapping[str, Any] | None) -> Resource:
+    named = dict(attributes or {})
+    if service_name:
+        named["service.name"] = service_name
+    return Resource.create(named)
 
 
 def _trace(
@@ -201,7 +274,7 @@ def _trace(
     policy: Policy,
     local: bool,
 ) -> list[SpanQueue]:
-    """A queue for each place that spans go to, so that neither waits for the other."""
+    """Sets up the export of spans. Each place that they go to gets a queue, so that neither waits for the other."""
     kind = destination.kind("traces")
     provider: Any = trace.get_tracer_provider()
     is_unset = isinstance(provider, trace.ProxyTracerProvider)
@@ -239,6 +312,7 @@ def _queue(destination: Destination, kind: str, policy: Policy, is_copy: bool) -
 
 
 def _is_same(neighbour: str | None, destination: Destination) -> bool:
+    """Whether the application's own exporter, which sends to `neighbour`, already reaches our destination."""
     url = destination.url("traces")
     if neighbour is None or url is None:  # Then both read the same variables, unless we were given an endpoint.
         return not destination.endpoint
@@ -246,6 +320,7 @@ def _is_same(neighbour: str | None, destination: Destination) -> bool:
 
 
 def _measure(destination: Destination, kind: str, resource: Resource) -> MeterProvider | None:
+    """Sets up the export of metrics, unless none is wanted or the application has a meter provider of its own."""
     provider = metrics_api.get_meter_provider()
     is_unset = type(provider).__module__.startswith("opentelemetry.") and "Proxy" in type(provider).__name__
     if kind == "none" or not is_unset:

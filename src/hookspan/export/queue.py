@@ -84,7 +84,10 @@ class SpanQueue(SpanProcessor):
     def start_counting(self) -> None:
         """Gives each reason for a drop its zero. Call it once the meter provider is set, or the zeros go nowhere."""
         self._dropped = _counter_of_drops()
-        for reason in (_COPY_REASON,) if self._is_copy else _REASONS:
+        reasons = list(_REASONS)
+        if self._is_copy:
+            reasons = [_COPY_REASON]
+        for reason in reasons:
             self._dropped.expect({"reason": reason})
 
     @property

@@ -76,9 +76,13 @@ class ScrubbingSpanExporter(SpanExporter):
 
 
 class SpanScrubber:
+    """Makes the copies of spans that may leave the process under `policy`."""
+
     def __init__(self, policy: Policy) -> None:
         self._gate = gate = Gate(policy)
-        self._mask = Mask(policy.mask) if policy.mask else None
+        self._mask: Mask | None = None
+        if policy.mask:
+            self._mask = Mask(policy.mask)
         gate.paths.add(".", PROJECT)
         gate.paths.add_process()
         for folder in sys.prefix, sys.base_prefix, *sys.path[:1]:  # Stack traces name these.
@@ -88,28 +92,33 @@ class SpanScrubber:
         self._last_resource: tuple[Resource, Resource] | None = None
 
     def scrubbed(self, spans: Sequence[ReadableSpan]) -> list[ReadableSpan]:
-        """A span that cannot be scrubbed is dropped."""
+        """A clean copy of each span. One that cannot be scrubbed is dropped."""
         return [clean for span in spans if (clean := self._scrubbed(span))]
 
     @contained
     def _scrubbed(self, span: ReadableSpan) -> ReadableSpan:
         gate = self._gate
-        scrubbers = (*gated.scrubbers_of(span.context.trace_id if span.context else 0), gate.scrubber)
+        trace_id = 0
+        if span.context:
+            trace_id = span.context.trace_id
+        scrubbers = (*gated.scrubbers_of(trace_id), gate.scrubber)
         attributes = as_dict(span.attributes)
+
         # A callback can set anything on our span, and this policy can be stricter than the one of the span's gate.
         passed = gated.policy_of(attributes)
-        is_gated = passed is not None and self._is_covered_by(passed)
-        mask = None if passed and passed.mask is gate.policy.mask else self._mask
-        if passed is not None and not is_gated and passed != gate.policy:
-            self._note_policy(attributes)
-        if not is_gated:
+        mask = self._mask
+        if passed and passed.mask is gate.policy.mask:
+            mask = None  # The span has been through it already.
+        if passed is not None and self._is_covered_by(passed):
+            name = gate.scrubber.plain(span.name)
+        else:
+            if passed is not None:
+                self._note_policy(attributes)
+            name = _scrub(span.name, scrubbers)
             attributes = self._attributes(attributes, scrubbers, mask) | self._json_attributes(span, scrubbers, mask)
-        status = span.status
-        if status.description:
-            description = _scrub(status.description, scrubbers) if gate.content else None
-            status = Status(status.status_code, mask(description) if mask else description)
+
         return ReadableSpan(
-            name=gate.scrubber.plain(span.name) if is_gated else _scrub(span.name, scrubbers),
+            name=name,
             context=span.context,
             parent=span.parent,
             resource=self._resource(span.resource),
@@ -122,14 +131,25 @@ class SpanScrubber:
             ],
             links=[Link(link.context, self._attributes(link.attributes, scrubbers)) for link in span.links],
             kind=span.kind,
-            status=status,
+            status=self._status(span.status, scrubbers, mask),
             start_time=span.start_time,
             end_time=span.end_time,
             instrumentation_scope=span.instrumentation_scope,
         )
 
+    def _status(self, status: Status, scrubbers: Sequence[Scrubber], mask: Mask | None) -> Status:
+        """A description counts as content, since an error's message can quote anything."""
+        if not status.description:
+            return status
+        description = None
+        if self._gate.content:
+            description = _scrub(status.description, scrubbers)
+        if mask:
+            description = mask(description)
+        return Status(status.status_code, description)
+
     def _note_policy(self, attributes: Mapping[str, Any]) -> None:
-        """This policy may withhold more than the client's, and an import must learn of it too."""
+        """Notes this policy once for each session. It may withhold more than the client's, and an import must too."""
         session_id = attributes.get(names.CONVERSATION_ID)
         response_id = attributes.get(names.RESPONSE_ID)
         if session_id and response_id and session_id not in self._noted:
@@ -137,6 +157,7 @@ class SpanScrubber:
             withheld.note(home(), self._gate.policy, session_id, response_id)
 
     def _is_covered_by(self, passed: Policy) -> bool:
+        """Whether a span that has passed a gate with the policy `passed` needs no second scrub."""
         ours = self._gate.policy
         if passed == ours:
             return True
@@ -154,35 +175,58 @@ class SpanScrubber:
     ) -> dict[str, Any]:
         clean = dict(_scrub(attributes or {}, scrubbers))
         for name in [name for name in clean if name in names.CONTENT or name.startswith(_CONTENT_PREFIXES)]:
-            clean[name] = mask(clean[name]) if mask else clean[name]
+            if mask:
+                clean[name] = mask(clean[name])
             if clean[name] is None or not self._gate.content:
                 del clean[name]
         return clean
 
     def _json_attributes(self, span: ReadableSpan, scrubbers: Sequence[Scrubber], mask: Mask | None) -> dict[str, Any]:
-        """Our JSON is scrubbed value by value, since a pattern that matched across its quotes would break it."""
+        """The attributes that hold JSON of ours, scrubbed value by value.
+
+        A pattern that was applied to the whole text could match across its quotes, and so break it.
+        """
         scope = span.instrumentation_scope
-        attributes = span.attributes or {}
-        gate = self._gate
         if not (scope and scope.name == names.SCOPE):
             return {}
+        attributes = span.attributes or {}
+        wanted = _COUNTS
+        if self._gate.content or names.HOOK_EVENT in attributes:
+            wanted = _COUNTS | names.CONTENT
         found = {}
-        has_content = gate.content or names.HOOK_EVENT in attributes
-        for name in (_COUNTS | names.CONTENT if has_content else _COUNTS).intersection(attributes):
+        for name in wanted.intersection(attributes):
             with suppress(ValueError, TypeError, RecursionError):
-                value = clean = json.loads(attributes[name])  # type: ignore[arg-type]
-                if not gate.content and isinstance(value, dict) and name in (names.INPUT_VALUE, names.OUTPUT_VALUE):
-                    # A hook keeps its metadata.
-                    clean = gate.hook_input(value) if name == names.INPUT_VALUE else gate.hook_output(value, None)
-                elif not ((gate.content or name in _COUNTS) and isinstance(value, (dict, list))):
-                    continue
-                for scrubber in scrubbers:
-                    clean = scrubber.plain(clean)
-                clean = mask(clean) if mask and name not in _COUNTS else clean
-                found[name] = attributes[name] if clean == value else gate.bounded(clean) or "null"
+                text = self._json_attribute(name, attributes[name], scrubbers, mask)
+                if text is not None:
+                    found[name] = text
         return found
 
+    def _json_attribute(self, name: str, text: Any, scrubbers: Sequence[Scrubber], mask: Mask | None) -> Any:
+        """The scrubbed JSON, or None if the attribute is to be treated like any other."""
+        gate = self._gate
+        value = json.loads(text)
+        if not isinstance(value, (dict, list)):
+            return None
+        clean: Any
+        if gate.content or name in _COUNTS:
+            clean = value
+        elif name == names.INPUT_VALUE and isinstance(value, dict):  # With content off, a hook keeps its metadata.
+            clean = gate.hook_input(value)
+        elif name == names.OUTPUT_VALUE and isinstance(value, dict):
+            clean = gate.hook_output(value, None)
+        else:
+            return None
+
+        for scrubber in scrubbers:
+            clean = scrubber.plain(clean)
+        if mask and name not in _COUNTS:
+            clean = mask(clean)
+        if clean == value:
+            return text
+        return gate.bounded(clean) or "null"
+
     def _resource(self, resource: Resource) -> Resource:
+        """The scrubbed resource. Spans nearly always share one, so the last is kept."""
         if self._last_resource is None or self._last_resource[0] is not resource:
             clean = self._attributes(resource.attributes, [self._gate.scrubber])
             self._last_resource = resource, _Resource(clean, resource.schema_url)
@@ -190,7 +234,10 @@ class SpanScrubber:
 
 
 class _Resource(Resource):
-    """The OTLP encoder hashes the resource of every span, and the SDK's does that by writing it out as JSON."""
+    """A resource that keeps its hash.
+
+    The OTLP encoder hashes the resource of every span, and the SDK's does that by writing it out as JSON.
+    """
 
     @functools.cached_property
     def _hash(self) -> int:
@@ -201,13 +248,17 @@ class _Resource(Resource):
 
 
 def as_dict(attributes: Any) -> dict[str, Any]:
+    """A span's attributes as a plain dictionary of their own."""
     # The SDK's mapping copies itself many times faster than it can be read key by key.
-    copy = attributes.copy() if hasattr(attributes, "copy") else attributes or {}
-    return copy if type(copy) is dict else dict(copy)
+    if hasattr(attributes, "copy"):
+        attributes = attributes.copy()
+    if type(attributes) is dict:
+        return attributes
+    return dict(attributes or {})
 
 
 def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0, key: str = "") -> Any:
-    """`key` is the name that the value stands under."""
+    """An attribute's value after each of the scrubbers. `key` is the name that the value stands under."""
     if key == names.USER_ID:
         for scrubber in scrubbers:
             value = scrubber.personal.user_id(value)
@@ -218,14 +269,21 @@ def _scrub(value: Any, scrubbers: Sequence[Scrubber], depth: int = 0, key: str =
     if isinstance(value, bytes) or depth > _DEEPEST:
         return f"[{type(value).__name__}]"
     if isinstance(value, Mapping):
-        return {
-            _scrub(name, scrubbers): REDACTED
-            if isinstance(item, (str, list, tuple)) and hides(name, item)
-            else _scrub(item, scrubbers, depth + 1, str(name))
-            for name, item in value.items()
-        }
+        return _scrub_mapping(value, scrubbers, depth)
     if isinstance(value, (list, tuple)) and not all(isinstance(item, (int, float)) for item in value):
         return tuple(_scrub(item, scrubbers, depth + 1, key) for item in value)
     for scrubber in scrubbers:
         value = scrubber.personal.numeric_attribute(value, key)
     return value
+
+
+def _scrub_mapping(mapping: Mapping[Any, Any], scrubbers: Sequence[Scrubber], depth: int) -> dict[Any, Any]:
+    """Scrubs keys too. A value goes as a whole if its key says that it is a secret."""
+    clean = {}
+    for name, item in mapping.items():
+        clean_name = _scrub(name, scrubbers)
+        if isinstance(item, (str, list, tuple)) and hides(name, item):
+            clean[clean_name] = REDACTED
+        else:
+            clean[clean_name] = _scrub(item, scrubbers, depth + 1, str(name))
+    return clean

@@ -18,6 +18,10 @@ _STORE_PATIENCE = 2
 
 
 def span_sender(destination: Destination, kind: str, is_copy: bool = False) -> Send:
+    """The function that makes one attempt to send spans to a `kind` of destination.
+
+    `is_copy` says that the store gets them beside another destination, because the user asked for that.
+    """
     if kind == "store":
         return _to_store(is_copy)
     if kind == "console":
