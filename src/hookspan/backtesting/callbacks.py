@@ -62,7 +62,10 @@ class Callbacks:
 
     def stop(self) -> None:
         if self._worker:
-            self._worker.end(patience=0 if self._is_busy else _SECONDS_TO_EXIT)
+            if self._is_busy:
+                self._worker.end(patience=0)
+            else:
+                self._worker.end(patience=_SECONDS_TO_EXIT)
             if self._worker.printed:
                 self._warn(
                     f"What {self._target} printed is not shown, since it may quote a private call. "

@@ -35,7 +35,10 @@ _DEFAULT_SUBAGENT = "general-purpose"
 
 @dataclass(slots=True)
 class PastCall:
-    """`about` has the payload's fields that do not describe the call itself. `error` is what a failed call returned."""
+    """A tool call from a log, with all that its PreToolUse payload needs.
+
+    `about` has the payload's fields that do not describe the call itself. `error` is what a failed call returned.
+    """
 
     id: str
     tool: str
@@ -160,6 +163,7 @@ class SessionCalls:
         return self._conversations[agent_id]
 
     def _read(self, conversation: _Conversation, line: Json) -> list[PastCall]:
+        """Takes in one line of a log, and returns the calls that it ends."""
         if conversation.opening.place_of(line) is Place.INHERITED:
             return []
         kind = line.get("type")
@@ -202,6 +206,7 @@ class SessionCalls:
                 )
 
     def _about(self, conversation: _Conversation, line: Json, at: int) -> Json:
+        """The payload's fields that describe the session and the agent at the moment `at`."""
         about: dict[str, Any] = {"session_id": self.session.id, "transcript_path": self._transcript}
         if conversation.prompt_id:
             about["prompt_id"] = conversation.prompt_id

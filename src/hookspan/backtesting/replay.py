@@ -117,7 +117,10 @@ class Backtest:
             closed_gate, _ = strictest_gate(changed(gate.policy, content=False), self._notes, session, (), set())
         for change in changes:
             is_forgotten = change.call.at in forgotten_moments or change.call.response_id in forgotten_responses
-            self._report.add(change, session.id, closed_gate if is_forgotten else gate)
+            if is_forgotten:
+                self._report.add(change, session.id, closed_gate)
+            else:
+                self._report.add(change, session.id, gate)
             yield 0
 
     def _warn_of_dead_matchers(self) -> None:

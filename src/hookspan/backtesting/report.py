@@ -26,7 +26,7 @@ _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|(?<!\S)\S*[/\\]\S*|
 
 @dataclass
 class Group:
-    """Like calls."""
+    """Calls that are alike, which the terminal shows as one example and a count."""
 
     example: Json
     count: int = 0
@@ -53,7 +53,10 @@ class Timing:
 
 
 class Report:
-    """The items wait in temporary files, since every call of a long history may have one."""
+    """The counts, groups and items of each kind of change, and each guard's time.
+
+    The items wait in temporary files, since every call of a long history may have one.
+    """
 
     def __init__(self, guards: list[Guard]) -> None:
         self.calls = 0
@@ -89,21 +92,26 @@ class Report:
 
 
 def _item_of(change: Change, session_id: str, gate: Gate) -> Json:
+    """A change as `--json` prints it. What the gate withholds is None."""
     call = change.call
     run = change.run
     tool = gate.calls.judge(call.tool, call_id=call.id, input_=call.input)
+    shown_input = None
+    if gate.allows("tool_input", tool):
+        shown_input = _gated(call.input, gate)
     item: dict[str, Any] = {
         "tool_call_id": gate.label(call.id),
         "session_id": gate.label(session_id),
         "tool": gate.label(call.tool),
-        "input": _gated(call.input, gate) if gate.allows("tool_input", tool) else None,
+        "input": shown_input,
         "reason": _reason_of(change, gate, tool),
         "guard": run and run.name,
         "duration_ms": run and run.duration / MILLISECOND,
     }
     if run and change.kind == "rewritten":
-        is_shown = gate.allows("updatedInput", tool, output=True)
-        item["updated_input"] = _gated(run.updated_input, gate) if is_shown else None
+        item["updated_input"] = None
+        if gate.allows("updatedInput", tool, output=True):
+            item["updated_input"] = _gated(run.updated_input, gate)
     if run and run.failure and change.kind == "failed":
         item["error_type"] = gate.label(run.failure.type)
         item["failed_open"] = change.is_open
@@ -115,16 +123,20 @@ def _gated(value: object, gate: Gate) -> object:
 
 
 def _reason_of(change: Change, gate: Gate, tool: str | None) -> str | None:
-    """A guard's words may quote the input, so they are shown only where that is."""
+    """The words that explain a change. A guard's may quote the input, so they are shown only where that is."""
     shows_words = gate.allows("tool_input", tool) and all(
         gate.allows(field, tool, output=True) for field in ("reason", "permissionDecisionReason")
     )
     shows_errors = shows_words and gate.allows("error", tool)
     run = change.run
     if run is None:
-        return gate.text(change.call.error) if shows_errors else None
+        if not shows_errors:
+            return None
+        return gate.text(change.call.error)
     if change.kind != "failed" or run.failure is None:
-        return gate.text(run.reason) if shows_words else None
+        if not shows_words:
+            return None
+        return gate.text(run.reason)
 
     ours = str(gate.scrubber.plain(run.mistake))
     if not shows_errors or not run.failure.message or run.failure.message == run.mistake:
@@ -146,5 +158,9 @@ def _likeness_of(item: Json, kind: Kind) -> object:
 
 
 def _program_of(command: str) -> str | None:
-    programs = (step.split()[0] for step in steps_of(command[:1000]) if step.strip())
-    return next((program for program in programs if program != "cd"), None)
+    """The first program that a shell command runs, but for `cd`."""
+    for step in steps_of(command[:1000]):
+        words = step.split()
+        if words and words[0] != "cd":
+            return words[0]
+    return None

@@ -116,8 +116,10 @@ def _note_answer(run: HookRun, answer: object) -> None:
     if isinstance(answer, Refusal):
         fault = answer.fault
         run.fail(fault.failure.type, f"It {fault.summary}.", message=fault.failure.message, closed=True)
+    elif verdict.mistake and hasattr(answer, "items"):
+        run.fail("ignored_answer", verdict.mistake)
     elif verdict.mistake:
-        run.fail("ignored_answer" if hasattr(answer, "items") else "invalid_output", verdict.mistake)
+        run.fail("invalid_output", verdict.mistake)
 
 
 if __name__ == "__main__":

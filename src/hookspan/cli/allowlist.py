@@ -17,23 +17,28 @@ def allowlist(
 ) -> None:
     """Print each hook field, whether it is kept or dropped, and why."""
     with explained():
-        Policy(version=version)
-    rows = [
-        _row(side, field, version)
-        for side, fields in (("input", INPUT), ("output", OUTPUT))
-        for field in fields.values()
-    ]
+        Policy(version=version)  # Raises ValueError for a version that does not exist.
+    rows = [_row("input", field, version) for field in INPUT.values()]
+    rows += [_row("output", field, version) for field in OUTPUT.values()]
     if as_json:
         print_json(rows)
         return
     print(f"Allowlist version {version}. Any other field is unreviewed: its value is dropped and its name reported.\n")
-    print_table(
-        ["Hook", "Field", "Verdict", "Why"],
-        [[r["side"], r["field"], f"kept, {r['class']}" if r["kept"] else "dropped", r["reason"]] for r in rows],
-    )
+    print_table(["Hook", "Field", "Verdict", "Why"], map(_cells, rows))
 
 
 def _row(side: str, field: Field, version: int) -> dict[str, Any]:
-    too_new = field.since > version and field.kind != DROPPED
-    kind, reason = (DROPPED, f"Kept from version {field.since} on.") if too_new else (field.kind, field.reason)
+    """What that version of the allowlist does with a field, as `--json` prints it."""
+    kind = field.kind
+    reason = field.reason
+    if field.since > version and kind != DROPPED:
+        kind = DROPPED
+        reason = f"Kept from version {field.since} on."
     return {"side": side, "field": field.name, "kept": kind != DROPPED, "class": kind, "reason": reason}
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    verdict = "dropped"
+    if row["kept"]:
+        verdict = f"kept, {row['class']}"
+    return [row["side"], row["field"], verdict, row["reason"]]

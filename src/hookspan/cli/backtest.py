@@ -17,7 +17,7 @@ import typer
 from .._home import home
 from .._json import MILLISECOND, Json, mapping
 from ..views.text import counted, duration, plain
-from .output import AsJson, console, explained, fail, print_table
+from .output import AsJson, console, explained, fail, print_table, warn
 from .times import Since, moment_of
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ _MOST_GROUPS_SHOWN = 15
 _WIDEST_TEXT = 300
 _LONGEST_TIMEOUT = 3600
 _SECONDS_BETWEEN_LINES = 5  # Of progress, where there is no terminal to draw a bar on.
-_TELLING_FIELDS = ("command", "file_path", "notebook_path", "url")
+_MAIN_FIELDS = ("command", "file_path", "notebook_path", "url")
 
 
 def backtest(
@@ -73,30 +73,25 @@ def backtest(
     from ..hooks import config
     from ..privacy.policy import policy_from_environment
 
-    if command is not None and target is not None:
-        if path is not None or (":" in target and not Path(target).exists()):
-            fail("Give a TARGET or --command, and not both.")
-        path = Path(target)
-    if command is None and target is None:
-        fail("Name the guard: app.agent:OPTIONS, app.guards:no_rm or --command ./guard.sh.")
+    path = _logs_path(target, path, command)
     if not 0 < timeout <= _LONGEST_TIMEOUT:
         fail(f"--timeout must be more than 0 and at most {_LONGEST_TIMEOUT} seconds, not {timeout:g}.")
 
-    warn = functools.cache(_warn)  # Each problem is told once.
+    warn_once = functools.cache(warn)
     with explained(), ExitStack() as cleanup:
         # The guards run in sessions of their own, so only this process can end them.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         cleanup.callback(signal.signal, signal.SIGTERM, previous)
         policy = policy_from_environment(**config.load(str(home())).get("policy", {}))
         first_moment = moment_of(since) or 0
-        runner = _runner_of(target or "", command, timeout, warn)
+        runner = _runner_of(target or "", command, timeout, warn_once)
         cleanup.callback(runner.stop)
-        sessions = _sessions_in(path, warn)
+        sessions = _sessions_in(path, warn_once)
         report = Report(runner.guards)
         cleanup.callback(report.close)
 
         replay = Backtest(
-            runner, report, home=home(), policy=policy, since=first_moment, only_tools=tool or [], warn=warn
+            runner, report, home=home(), policy=policy, since=first_moment, only_tools=tool or [], warn=warn_once
         )
         _show_progress(replay.run(sessions), report, total=sum(session.size for session in sessions))
         _warn_of_gaps(report, len(sessions), is_filtered=bool(since or tool))
@@ -108,8 +103,16 @@ def backtest(
         raise typer.Exit(1)
 
 
-def _warn(problem: str) -> None:
-    print(f"hookspan: {plain(problem)}", file=sys.stderr)
+def _logs_path(target: str | None, path: Path | None, command: str | None) -> Path | None:
+    """Checks that exactly one guard is named, and returns PATH. With `--command`, that arrives in TARGET's place."""
+    if command is None and target is None:
+        fail("Name the guard: app.agent:OPTIONS, app.guards:no_rm or --command ./guard.sh.")
+    if command is None or target is None:
+        return path
+    names_a_guard = ":" in target and not Path(target).exists()
+    if path is not None or names_a_guard:
+        fail("Give a TARGET or --command, and not both.")
+    return Path(target)
 
 
 def _runner_of(target: str, command: str | None, timeout: float, warn: Callable[[str], object]) -> Runner:
@@ -128,10 +131,14 @@ def _sessions_in(path: Path | None, warn: Callable[[str], object]) -> list[PastS
     if path and not path.exists():
         fail(f"{path} does not exist.")
     place = (path or Path(hook_format("claude").home(), "projects")).absolute()
-    found = sessions_in([place] if place.exists() else [], warn)
+    found = []
+    if place.exists():
+        found = sessions_in([place], warn)
     sessions = [session for session in found if session.agent == "claude"]
     if not sessions:
-        advice = "Codex's logs cannot be backtested." if found else "Name a log or a folder that has some."
+        advice = "Name a log or a folder that has some."
+        if found:
+            advice = "Codex's logs cannot be backtested."
         fail(f"No log of Claude Code was found in {place}. {advice}")
     return sessions
 
@@ -142,7 +149,9 @@ def _show_progress(steps: Iterator[int], report: Report, total: int) -> None:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     is_terminal = sys.stderr.isatty()
-    pause = 0.1 if is_terminal else _SECONDS_BETWEEN_LINES
+    pause: float = _SECONDS_BETWEEN_LINES
+    if is_terminal:
+        pause = 0.1
     columns = "Backtesting", BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     done = 0
     shown_at = time.monotonic()
@@ -162,19 +171,21 @@ def _show_progress(steps: Iterator[int], report: Report, total: int) -> None:
 def _warn_of_gaps(report: Report, sessions: int, *, is_filtered: bool) -> None:
     """Says what an empty list does not prove."""
     if not report.calls:
-        chosen = " that --since and --tool let through" if is_filtered else ""
-        _warn(f"Checked nothing: no tool call{chosen} was found in {counted(sessions, 'session')}.")
+        chosen = ""
+        if is_filtered:
+            chosen = " that --since and --tool let through"
+        warn(f"Checked nothing: no tool call{chosen} was found in {counted(sessions, 'session')}.")
     elif not any(timing.calls for timing in report.timings.values()):
-        _warn(f"No guard was run: no matcher covers any of the {counted(report.calls, 'call')}.")
+        warn(f"No guard was run: no matcher covers any of the {counted(report.calls, 'call')}.")
     if report.in_doubt:
-        _warn(
+        warn(
             f"{counted(report.in_doubt, 'call')} that an older CLI logged with an error cannot count as newly allowed: "
             "its log does not tell a hook's denial from other errors."
         )
 
 
 def _print_json(report: Report) -> None:
-    """One item at a time, so that no list is ever whole in memory."""
+    """Prints the report one item at a time, so that no list is ever whole in memory."""
     guards = [
         {
             "name": guard.name,
@@ -187,10 +198,14 @@ def _print_json(report: Report) -> None:
     ]
     print(f'{{\n  "calls": {report.calls},\n  "sessions": {report.sessions},')
     for kind in _TITLES:
-        print(f'  "{kind}": [', end="")
-        for number, item in enumerate(report.items(kind)):
-            print("," if number else "", item, sep="\n    ", end="")
-        print("\n  ]," if report.counts[kind] else "],")
+        if not report.counts[kind]:
+            print(f'  "{kind}": [],')
+            continue
+        before = f'  "{kind}": ['
+        for item in report.items(kind):
+            print(f"{before}\n    {item}", end="")
+            before = ","
+        print("\n  ],")
     print(f'  "guards": {json.dumps(guards)}\n}}')
 
 
@@ -251,7 +266,7 @@ def _brief(input_: object) -> str:
     """The field that says most about a call, or else all of its input."""
     if input_ is None:
         return "(withheld)"
-    for name in _TELLING_FIELDS:
+    for name in _MAIN_FIELDS:
         if name in mapping(input_):
             return str(mapping(input_)[name])
     return json.dumps(input_, ensure_ascii=False)

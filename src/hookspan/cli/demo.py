@@ -87,7 +87,9 @@ async def _run() -> dict[str, Any]:
 
     async def no_secrets(payload: Any, call_id: str | None, context: object) -> Any:
         # The slip that the demo is to catch: this belongs inside `hookSpecificOutput`.
-        return {"permissionDecision": "deny"} if ".env" in payload["tool_input"]["command"] else {}
+        if ".env" in payload["tool_input"]["command"]:
+            return {"permissionDecision": "deny"}
+        return {}
 
     async def audit(payload: Any, call_id: str | None, context: object) -> HookJSONOutput:
         received.update(payload)

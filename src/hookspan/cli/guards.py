@@ -22,9 +22,10 @@ def guards(
     """Report each hook's calls, denials, failures and time, and the matchers that never fire."""
     with explained():
         store = SpanStore()
-        found = guards_in(store, moment_of(since) or 0)
-        dead = dead_matchers_in(store, moment_of(since) or 0)
-        broken = broken_guards_in(store, moment_of(since) or 0)
+        start = moment_of(since) or 0
+        found = guards_in(store, start)
+        dead = dead_matchers_in(store, start)
+        broken = broken_guards_in(store, start)
     if as_json:
         rows = [{**vars(guard), "dead_matcher": False} for guard in found]
         for matcher, _, trace_id in dead:
@@ -48,7 +49,8 @@ def _draw(found: list[Guard], dead: list[tuple[str, int, str]], store: SpanStore
         print(f"No hook has run in {store.path}.")
     if dead:
         print()
-        print_table(("Matcher that never fires", "Turns", "Trace"), [(m, n, id_[:12]) for m, n, id_ in dead], ["Turns"])
+        rows = [(matcher, turns, trace_id[:12]) for matcher, turns, trace_id in dead]
+        print_table(("Matcher that never fires", "Turns", "Trace"), rows, right=["Turns"])
 
 
 def _draw_broken(broken: list[tuple[BrokenGuard, int, str]]) -> None:
@@ -61,7 +63,9 @@ def _draw_broken(broken: list[tuple[BrokenGuard, int, str]]) -> None:
 
 
 def _broken_as_json(broken: BrokenGuard, turns: int, trace_id: str) -> dict[str, object]:
-    failed_open = turns if broken.is_open else 0
+    failed_open = 0
+    if broken.is_open:
+        failed_open = turns
     guard = Guard(broken.name, broken.event, failures=turns, failed_open=failed_open, trace_id=trace_id)
     return {**vars(guard), "dead_matcher": False, "flaw": broken.flaw}
 

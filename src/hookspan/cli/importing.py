@@ -11,7 +11,7 @@ import typer
 
 from ..store.database import home
 from ..views.text import counted, plain
-from .output import explained, fail
+from .output import explained, fail, warn
 from .times import Since, moment_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ def import_logs(
     ] = False,
 ) -> None:
     """Turn Claude Code's and Codex's logs into traces in the local store. It can be stopped, and run again."""
-    from ..agents.history import sessions_in
     from ..forgetting.expiry import expire, keep_days
     from ..hooks import config
     from ..hooks.importing import workers
@@ -44,21 +43,19 @@ def import_logs(
 
     if path and not path.exists():
         fail(f"{path} does not exist.")
-    if bill_only and (send or endpoint):
+    sends = send or bool(endpoint)
+    if bill_only and sends:
         fail("--bill-only makes no traces, so there are none to send. Leave it out, or --send and --endpoint.")
     with explained():
         settings = config.load(str(home()))
         policy = policy_from_environment(**settings.get("policy", {}))  # A mistake in it is no fault of a log's.
-        if send or endpoint:
+        if sends:
             settings = _with_endpoint(settings, endpoint)
-        job = Job(str(home()), settings, since=moment_of(since) or 0, sends=send or bool(endpoint), bill_only=bill_only)
-        found = sessions_in([path.absolute()] if path else workers.own_folders(), _report)
-        if not found and path and path.is_file():
-            fail(f"{path} is no log of Claude Code or Codex that can be read.")
+        job = Job(str(home()), settings, since=moment_of(since) or 0, sends=sends, bill_only=bill_only)
+        found = _sessions_at(path)
         if not found:
-            place = path.absolute() if path else "their own folders"
-            print(f"No log of Claude Code or Codex was found in {plain(place)}.")
             return
+
         expire(home(), is_by_hand=True)
         if days := keep_days(home()):
             print(f"keep_days is set, so turns older than {counted(days, 'day')} go only into the bill.")
@@ -70,17 +67,45 @@ def import_logs(
         tally = _run_with_progress(job, due)
         pruned = pruned_in(store.database)
 
-    if not tally.turns:
-        print(f"Nothing is new in {counted(len(found), 'session')}{' since that time' if since else ''}.")
-    elif bill_only:
-        print(f"Imported the bill of {counted(tally.turns, 'turn')} from {counted(tally.sessions, 'session')}.")
-    else:
-        print(f"Imported {counted(tally.turns, 'turn')} from {counted(tally.sessions, 'session')}.")
+    print(_summary(tally, found=len(found), is_since=bool(since), bill_only=bill_only))
     if bill_only:
         print("`hookspan usage` shows the bill, and `hookspan import` adds the traces.")
     else:
         _tell_of_pruning(store.megabytes, imported=pruned.imported, live=pruned.live - pruned_before.live)
         print("`hookspan usage` shows the bill, and `hookspan traces` the turns.")
+    _fail_if_incomplete(tally)
+
+
+def _sessions_at(path: Path | None) -> list[PastSession]:
+    """The sessions in a log or a folder, or else in the agents' own folders. It says so if there are none."""
+    from ..agents.history import sessions_in
+    from ..hooks.importing import workers
+
+    if path is None:
+        place = "their own folders"
+        found = sessions_in(workers.own_folders(), warn)
+    else:
+        place = str(path.absolute())
+        found = sessions_in([path.absolute()], warn)
+        if not found and path.is_file():
+            fail(f"{path} is no log of Claude Code or Codex that can be read.")
+    if not found:
+        print(f"No log of Claude Code or Codex was found in {plain(place)}.")
+    return found
+
+
+def _summary(tally: Tally, *, found: int, is_since: bool, bill_only: bool) -> str:
+    if not tally.turns and is_since:
+        return f"Nothing is new in {counted(found, 'session')} since that time."
+    if not tally.turns:
+        return f"Nothing is new in {counted(found, 'session')}."
+    turns = f"{counted(tally.turns, 'turn')} from {counted(tally.sessions, 'session')}"
+    if bill_only:
+        return f"Imported the bill of {turns}."
+    return f"Imported {turns}."
+
+
+def _fail_if_incomplete(tally: Tally) -> None:
     if tally.unsent:
         sessions = counted(tally.unsent, "session")
         fail(f"The backend rejected spans of {sessions}. The next import sends those turns again.")
@@ -88,12 +113,8 @@ def import_logs(
         fail(f"The bill lacks {counted(tally.killed, 'session')}. The next import tries again.")
 
 
-def _report(problem: str) -> None:
-    print(f"hookspan: {plain(problem)}", file=sys.stderr)
-
-
 def _run_with_progress(job: Job, sessions: list[PastSession]) -> Tally:
-    """Reports problems as they come, and gives the sum of the outcomes."""
+    """Imports the sessions under a progress bar, tells of problems as they come, and sums their tallies."""
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
@@ -114,7 +135,7 @@ def _run_with_progress(job: Job, sessions: list[PastSession]) -> Tally:
                 total.killed += tally.killed
                 bar.update(task, advance=size, refresh=True)
                 for problem in tally.problems:
-                    _report(problem)
+                    warn(problem)
         except KeyboardInterrupt:
             print(f"Stopped after {counted(total.turns, 'turn')}. The next import goes on from there.")
             raise
@@ -149,14 +170,19 @@ def _policy_notice(policy: Policy) -> str:
 
 
 def _with_endpoint(settings: dict[str, Any], given: str | None) -> dict[str, Any]:
-    """Headers hold keys, so each set goes only to the endpoint that it was given with."""
+    """The settings for sending to the `given` endpoint, or else to that of config.toml or of the variables.
+
+    Headers hold keys, so each set goes only to the endpoint that it was given with.
+    """
     from ..export.destination import Destination, origin_of
 
     own = settings.get("endpoint")
     if own and (given is None or origin_of(given) == origin_of(own)):
         return settings | {"endpoint": given or own}
     destination = Destination(given, env=os.environ)
-    url = destination.url("traces") or fail("There is no endpoint to send to. Name one with --endpoint.")
+    url = destination.url("traces")
+    if not url:
+        fail("There is no endpoint to send to. Name one with --endpoint.")
     return settings | {
         "endpoint": url,
         "headers": destination.all_headers("traces"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +10,7 @@ import typer
 
 from ..store.database import home
 from ..views.text import counted, plain
-from .output import AsJson, explained, print_json, print_table
+from .output import AsJson, explained, print_json, print_table, warn
 
 if TYPE_CHECKING:
     from ..files.ledger import Ledger
@@ -43,7 +42,7 @@ def blame(
         print_json(lines)
     else:
         print_table(("Line", "Author", "Model", "Commit", "Trace", "Call", "Text"), map(_row, lines), right=("Line",))
-    _warn(reports.gaps)
+    _warn_of(reports.gaps)
 
 
 def attribution(
@@ -61,50 +60,54 @@ def attribution(
 
     with explained(), reports_on(_ledger(), Path.cwd()) as reports:
         rows = reports.attribution(span)
-        written = reports.write_notes(span) if write_notes else None
+        written = 0
+        if write_notes:
+            written = reports.write_notes(span)
     if as_json:
         print_json(rows)
-        _warn(reports.gaps)
+        _warn_of(reports.gaps)
     elif rows:
         _print_markdown(rows)
         print("".join(f"\n{plain(gap)}\n" for gap in reports.gaps), end="")  # The table may go on to a pull request.
+    elif span:
+        print(f"No lines were added in {plain(span)}.")
+        _warn_of(reports.gaps)
     else:
-        print(
-            f"No lines were added in {plain(span)}."
-            if span
-            else "No lines beyond the main branch (or, if none was found, HEAD). Name a range, such as HEAD~3..HEAD."
-        )
-        _warn(reports.gaps)
+        print("No lines beyond the main branch (or, if none was found, HEAD). Name a range, such as HEAD~3..HEAD.")
+        _warn_of(reports.gaps)
     if written:
-        _warn([f"Wrote {counted(written, 'note')}. To share, run: git push origin refs/notes/ai"])
+        warn(f"Wrote {counted(written, 'note')}. To share, run: git push origin refs/notes/ai")
     elif write_notes:
-        _warn(["Wrote 0 notes: each commit in the range has its note already, or no line that an agent wrote."])
+        warn("Wrote 0 notes: each commit in the range has its note already, or no line that an agent wrote.")
 
 
 def _print_markdown(rows: list[dict[str, Any]]) -> None:
-    ai, human, unsure = (sum(row.get(name, 0) for row in rows) for name in ("ai", "human", "unsure"))
+    lines = [(_cell(row["file"]), row["ai"], row["human"]) for row in rows]
+    lines.append(("**Total**", sum(row["ai"] for row in rows), sum(row["human"] for row in rows)))
     print("| File | Agent lines | Human lines | Agent share |\n|---|--:|--:|--:|")
-    for name, by_ai, by_human in [
-        *((_cell(row["file"]), row["ai"], row["human"]) for row in rows),
-        ("**Total**", ai, human),
-    ]:
+    for name, by_ai, by_human in lines:
         print(f"| {name} | {by_ai} | {by_human} | {by_ai / (by_ai + by_human):.0%} |")
+    unsure = sum(row.get("unsure", 0) for row in rows)
     if unsure:
         print(f"\nOf the human lines, {unsure} are unsure: they changed while an agent's command ran.")
 
 
-def _warn(messages: list[str]) -> None:
+def _warn_of(messages: list[str]) -> None:
     for message in messages:
-        print(f"hookspan: {plain(message)}", file=sys.stderr)
+        warn(message)
 
 
 def _range(text: str, length: int) -> range:
-    """As git blame reads it."""
+    """The line numbers that `-L` names, as git blame reads it, in a file of `length` lines."""
     given = re.fullmatch(r"(\d{0,9})(?:[,-](\+?)(\d{0,9}))?", text.strip())
     if given is None or not (given[1] or given[3]):
         raise ValueError(f"-L takes line numbers, such as 10,20 or 10,+5, not {text!r}.")
-    start = int(given[1] or 1)
-    end = start + int(given[3] or 1) - 1 if given[2] else int(given[3] or length)
+    first, plus, second = given.groups()
+    start = int(first or 1)
+    if plus:
+        end = start + int(second or 1) - 1
+    else:
+        end = int(second or length)
     if not 1 <= min(start, end) <= length or start > max(length, end):
         raise ValueError(f"-L {text} is outside the file, which has lines 1 to {length}.")
     return range(min(start, end), max(start, end) + 1)
@@ -113,7 +116,8 @@ def _range(text: str, length: int) -> range:
 def _ledger() -> Ledger:
     from ..files.ledger import Ledger
 
-    ledger = Ledger(folder := home())
+    folder = home()
+    ledger = Ledger(folder)
     with ledger.reading() as records:
         is_behind = records.has_loose_ends() and (folder / "spool").exists()
     if is_behind:  # The flush of an agent CLI names its calls, and ends those that were cut short.
@@ -124,11 +128,32 @@ def _ledger() -> Ledger:
 
 
 def _row(line: dict[str, Any]) -> list[object]:
-    call = line.get("maybe", line)
-    author = (line["agent"] or ("human" if line["recorded"] else "unknown")) + (" (shared)" if line["shared"] else "")
-    author = f"unsure ({call['agent']}?)" if line["unsure"] else author
-    ids = (line["commit"] or "")[:8], (call["trace_id"] or "")[:12], call["tool_call_id"]
-    return [line["line"], author, call["model"], *ids, line["text"].expandtabs(4)]
+    call = line.get("maybe", line)  # An unsure line shows the call that may have written it.
+    commit = (line["commit"] or "")[:8]
+    trace = (call["trace_id"] or "")[:12]
+    return [
+        line["line"],
+        _author_of(line, call),
+        call["model"],
+        commit,
+        trace,
+        call["tool_call_id"],
+        line["text"].expandtabs(4),
+    ]
+
+
+def _author_of(line: dict[str, Any], call: dict[str, Any]) -> str:
+    if line["unsure"]:
+        return f"unsure ({call['agent']}?)"
+    if line["agent"]:
+        author = str(line["agent"])
+    elif line["recorded"]:
+        author = "human"
+    else:
+        author = "unknown"
+    if line["shared"]:
+        return f"{author} (shared)"
+    return author
 
 
 def _cell(path: str) -> str:

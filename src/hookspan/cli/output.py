@@ -21,7 +21,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def console() -> Console:
-    """For drawings. Plain lines do without it, as it is slow to import."""
+    """A rich console, for drawings. Plain lines do without it, as it is slow to import."""
     from rich.console import Console
 
     class PipeableConsole(Console):
@@ -33,7 +33,7 @@ def console() -> Console:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """What `typer.style` added to them reaches only a terminal."""
+    """Prints the lines. What `typer.style` added to them reaches only a terminal."""
     _allow_any_character()
     for line in lines:
         typer.echo(line, file=sys.stdout)
@@ -50,21 +50,43 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
-    """Aligned columns that are never wrapped or cut, since ids get copied from them."""
+    """Prints aligned columns that are never wrapped or cut, since ids get copied from them.
+
+    `right` has the headings of the columns that are aligned to the right. A cell that is None stays empty.
+    """
     from rich.cells import cell_len
 
-    cells = [list(headings), *(["" if cell is None else plain(cell) for cell in row] for row in rows)]
-    widths = [max(cell_len(row[index]) for row in cells) for index in range(len(headings))]
+    table = [list(headings)]
+    for row in rows:
+        table.append([_text_of(cell) for cell in row])
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     lines = []
-    for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = [gap + c if name in right else c + gap for name, c, gap in zip(headings, row, gaps, strict=True)]
+    for cells in table:
+        padded = []
+        for heading, cell, width in zip(headings, cells, widths, strict=True):
+            gap = " " * (width - cell_len(cell))
+            if heading in right:
+                padded.append(gap + cell)
+            else:
+                padded.append(cell + gap)
         lines.append("  ".join(padded).rstrip())
     print_lines([typer.style(lines[0], bold=True), *lines[1:]])
 
 
-def fail(message: object) -> NoReturn:
+def _text_of(cell: object) -> str:
+    if cell is None:
+        return ""
+    return plain(cell)
+
+
+def warn(message: object) -> None:
+    """Tells the user something on standard error, where it stays out of a table or JSON that is piped on."""
     print(f"hookspan: {plain(message)}", file=sys.stderr)
+
+
+def fail(message: object) -> NoReturn:
+    """Ends the command with this message and the exit code 1."""
+    warn(message)
     raise typer.Exit(1)
 
 
@@ -80,6 +102,9 @@ def explained() -> Iterator[None]:
 
 
 def ago(moment: float) -> str:
+    """How long ago a time in seconds since the epoch was, in the largest unit that fits."""
     seconds = max(0, time.time() - moment)
-    size, unit = next((s, u) for s, u in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")) if seconds >= s or s == 1)
-    return f"{seconds // size:.0f} {unit} ago"
+    for size, unit in (86_400, "d"), (3600, "h"), (60, "min"):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit} ago"
+    return f"{int(seconds)} s ago"

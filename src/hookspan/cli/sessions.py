@@ -19,19 +19,27 @@ def sessions(
     as_json: AsJson = False,
 ) -> None:
     """Show what each live agent CLI session is doing."""
-    shown = None
     with explained(), suppress(KeyboardInterrupt):
-        while True:
-            listed = _listed(everything)
-            if not watch:
-                return print_json(listed) if as_json else _draw(listed)
-            if as_json and listed != shown:
-                print(json.dumps(listed), flush=True)
-            elif not as_json and (listed != shown or console().is_terminal):
-                console().clear()
-                _draw(listed)
-            shown = listed
-            time.sleep(1)
+        if watch:
+            _watch(everything, as_json)
+        elif as_json:
+            print_json(_listed(everything))
+        else:
+            _draw(_listed(everything))
+
+
+def _watch(everything: bool, as_json: bool) -> None:
+    """Prints the list whenever it changes. A terminal gets it each second, since it shows the age of each event."""
+    shown = None
+    while True:
+        listed = _listed(everything)
+        if as_json and listed != shown:
+            print(json.dumps(listed), flush=True)
+        elif not as_json and (listed != shown or console().is_terminal):
+            console().clear()
+            _draw(listed)
+        shown = listed
+        time.sleep(1)
 
 
 def flush() -> None:
@@ -40,7 +48,10 @@ def flush() -> None:
         from ..hooks import flush
 
         sent = flush.flush(str(home()))
-    print(f"Delivered {sent} spans." if sent else "Nothing is waiting.")
+    if sent:
+        print(f"Delivered {sent} spans.")
+    else:
+        print("Nothing is waiting.")
 
 
 def _listed(everything: bool) -> list[dict[str, Any]]:

@@ -50,17 +50,23 @@ def show(
             sys.stdout.writelines(page(store, ids))
         else:
             for number, id_ in enumerate(ids):
-                print(end="\n" if number else "")
+                if number > 0:
+                    print()
                 _draw(store, id_, details, everything)
 
 
 def traces_for(store: SpanStore, name: str | None) -> list[str]:
+    """The ids of the traces that the ID argument names. The command fails if there are none."""
     if store.trace_id(None) is None:
         fail(why_empty(store))
-    return traces_named(store, name) or fail(f"No trace {name} in {store.path}, and no such session or call.")
+    trace_ids = traces_named(store, name)
+    if not trace_ids:
+        fail(f"No trace {name} in {store.path}, and no such session or call.")
+    return trace_ids
 
 
 def _follow(store: SpanStore, trace_id: str, details: bool, is_drawn: bool) -> None:
+    """Waits while the trace has a running span. If it `is_drawn`, it is drawn again whenever it changes."""
     shown = None
     while any(span.state == "running" for span in list(store.spans("trace_id = ? AND process != 'null'", trace_id))):
         outline = [(each.span_id, each.row) for each in store.outline(trace_id)]
@@ -78,17 +84,23 @@ def _draw(store: SpanStore, trace_id: str, details: bool, everything: bool) -> N
     outline = store.outline(trace_id)
     out = console()
     out.print(f"Trace {trace_id}", style="bold")
+    is_cut = len(outline) > _MOST_DRAWN and not everything
+    if is_cut:
+        outline = outline[:_MOST_DRAWN]
     if outline:
-        draw(out, Tree(outline if everything else outline[:_MOST_DRAWN], store.fetch), details)
-    if len(outline) > _MOST_DRAWN and not everything:
+        draw(out, Tree(outline, store.fetch), details)
+    if is_cut:
         print(f"Only the first {_MOST_DRAWN} spans are drawn; --all draws the rest.")
 
 
 def _print_json(store: SpanStore, ids: list[str]) -> None:
-    """A span to a line."""
+    """Prints a JSON list with a span to a line, without holding a whole trace in memory."""
     before = "["
     for span in (span for id_ in ids for span in store.stream(id_)):
         fields = {name: value for name, value in vars(span).items() if name != "process"}
         sys.stdout.write(f"{before}\n{json.dumps({**fields, 'state': span.state})}")
         before = ","
-    print("\n]" if before == "," else "[]")
+    if before == "[":
+        print("[]")
+    else:
+        print("\n]")

@@ -18,7 +18,10 @@ Before = Annotated[str | None, typer.Option("--before", metavar="WHEN", help=f"A
 
 
 def moment_of(text: str | None, end_of_day: bool = False) -> int | None:
-    """In nanoseconds since the epoch. With no zone, a time is local."""
+    """The moment that a user typed, in nanoseconds since the epoch. With no zone, a time is local.
+
+    With `end_of_day`, a bare date stands for the end of that day. Raises ValueError if the text cannot be read.
+    """
     if text is None:
         return None
     text = text.strip()
@@ -30,8 +33,11 @@ def moment_of(text: str | None, end_of_day: bool = False) -> int | None:
     text = re.sub(r"\A(\d{4})(\d\d)(\d\d)\Z", r"\1-\2-\3", text)
     try:
         moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-        moment = moment.replace(year=2300, day=1) if moment.year > 2300 else moment  # Past any time that can be stored.
-        moment += timedelta(days=end_of_day and len(text) == 10)
+        if moment.year > 2300:
+            moment = moment.replace(year=2300, day=1)  # Past any time that can be stored.
+        is_bare_date = len(text) == len("2026-03-01")
+        if end_of_day and is_bare_date:
+            moment += timedelta(days=1)
         return max(0, min(int(moment.timestamp() * 1e6) * 1000, 2**63 - 1))
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not {_HELP}") from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from datetime import datetime, timezone
 from typing import Annotated, Any
 
@@ -11,14 +10,17 @@ import typer
 from .. import _names as names
 from ..store import search
 from ..store.spans import SpanStore, StoredSpan
+from ..views.describe import cost_text
 from ..views.text import duration
 from .conditions import Where, conditions_of
 from .empty import why_empty
-from .output import AsJson, explained, print_json, print_table
+from .output import AsJson, explained, print_json, print_table, warn
 from .times import Since, moment_of
 from .users import NO_KEY, lacks_key, stored_forms
 
 _PROMPT_WIDTH = 40
+_FIGURES = ("Time", "In", "Out", "Cost", "Errors")
+_HEADINGS = ("Trace", "Started", "Agent", "Project", "Branch", "Session", *_FIGURES, "Prompt")
 
 
 def traces(
@@ -41,6 +43,9 @@ def traces(
     """List recent turns in the local store, with tokens, cost and errors."""
     with explained():
         store = SpanStore()
+        users: tuple[str, ...] = ()
+        if user is not None:
+            users = stored_forms(user, store)
         wanted = search.Wanted(
             session=session,
             agent=agent,
@@ -48,35 +53,24 @@ def traces(
             failed=failed,
             tool=tool,
             text=grep,
-            users=() if user is None else stored_forms(user, store),
+            users=users,
             conditions=conditions_of(where, store),
         )
         if lacks_key(wanted.users, store):
-            print(f"hookspan: {NO_KEY}", file=sys.stderr)
+            warn(NO_KEY)
         turns = search.turns(store, limit, wanted)
         if as_json:
             print_json([_summary(turn, errors) for turn, errors in turns])
         elif turns:
-            headings = (
-                "Trace",
-                "Started",
-                "Agent",
-                "Project",
-                "Branch",
-                "Session",
-                "Time",
-                "In",
-                "Out",
-                "Cost",
-                "Errors",
-                "Prompt",
-            )
-            print_table(headings, [_row(turn, errors) for turn, errors in turns], right=headings[6:11])
+            print_table(_HEADINGS, [_row(turn, errors) for turn, errors in turns], right=_FIGURES)
+        elif store.trace_id(None):
+            print("No turn matches.")
         else:
-            print("No turn matches." if store.trace_id(None) else why_empty(store))
+            print(why_empty(store))
 
 
 def _summary(turn: StoredSpan, errors: int) -> dict[str, Any]:
+    """A turn as `--json` prints it."""
     get = turn.attributes.get
     return {
         "trace_id": turn.trace_id,
@@ -103,6 +97,14 @@ def _row(turn: StoredSpan, errors: int) -> list[object]:
     prompt = " ".join(str(about["prompt"] or "").split())
     if not turn.is_turn:
         prompt = f"(did not connect: {turn.attributes.get(names.ERROR_TYPE)})"
+    if len(prompt) > _PROMPT_WIDTH:
+        prompt = prompt[: _PROMPT_WIDTH - 1] + "…"
+    time = about["state"]
+    if about["state"] == "finished":
+        time = duration(turn.end - turn.start)
+    cost = None
+    if about["cost_usd"] is not None:
+        cost = cost_text(turn, about["cost_usd"])
     return [
         turn.trace_id[:12],
         f"{datetime.fromtimestamp(turn.start / 1e9):%Y-%m-%d %H:%M}",
@@ -110,12 +112,10 @@ def _row(turn: StoredSpan, errors: int) -> list[object]:
         turn.project,
         turn.branch,
         str(about["session_id"] or "")[:13],
-        duration(turn.end - turn.start) if about["state"] == "finished" else about["state"],
+        time,
         about["input_tokens"],
         about["output_tokens"],
-        None
-        if about["cost_usd"] is None
-        else f"{'~' if turn.attributes.get(names.COST_ESTIMATED) else ''}${about['cost_usd']:.4f}",
+        cost,
         errors or None,
-        prompt if len(prompt) <= _PROMPT_WIDTH else prompt[: _PROMPT_WIDTH - 1] + "…",
+        prompt,
     ]

@@ -74,9 +74,7 @@ def enter(
         "cost_usd": get(names.COST),
         **dict(zip(COUNTS, map(get, _ATTRIBUTES), strict=True)),
     }
-    who = [
-        None if get(name) is None else str(get(name)) for name in (names.SESSION_ID, names.AGENT_NAME, names.USER_ID)
-    ]
+    who = [_as_text(get(name)) for name in (names.SESSION_ID, names.AGENT_NAME, names.USER_ID)]
     marks = [bool(get(name)) for name in (names.COST_ESTIMATED, names.LOWER_BOUND)]
     for charge in json.loads(get(names.TURN_CHARGES, "null")) or [whole]:
         spent = [charge[name] for name in ("model", *COUNTS, "cost_usd")]
@@ -120,11 +118,27 @@ def forget_import(db: sqlite3.Connection, ids: tuple[str, str], *, keeps_spans: 
 
 
 def price_old_turns(database: Database, estimate: Callable[[str, list[Any], int], float | None]) -> None:
-    """Those that command hooks stored in format 1 have no cost. `estimate` takes a model, its `COUNTS` and a time."""
+    """Estimates the cost of the turns that command hooks stored in format 1, which have none.
+
+    `estimate` takes a model, its `COUNTS` and a time.
+    """
     query = "SELECT rowid, model, start, input, output, cache_read, cache_write FROM bills WHERE is_estimate IS NULL"
     with database.reading() as db:
-        rows = db.execute(query).fetchall() if db else []
-    costs = [(estimate(model, counts, at) if model else None, row) for row, model, at, *counts in rows]
+        if db is None:
+            return
+        rows = db.execute(query).fetchall()
+    costs = []
+    for row, model, at, *counts in rows:
+        cost = None
+        if model:
+            cost = estimate(model, counts, at)
+        costs.append((cost, row))
     if costs:
         with database.writing() as db:
             db.executemany("UPDATE bills SET cost = ?, is_estimate = 1 WHERE rowid = ?", costs)
+
+
+def _as_text(value: object) -> str | None:
+    if value is None:
+        return None
+    return str(value)

@@ -49,7 +49,10 @@ def _is_busy(error: Exception) -> bool:
 
 @dataclass
 class Database:
-    """`migrations[n]` holds the steps that take the file from format n to n + 1. Released ones never change."""
+    """One SQLite file, with the migrations that bring it up to date.
+
+    `migrations[n]` holds the steps that take the file from format n to n + 1. Released ones never change.
+    """
 
     path: Path
     migrations: Sequence[Sequence[Step]]
@@ -100,17 +103,20 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection | None]:
-        """None if nothing has been stored yet."""
+        """A connection to the file in its newest format, or None if nothing has been stored yet."""
         with self._explaining():
             if not self.path.exists():
                 yield None
                 return
             with self._connect() as connection:
                 version = self._version(connection)
-                if 0 < version < len(self.migrations):
-                    with self.writing():
+                if version == 0:
+                    yield None
+                    return
+                if version < len(self.migrations):
+                    with self.writing():  # That migrates it.
                         pass
-                yield connection if version else None
+                yield connection
 
     def check(self) -> None:
         """Raises StoreError unless the whole file can be read, and written to."""
@@ -162,9 +168,8 @@ class Database:
                     if not _is_busy(error) or time.monotonic() >= give_up_at:
                         raise
                 else:
-                    connection.execute(
-                        f"PRAGMA busy_timeout = {self.patience * 1000:.0f}"
-                    )  # A commit waits for readers.
+                    # A commit waits for readers.
+                    connection.execute(f"PRAGMA busy_timeout = {self.patience * 1000:.0f}")
                     yield connection
                     return
             time.sleep(_jitter.uniform(_LONGEST_NAP / 2, _LONGEST_NAP))
@@ -189,6 +194,7 @@ class Database:
                 connection.close()
 
     def _version(self, connection: sqlite3.Connection) -> int:
+        """The file's format, which is 0 if it is new. Raises StoreError if it is another program's, or too new."""
         version, application, tables = connection.execute(
             "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_user_version, pragma_application_id"
@@ -205,12 +211,15 @@ class Database:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
+        """Turns SQLite's and the system's errors into a StoreError that says what to do."""
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
             if _is_busy(error):
                 raise StoreBusyError(f"{self.path} cannot be used: {error}. What it holds is unchanged.") from error
-            advice = " Is the disk full?" if "disk" in str(error) else ""
+            advice = ""
+            if "disk" in str(error):
+                advice = " Is the disk full?"
             raise StoreError(f"{self.path} cannot be used: {error}.{advice} What it holds is unchanged.") from error
         except sqlite3.DatabaseError as error:
             raise StoreError(f"{self.path} is corrupt: {error}. It was left as it is; move it away.") from error

@@ -29,9 +29,11 @@ class Imported:
 
     @property
     def size(self) -> int:
-        """Of the logs, or 0 if the stamp does not say."""
+        """The size of the logs, or 0 if the stamp does not say."""
         size = self.stamp.partition(" ")[0]
-        return int(size) if size.isdecimal() else 0
+        if not size.isdecimal():
+            return 0
+        return int(size)
 
 
 class Seen(NamedTuple):
@@ -74,7 +76,10 @@ class Imports:
 
     def of(self, session: str) -> Imported:
         rows = list(self.store.rows("SELECT stamp, since, turns FROM imports WHERE session = ?", import_key(session)))
-        return Imported(rows[0][0], rows[0][1], json.loads(rows[0][2])) if rows else Imported()
+        if not rows:
+            return Imported()
+        stamp, since, turns = rows[0]
+        return Imported(stamp, since, json.loads(turns))
 
     def billed(self, turns: Iterable[list[str]]) -> set[str]:
         """The span ids of those among `turns` that are still in the bill. One may have given way to a live turn."""
@@ -95,7 +100,9 @@ class Imports:
     def seen(self, agent: str, session: str) -> Seen:
         query = "SELECT generation, marks FROM seen_in_logs WHERE session = ?"
         rows = list(self.store.rows(query, _number(f"{agent} {session}")))
-        return Seen(*rows[0]) if rows else Seen()
+        if not rows:
+            return Seen()
+        return Seen(*rows[0])
 
     def note_seen(self, agent: str, session: str, seen: Seen) -> None:
         with self.store.database.writing() as db:

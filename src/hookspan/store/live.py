@@ -100,9 +100,21 @@ def _billed_turn(store: SpanStore, row: Any) -> LiveTurn:
     stored = list(store.spans("trace_id = ? AND span_id = ?", trace_id, span_id))
     named = zip((names.SESSION_ID, names.AGENT_NAME, names.USER_ID), who, strict=True)
     attributes = {name: value for name, value in named if value is not None}
-    remembered = StoredSpan(trace_id, span_id, None, "", start, end, attributes=attributes, project=project)
+    if stored:
+        span = stored[0]
+    else:  # It was pruned, so this is what the bill remembers of it.
+        span = StoredSpan(
+            trace_id=trace_id,
+            span_id=span_id,
+            parent_id=None,
+            name="",
+            start=start,
+            end=end,
+            attributes=attributes,
+            project=project,
+        )
     return LiveTurn(
-        span=stored[0] if stored else remembered,
+        span=span,
         is_pruned=not stored,
         is_estimate=bool(is_estimate),
         was_completed=source == Source.COMPLETED,

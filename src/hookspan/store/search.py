@@ -29,7 +29,10 @@ _IN_SESSION = "(instr(session_id, ?1) = 1 OR instr(conversation_id, ?1) = 1)"
 
 @dataclass(frozen=True)
 class Wanted:
-    """`session` may be the start of an id. `text` is looked for as it is, and as a regular expression."""
+    """The filters of `hookspan traces`. A turn must pass all that are set.
+
+    `session` may be the start of an id. `text` is looked for as it is, and as a regular expression.
+    """
 
     session: str | None = None
     agent: str | None = None
@@ -56,12 +59,10 @@ def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan
     found: list[tuple[StoredSpan, int]] = []
     trace = None
     for turn in store.fetch(rows):
-        if wanted.agent and str(turn.attributes.get(names.AGENT_NAME)).lower() != wanted.agent.lower():
+        if not _has_agent_and_user(turn, wanted):
             continue
-        user = turn.attributes.get(names.USER_ID)
-        if wanted.users and (user is None or str(user) not in wanted.users):
-            continue
-        trace = trace if trace and trace.id == turn.trace_id else _Trace(store, turn.trace_id, wanted)
+        if trace is None or trace.id != turn.trace_id:
+            trace = _Trace(store, turn.trace_id, wanted)
         if all(turn.span_id in matching for matching in trace.matches):
             found.append((turn, trace.errors[turn.span_id]))
         if len(found) == limit:
@@ -69,8 +70,21 @@ def turns(store: SpanStore, limit: int, wanted: Wanted) -> list[tuple[StoredSpan
     return found
 
 
+def _has_agent_and_user(turn: StoredSpan, wanted: Wanted) -> bool:
+    agent = str(turn.attributes.get(names.AGENT_NAME))
+    if wanted.agent and agent.lower() != wanted.agent.lower():
+        return False
+    if not wanted.users:
+        return True
+    user = turn.attributes.get(names.USER_ID)
+    return user is not None and str(user) in wanted.users
+
+
 def _that_meet(conditions: Sequence[Condition], store: SpanStore, rows: list[int]) -> list[int]:
-    """The bill decides, as it does for `usage`. A running turn or a failed connect has none, so its own span does."""
+    """Those of the `rows` whose turns meet the conditions of `--where`.
+
+    The bill decides, as it does for `usage`. A running turn or a failed connect has none, so its own span does.
+    """
     chosen = turns_in(store.database, Selection(conditions=conditions))
     query = """
         SELECT spans.rowid, trace_id, span_id, billed_turns.id IS NOT NULL
@@ -97,17 +111,40 @@ def _meets(span: StoredSpan, conditions: Sequence[Condition]) -> bool:
 
 
 def traces_named(store: SpanStore, name: str | None) -> list[str]:
-    """The ids of the traces that `name` stands for: a trace's id or its start, a session's likewise, or a call's id."""
-    if (name is None or re.fullmatch("[0-9a-fA-F]{1,32}", name)) and (trace_id := store.trace_id(name)):
-        return [trace_id]
+    """The ids of the traces that `name` stands for: a trace's id or its start, a session's likewise, or a call's id.
+
+    None stands for the latest trace. Raises StoreError if the start of an id fits several.
+    """
+    if name is None or re.fullmatch("[0-9a-fA-F]{1,32}", name):
+        trace_id = store.trace_id(name)
+        if trace_id:
+            return [trace_id]
+    if not name:
+        return []
+    return _traces_of_session(store, name) or _trace_of_call(store, name)
+
+
+def _traces_of_session(store: SpanStore, name: str) -> list[str]:
+    """In order of time. A session whose whole id is `name` wins over those that only start with it."""
     query = f"SELECT trace_id, session_id, conversation_id FROM spans WHERE is_turn AND {_IN_SESSION} ORDER BY start"
-    rows = list(store.rows(query, name)) if name else []
-    rows = [row for row in rows if name in row] or rows
-    if len({id_ for _, *ids in rows for id_ in ids if id_.startswith(name)}) > 1 and name not in rows[0]:
-        raise StoreError(f"Several sessions start with {name!r}; give more of the id.")
-    call = f"""SELECT trace_id FROM spans WHERE name GLOB 'execute_tool*' AND instr(attributes, ?1)
+    rows = list(store.rows(query, name))
+    exact = [row for row in rows if name in row]
+    if exact:
+        rows = exact
+    else:
+        fitting = set()
+        for _, *session_ids in rows:
+            fitting |= {id_ for id_ in session_ids if id_.startswith(name)}
+        if len(fitting) > 1:
+            raise StoreError(f"Several sessions start with {name!r}; give more of the id.")
+    return list(dict.fromkeys(trace_id for trace_id, _, _ in rows))
+
+
+def _trace_of_call(store: SpanStore, call_id: str) -> list[str]:
+    """The latest trace that has this call, or none."""
+    query = f"""SELECT trace_id FROM spans WHERE name GLOB 'execute_tool*' AND instr(attributes, ?1)
         AND json_extract(attributes, '$."{names.TOOL_CALL_ID}"') = ?1 ORDER BY start DESC LIMIT 1"""
-    return list(dict.fromkeys(row[0] for row in rows or (store.rows(call, name) if name else ())))
+    return [trace_id for (trace_id,) in store.rows(query, call_id)]
 
 
 class _Trace:
@@ -128,25 +165,35 @@ class _Trace:
                 failed_rows.append(place.row)
         errors = distinct_errors(store.fetch(failed_rows), self._outline)
         self.errors = Counter(self._turn_of(span.span_id) for span in errors)
-        self.matches = [set(self.errors)] if wanted.failed else []
+
+        self.matches: list[set[str]] = []  # For each filter, the ids of the turns that pass it.
+        if wanted.failed:
+            self.matches.append(set(self.errors))
         if wanted.tool:
-            called = {f"execute_tool {name}" for name in tools.aliases(wanted.tool)}
-            calls = [place for place in self._outline.values() if place.name.lower() in called]
-            self.matches.append({self._turn_of(call.span_id) for call in calls})
+            self.matches.append(self._turns_that_call(wanted.tool))
         if wanted.text:
-            # Such a word is the same in JSON, so SQLite can pass over the spans that lack it.
-            word = wanted.text if re.fullmatch(r"[A-Za-z0-9 _/-]+", wanted.text) else ""
-            spans = store.spans("trace_id = ? AND name NOT GLOB 'hook *' AND attributes LIKE ?", id_, f"%{word}%")
-            has_it = _finder(wanted.text)
-            self.matches.append({self._turn_of(span.span_id) for span in spans if any(map(has_it, _texts_of(span)))})
+            self.matches.append(self._turns_with_text(store, wanted.text))
+
+    def _turns_that_call(self, tool: str) -> set[str]:
+        span_names = {f"execute_tool {name}" for name in tools.aliases(tool)}
+        return {self._turn_of(place.span_id) for place in self._outline.values() if place.name.lower() in span_names}
+
+    def _turns_with_text(self, store: SpanStore, text: str) -> set[str]:
+        like = "%"
+        if re.fullmatch(r"[A-Za-z0-9 _/-]+", text):
+            # Such a text is the same in JSON, so SQLite can pass over the spans that lack it.
+            like = f"%{text}%"
+        spans = store.spans("trace_id = ? AND name NOT GLOB 'hook *' AND attributes LIKE ?", self.id, like)
+        has_it = _finder(text)
+        return {self._turn_of(span.span_id) for span in spans if any(map(has_it, _texts_of(span)))}
 
     @staticmethod
     def _is_ours(store: SpanStore, place: Outline) -> bool:
-        """Database and HTTP libraries have spans named `connect` too."""
+        """Whether a span named `connect` is a traced client's. Database and HTTP libraries have such spans too."""
         return any(names.CONNECT_DURATION in span.attributes for span in store.fetch([place.row]))
 
     def _turn_of(self, span_id: str) -> str:
-        for _ in self._outline:
+        for _ in self._outline:  # A bound, in case the parents form a loop.
             if span_id in self._turns or span_id not in self._outline:
                 break
             span_id = self._outline[span_id].parent_id or ""
@@ -154,6 +201,7 @@ class _Trace:
 
 
 def _finder(text: str) -> Callable[[str], object]:
+    """A test for whether a string holds `text`, as it is or as a pattern if it is a valid one. Case is ignored."""
     with suppress(re.error, OverflowError, RecursionError):
         pattern = re.compile(text, re.IGNORECASE)
         return lambda each: text.lower() in each.lower() or pattern.search(each)
@@ -161,8 +209,13 @@ def _finder(text: str) -> Callable[[str], object]:
 
 
 def _texts_of(span: StoredSpan) -> Iterator[str]:
+    """The texts that `--grep` searches. A call's arguments are decoded, so that JSON's escapes hide nothing."""
     for name in _SEARCHED:
         value = span.attributes.get(name, "")
-        with suppress(ValueError):
-            value = json.loads(value) if name == names.TOOL_ARGUMENTS else value
-        yield from map(str, value.values() if isinstance(value, dict) else [value])
+        if name == names.TOOL_ARGUMENTS:
+            with suppress(ValueError):
+                value = json.loads(value)
+        if isinstance(value, dict):
+            yield from map(str, value.values())
+        else:
+            yield str(value)

@@ -46,10 +46,10 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredSpan:
-    """Ids are in hex, and times in nanoseconds since the epoch.
+    """A span as the local store keeps it. Ids are in hex, and times in nanoseconds since the epoch.
 
-    One that has not ended has the id and start of the `process` that runs it, and `end` is when it was last seen.
-    A third item that is true marks one that has ended, and is shown ahead of its final form.
+    A span that has not ended has in `process` the id and start of the process that runs it, and its `end` is when it
+    was last seen. A third item that is true marks a span that has ended, and is shown ahead of its final form.
 
     A turn's `resource` attributes go into its bill. They are not stored with the span.
     """
@@ -84,16 +84,21 @@ class StoredSpan:
 
     @property
     def has_unknown_outcome(self) -> bool:
-        """Such a call is exported with an error's status, but it may just as well have succeeded."""
+        """Whether it is a call whose result was never seen. That has an error's status, but may well have succeeded."""
         return self.attributes.get(names.TOOL_OUTCOME) == "unknown"
 
     @property
     def state(self) -> str:
+        """One of "running", "finished" and, for a span whose end will never be known, "unfinished"."""
         if self.process and not any(self.process[2:]):
             from .._process import is_alive
 
-            return "running" if is_alive(*self.process[:2]) else "unfinished"
-        return "unfinished" if self.attributes.get(names.ERROR_TYPE) == "unknown" else "finished"
+            if is_alive(*self.process[:2]):
+                return "running"
+            return "unfinished"
+        if self.attributes.get(names.ERROR_TYPE) == "unknown":
+            return "unfinished"
+        return "finished"
 
     def with_user_of(self, resource: Mapping[str, Any]) -> StoredSpan:
         """A turn that names no user takes the resource's, so that `traces --user` and `forget --user` find it."""
@@ -104,6 +109,8 @@ class StoredSpan:
 
 
 class SpanStore:
+    """Writes and reads the spans in `traces.db`, and keeps that file under its size cap."""
+
     def __init__(self, folder: Path | None = None, patience: float = Database.patience) -> None:
         """`patience` is how many seconds to wait for another writer."""
         self.path = (folder or home()) / "traces.db"
@@ -115,7 +122,7 @@ class SpanStore:
         self._has_more_to_prune = False
 
     def add(self, spans: Sequence[StoredSpan]) -> None:
-        """A span that is stored already is replaced. Past the size cap, the oldest traces go, each as a whole."""
+        """Stores the spans, in place of any that are there. Past the size cap, the oldest traces go whole."""
         rows = list(map(row_of, spans))
         with self.database.writing() as db:
             # The hooks give a turn the ids that an import does, and store its children first.
@@ -129,7 +136,7 @@ class SpanStore:
     def bill(
         self, db: sqlite3.Connection, turns: list[StoredSpan], source: bills.Source, *, keeps_spans: bool = False
     ) -> None:
-        """A turn that was forgotten is billed without its ids.
+        """Enters the turns in the bill. One that was forgotten is billed without its ids.
 
         Each replaces an imported form of itself, whose spans go too unless this `keeps_spans`.
         """
@@ -155,7 +162,7 @@ class SpanStore:
             self._has_more_to_prune = pruning.prune(db, self.megabytes, until=step_ends, grown=trace_id)
 
     def finish_pruning(self) -> None:
-        """A write prunes for only one step. That is not enough when the cap has been lowered by much."""
+        """Prunes until the store is under its cap. A write's one step is too little if the cap was lowered by much."""
         while self._has_more_to_prune:
             let_others_write()
             with self.database.writing() as db:
@@ -178,11 +185,13 @@ class SpanStore:
         self.database.check()
 
     def rows(self, query: str, *values: object) -> Iterator[Any]:
+        """The rows of a query. There are none if nothing has been stored yet."""
         with self.database.reading() as db:
-            yield from db.execute(query, values) if db else ()
+            if db:
+                yield from db.execute(query, values)
 
     def spans(self, condition: str, *values: object) -> Iterator[StoredSpan]:
-        """`condition` is SQL of ours, and never holds a value."""
+        """The spans that meet `condition`, which is SQL of ours and never holds a value."""
         return map(span_of, self.rows(f"SELECT {_COLUMNS} FROM spans WHERE {condition}", *values))
 
     def trace(self, trace_id: str | None = None) -> list[StoredSpan]:
@@ -200,7 +209,7 @@ class SpanStore:
         return list(map(Outline._make, self.rows(query, trace_id)))
 
     def fetch(self, rows: Iterable[int]) -> Iterator[StoredSpan]:
-        """One that has been replaced or pruned since is left out."""
+        """The spans in these rows, in that order. One that has been replaced or pruned since is left out."""
         left = iter(rows)
         while wanted := list(itertools.islice(left, 200)):
             query = f"SELECT rowid, {_COLUMNS} FROM spans WHERE rowid IN (SELECT value FROM json_each(?))"
@@ -208,6 +217,7 @@ class SpanStore:
             yield from (span_of(found[row]) for row in wanted if row in found)
 
     def trace_id(self, prefix: str | None) -> str | None:
+        """The id of the one trace that starts with `prefix`, or with None that of the latest turn's trace."""
         if prefix is None:
             ids = list(self.rows(_LATEST))
             ids = ids or list(self.rows("SELECT trace_id FROM spans ORDER BY rowid DESC LIMIT 1"))
@@ -216,7 +226,10 @@ class SpanStore:
             ids = list(self.rows(matching, prefix.lower()))
         if len(ids) > 1:
             raise StoreError(f"Several traces start with {prefix!r}; give more of the id.")
-        return ids[0][0] if ids else None
+        if not ids:
+            return None
+        trace_id: str = ids[0][0]
+        return trace_id
 
 
 def parts_of(spans: Iterable[StoredSpan]) -> list[bill_parts.Part]:
@@ -228,6 +241,7 @@ def parts_of(spans: Iterable[StoredSpan]) -> list[bill_parts.Part]:
 
 
 def _not_forgotten(rows: Iterable[Any], tombstones: Tombstones) -> list[Any]:
+    """The rows that no tombstone covers. Of a covered span that has ended, only the end is noted."""
     kept = []
     for row in rows:
         trace_id, span_id, _, _, start, end, *_, process, _, _, _, _, conversation = row
@@ -239,9 +253,27 @@ def _not_forgotten(rows: Iterable[Any], tombstones: Tombstones) -> list[Any]:
 
 
 def row_of(span: StoredSpan) -> tuple[object, ...]:
-    *plain, attributes, events, links, process, project, branch, _ = vars(span).values()
-    session = [str(attributes.get(name, "")) for name in (names.SESSION_ID, names.CONVERSATION_ID)]
-    return *plain, *map(_as_json, (attributes, events, links, process)), project, branch, span.is_turn, *session
+    """The span's values for `_COLUMNS`, and then for the three columns that searches use."""
+    return (
+        span.trace_id,
+        span.span_id,
+        span.parent_id,
+        span.name,
+        span.start,
+        span.end,
+        span.failed,
+        span.description,
+        span.service,
+        _as_json(span.attributes),
+        _as_json(span.events),
+        _as_json(span.links),
+        _as_json(span.process),
+        span.project,
+        span.branch,
+        span.is_turn,
+        str(span.attributes.get(names.SESSION_ID, "")),
+        str(span.attributes.get(names.CONVERSATION_ID, "")),
+    )
 
 
 def _as_json(value: object) -> str:
@@ -254,5 +286,6 @@ def _as_json(value: object) -> str:
 
 
 def span_of(row: Sequence[Any]) -> StoredSpan:
+    """The span in a row of `_COLUMNS`, which are in the order of its fields. Four of them hold JSON."""
     values: list[Any] = [*row[:6], bool(row[6]), *row[7:9], *map(json.loads, row[9:13]), *row[13:]]
     return StoredSpan(*values)

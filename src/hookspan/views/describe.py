@@ -30,7 +30,7 @@ _READS_AS_JSON = re.compile(r"true|false|null|-?\d+(\.\d+)?|\[\]|\{\}|")
 
 @dataclass
 class Tree:
-    """A trace too large to hold: its outline, and a way to fetch the spans in any order."""
+    """A trace for drawing. It may be too large to hold, so this is its outline and a way to fetch the spans."""
 
     outline: Sequence[Outline]
     fetch: Callable[[Iterable[int]], Iterable[StoredSpan]]
@@ -52,16 +52,26 @@ class Tree:
         ids = {each.span_id for each in self.outline}
         children: dict[str | None, list[Outline]] = defaultdict(list)
         for each in sorted(self.outline, key=lambda each: (each.start, each.end), reverse=True):
-            children[each.parent_id if each.parent_id in ids else None].append(each)
+            if each.parent_id in ids:
+                children[each.parent_id].append(each)
+            else:
+                children[None].append(each)
+
+        # The children are listed latest first, so the stack gives them out earliest first.
         stack = [("", "", each) for each in children[None]]
         while stack:
             branch, indent, each = stack.pop()
             below = children.get(each.span_id, [])
-            yield branch, indent + ("│  " if below else "   "), each
-            for index, child in enumerate(below):
-                stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
+            if not below:
+                yield branch, indent + "   ", each
+                continue
+            yield branch, indent + "│  ", each
+            last, *earlier = below
+            stack.append((indent + "└─ ", indent + "   ", last))
+            stack += [(indent + "├─ ", indent + "│  ", child) for child in earlier]
 
     def rows(self) -> Iterator[tuple[str, str, StoredSpan]]:
+        """As `places`, with whole spans. One that has left the store since the outline was read is skipped."""
         places = self.places()
         for span in self.fetch(each.row for *_, each in self.places()):
             yield next((branch, indent, span) for branch, indent, each in places if each.span_id == span.span_id)
@@ -76,26 +86,40 @@ def what_it_did(span: StoredSpan) -> str:
 
 
 def spent(span: StoredSpan) -> str:
-    get = span.attributes.get
-    said = [
-        f"{get(name)} {word}"
-        for name, word in ((names.INPUT_TOKENS, "in"), (names.OUTPUT_TOKENS, "out"))
-        if get(name) is not None
-    ]
-    about = "~" if get(names.COST_ESTIMATED) else ""
-    return ", ".join(said + [f"{about}${get(name):.4f}" for name in _COSTS if isinstance(get(name), float)])
+    """The span's tokens and cost, such as "1200 in, 80 out, ~$0.0048"."""
+    attributes = span.attributes
+    figures = []
+    for name, word in (names.INPUT_TOKENS, "in"), (names.OUTPUT_TOKENS, "out"):
+        if attributes.get(name) is not None:
+            figures.append(f"{attributes[name]} {word}")
+    for name in _COSTS:
+        if isinstance(attributes.get(name), float):
+            figures.append(cost_text(span, attributes[name]))
+    return ", ".join(figures)
+
+
+def cost_text(span: StoredSpan, usd: float) -> str:
+    """One of the span's costs, with a `~` if it is an estimate."""
+    if span.attributes.get(names.COST_ESTIMATED):
+        return f"~${usd:.4f}"
+    return f"${usd:.4f}"
 
 
 def remarks(span: StoredSpan) -> Iterator[tuple[str, str]]:
-    """Each with its kind: "error", "warning" or "note"."""
+    """What a reader should be told about the span, each with its kind: "error", "warning" or "note"."""
     if (state := span.state) != "finished":
         yield state, "warning"
     if span.has_unknown_outcome:
-        yield f"outcome unknown: {span.description}" if span.description else "outcome unknown", "note"
+        yield _with_description("outcome unknown", span), "note"
     elif span.failed:
-        kind = kind_of_failure(span)
-        yield f"{kind}: {span.description}" if span.description else kind, "error"
+        yield _with_description(kind_of_failure(span), span), "error"
     yield from asides(span)
+
+
+def _with_description(ending: str, span: StoredSpan) -> str:
+    if span.description:
+        return f"{ending}: {span.description}"
+    return ending
 
 
 def kind_of_failure(span: StoredSpan) -> str:

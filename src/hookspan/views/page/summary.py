@@ -67,7 +67,7 @@ class Summary:
 
 
 def summary_of(store: SpanStore, outline: Outline, rows: Rows) -> Summary:
-    """Makes each step that a finding names stand out."""
+    """Sums up the traces for the top of the page. It also makes each step that a finding names stand out."""
     title = "A trace with no turn"
     answer = ""
     if outline.turns:
@@ -142,7 +142,9 @@ def _warnings(outline: Outline) -> dict[str, Step]:
 
 
 def _anchor_of_first(steps: list[Step]) -> str:
-    return next((step.anchor for step in steps), "")
+    if not steps:
+        return ""
+    return steps[0].anchor
 
 
 def _totals(outline: Outline, cost: Cost, costliest: list[Step], slowest: list[Step]) -> list[Total]:
@@ -160,21 +162,25 @@ def _totals(outline: Outline, cost: Cost, costliest: list[Step], slowest: list[S
     outcomes = f"{failed_calls:,} failed"
     if outline.unknown_outcomes:
         outcomes += f", {outline.unknown_outcomes:,} unknown"
-    totals = [
+    return [
         Total("Cost", str(cost) or "unknown", ", ".join(marks), anchor=_anchor_of_first(costliest)),
         Total("Time", duration(time), f"in {counted(len(turns), 'turn')}", anchor=_anchor_of_first(slowest)),
         Total("Tool calls", f"{sum(turn.calls for turn in turns):,}", outcomes),
         Total("Model calls", f"{sum(len(turn.model_calls) for turn in turns):,}", _misses(outline)),
+        *_token_totals(outline),
     ]
 
-    if read := sum(turn.tokens(names.INPUT_TOKENS) for turn in turns):
-        cached = sum(turn.tokens(names.CACHE_READ_TOKENS) for turn in turns)
-        written = short(sum(turn.tokens(names.OUTPUT_TOKENS) for turn in turns))
-        if any(turn.span.attributes.get(names.LOWER_BOUND) or turn.span.state != "finished" for turn in turns):
-            written = f"{written}+"
-        totals.append(Total("Tokens in", short(read), f"{100 * cached // read}% cached"))
-        totals.append(Total("Tokens out", written))
-    return totals
+
+def _token_totals(outline: Outline) -> list[Total]:
+    turns = outline.turns
+    read = sum(turn.tokens(names.INPUT_TOKENS) for turn in turns)
+    if not read:
+        return []
+    cached = sum(turn.tokens(names.CACHE_READ_TOKENS) for turn in turns)
+    written = short(sum(turn.tokens(names.OUTPUT_TOKENS) for turn in turns))
+    if any(turn.span.attributes.get(names.LOWER_BOUND) or turn.span.state != "finished" for turn in turns):
+        written = f"{written}+"
+    return [Total("Tokens in", short(read), f"{100 * cached // read}% cached"), Total("Tokens out", written)]
 
 
 def _misses(outline: Outline) -> str:
