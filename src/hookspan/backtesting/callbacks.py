@@ -126,11 +126,11 @@ class _Worker:
             self._questions.flush()
 
     def receive(self, seconds: float) -> Any:
-        """None if the process has ended. Raises `queue.Empty` if nothing comes in time."""
+        """The worker's next message, or None if it has ended. Raises `queue.Empty` if nothing comes in time."""
         return self._received.get(timeout=seconds)
 
     def end(self, patience: float) -> None:
-        """It gets `patience` seconds to exit by itself, and so to close the files that its guards have written."""
+        """Ends the process. It first gets `patience` seconds to exit, and so to close its guards' files."""
         if patience:
             with suppress(BrokenPipeError, subprocess.TimeoutExpired):
                 self._questions.close()

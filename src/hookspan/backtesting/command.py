@@ -81,7 +81,10 @@ class Command:
 
 
 def _output_of(process: subprocess.Popen[bytes], timeout: float) -> tuple[bytes, bytes]:
-    """Like the CLI, this waits for the command to exit, and not for children that keep its pipes open."""
+    """The command's stdout and stderr. Raises `TimeoutExpired` if it does not exit in time.
+
+    Like the CLI, this waits for the command to exit, and not for children that keep its pipes open.
+    """
     deadline = time.monotonic() + timeout
     while True:
         has_exited = process.poll() is not None

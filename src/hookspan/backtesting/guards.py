@@ -29,7 +29,10 @@ _CALLS_IN_A_PAUSE = 10
 
 @dataclass(frozen=True)
 class Guard:
-    """`number` is its place among the target's guards, and `timeout` the seconds that it has for a call."""
+    """One callback or command that is being backtested.
+
+    `number` is its place among the target's guards, and `timeout` the seconds that it has for a call.
+    """
 
     number: int
     name: str
@@ -48,6 +51,8 @@ class Question(NamedTuple):
 
 
 class Runner(Protocol):
+    """Runs guards: either a target's callbacks, or a command."""
+
     guards: list[Guard]
 
     def answers(self, questions: Sequence[Question]) -> Iterator[HookRun]:

@@ -25,7 +25,10 @@ _BATCH = 200  # Calls that go to the guards together, since to wait for each wou
 
 
 class Backtest:
-    """Fills `report`. It leaves out calls before `since`, and those of other tools than `only_tools`, if given."""
+    """Puts past sessions' calls to the guards, and fills `report`.
+
+    It leaves out calls before `since`, and those of other tools than `only_tools`, if that is given.
+    """
 
     def __init__(
         self,
@@ -85,6 +88,7 @@ class Backtest:
             yield from self._add_to_report(changes, source)
 
     def _is_due(self, call: PastCall) -> bool:
+        """Whether the call passes the filters, and was not already seen in another session."""
         self._tools.add(call.tool)
         if call.at < self._since:
             return False
@@ -106,7 +110,10 @@ class Backtest:
         ]
 
     def _add_to_report(self, changes: list[Change], source: SessionCalls) -> Iterator[int]:
-        """Only once a session is read are all its folders known, and all that was withheld from it."""
+        """Adds a session's changes to the report, through the strictest gate that applies to each.
+
+        Only once a session is read are all its folders known, and all that was withheld from it.
+        """
         session = source.session
         gate, _ = strictest_gate(self._policy, self._notes, session, source.response_ids, source.folders)
         forgotten_moments = self._imports.forgotten(session.id, [change.call.at for change in changes])

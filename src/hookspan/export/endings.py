@@ -34,6 +34,8 @@ def before_sigterm(shut_down: Callable[[], object], flush: Callable[[], object])
 
 
 class _SigtermHandler:
+    """Delivers the spans when SIGTERM comes, and then lets the signal kill the process."""
+
     def __init__(self, shut_down: Callable[[], object], flush: Callable[[], object]) -> None:
         self._shut_down = shut_down
         self._flush = flush
@@ -73,6 +75,7 @@ class _SigtermHandler:
         self._shut_down()
 
     def _hold_back(self) -> None:
+        """Blocks SIGTERM in the thread that is about to fork, so that the child cannot forget one."""
         was_blocked = signal.SIGTERM in signal.pthread_sigmask(signal.SIG_BLOCK, [])
         self._forking.is_holding = self._is_installed and not was_blocked
         if self._forking.is_holding:
@@ -89,7 +92,11 @@ class _SigtermHandler:
 
     @contained
     def _start_backstop(self) -> None:
-        """`faulthandler` writes as soon as the signal comes. So would `set_wakeup_fd`, but event loops own that."""
+        """Starts a thread that learns of a SIGTERM even if Python never runs the handler.
+
+        `faulthandler` writes to its socket as soon as the signal comes. So would `set_wakeup_fd`, but event loops own
+        that.
+        """
         faulthandler.unregister(signal.SIGTERM)  # The parent's, which writes to the parent's backstop.
         reader, writer = socket.socketpair()
         reader.setblocking(True)  # Whatever default timeout the application has set.
@@ -99,6 +106,7 @@ class _SigtermHandler:
         signal.siginterrupt(signal.SIGTERM, True)  # `register` has made blocked calls sleep through the signal.
 
     def _end_if_missed(self, reader: socket.socket) -> None:
+        """The backstop's thread. If the handler has not run a moment after the signal, it does the handler's job."""
         try:
             has_come = reader.recv(1)
         except OSError:  # A daemon closes every descriptor.
@@ -112,7 +120,10 @@ class _SigtermHandler:
 
 
 def before_worker_exits(shut_down: Callable[[], object]) -> None:
-    """A `multiprocessing` worker leaves by `os._exit`, but first waits for its threads."""
+    """Runs `shut_down` as a `multiprocessing` worker ends.
+
+    A worker leaves by `os._exit`, which skips exit handlers, but first waits for its threads.
+    """
 
     def wait() -> None:
         threading.main_thread().join()

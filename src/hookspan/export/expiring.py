@@ -21,9 +21,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class Expiring:
-    """A large store takes seconds, which is more than the last spans are given at exit.
+    """Removes what is older than `keep_days` from the store, and looks once an hour whether that is due.
 
-    So the work has a thread of its own. That is no daemon: a short script waits for it, and then sends its spans.
+    A large store takes seconds, which is more than the last spans are given at exit. So the work has a thread of its
+    own. That is no daemon: a short script waits for it, and then sends its spans.
     """
 
     def __init__(self, home: Path) -> None:

@@ -44,7 +44,9 @@ _REASONS = ("queue_full", "refused", "gave_up", "exit")
 
 
 class SpanQueue(SpanProcessor):
-    """`on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down.
+    """The span processor that holds ended spans, and sends them in batches from a thread of its own.
+
+    `on_new_process` is called at the first span in each process, and `on_shutdown` if the provider shuts us down.
 
     A queue that `is_local` feeds the local store, and one that `is_copy` does so beside a backend. What that one drops
     may well have reached the backend, so it is counted under a reason of its own.
@@ -150,6 +152,7 @@ class SpanQueue(SpanProcessor):
         self.on_shutdown()
 
     def drop(self, count: int, reason: str, cause: str) -> None:
+        """Counts spans as lost, and warns the first time. `reason` labels the metric, and `cause` is for the user."""
         self._has_lost = True
         if self._is_copy:
             reason = _COPY_REASON
@@ -165,6 +168,7 @@ class SpanQueue(SpanProcessor):
             self._sender.start()
 
     def _run(self) -> None:
+        """The sender's thread. It sleeps until the bell rings, and then empties the queue."""
         while True:
             if not self._bell.get():
                 self._wait_for_bell(self._linger)
@@ -191,6 +195,7 @@ class SpanQueue(SpanProcessor):
                 self.drop(lost, "refused", reply.cause)
 
     def _attempt(self, batch: Sequence[ReadableSpan]) -> Reply:
+        """Makes one attempt to send a batch, and notes its problem for later warnings."""
         reply = self._send(batch) or Reply("refused", "they could not be encoded")
         self.problem = reply.cause
         if reply.retry_after:  # Whatever it asks for, we look in on the backend now and then.
@@ -207,6 +212,7 @@ class SpanQueue(SpanProcessor):
             self._wait_for_bell(seconds - delivery.FIRST_PAUSE)
 
     def _wait_for_bell(self, seconds: float) -> None:
+        """Sleeps for `seconds`, or until someone is waiting for the spans."""
         deadline = time.monotonic() + seconds
         with suppress(Empty):
             while not self._bell.get(timeout=max(0, deadline - time.monotonic())):
@@ -220,6 +226,7 @@ def _counter_of_drops() -> FailureCounter:
 
 
 def _setting(variable: str, default: int, least: int = 1) -> int:
+    """A whole number from the environment. A bad value gets a warning and the default."""
     text = os.environ.get(variable, "").strip()
     if text and not (text.isdecimal() and int(text) >= least):
         warn_once(f"{variable} must be a whole number of at least {least}, not {text!r}, so it is ignored.")

@@ -10,6 +10,8 @@ Verdict = Literal["taken", "later", "too large", "refused"]
 
 @dataclass(frozen=True)
 class Reply:
+    """A destination's answer to one attempt. `delivery` says what follows from each verdict."""
+
     verdict: Verdict
     cause: str = ""  # Why not all was taken, in words for the user.
     retry_after: float | None = None  # The seconds that the backend has asked us to wait.

@@ -16,6 +16,8 @@ _LONGEST_WAIT = 5  # Seconds. A connection is open for far less, unless the appl
 
 
 class _Connections:
+    """Tracks this process's open SQLite connections, so that a fork can wait for those of other threads."""
+
     def __init__(self) -> None:
         self._reset()
         if hasattr(os, "register_at_fork"):

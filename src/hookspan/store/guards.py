@@ -29,7 +29,10 @@ _LISTED_ON_TURNS = """
 
 @dataclass
 class Guard:
-    """`trace_id` is the latest in which it failed, or else denied, or else ran."""
+    """The totals of one guard's runs for one event.
+
+    `trace_id` is the latest trace in which it failed, or else denied, or else ran.
+    """
 
     name: str
     event: str
@@ -75,7 +78,7 @@ def run_of(
 
 
 def guards_in(store: SpanStore, since: int) -> list[Guard]:
-    """Those that failed come first."""
+    """The totals of each guard that has run from `since` on. Those that failed come first."""
     found: dict[tuple[str, str], Guard] = {}
     worst: Counter[tuple[str, str]] = Counter()
     for trace_id, nanoseconds, failed, text, outcome, blamed in store.rows(_HOOKS, since):
@@ -98,12 +101,12 @@ def guards_in(store: SpanStore, since: int) -> list[Guard]:
 
 
 def dead_matchers_in(store: SpanStore, since: int) -> list[tuple[str, int, str]]:
-    """Each with the number of turns that had it, and the latest of their traces."""
+    """The matchers that never fire, each with the number of turns that had it and the latest of their traces."""
     rows = store.rows(_LISTED_ON_TURNS, f'$."{names.DEAD_MATCHERS}"', since)
     return [(matcher, turns, trace_id) for matcher, turns, trace_id, _ in rows]
 
 
 def broken_guards_in(store: SpanStore, since: int) -> list[tuple[BrokenGuard, int, str]]:
-    """Each with the number of turns that had it, and the latest of their traces."""
+    """The guards that cannot work, each with the number of turns that had it and the latest of their traces."""
     rows = store.rows(_LISTED_ON_TURNS, f'$."{names.BROKEN_GUARDS}"', since)
     return [(BrokenGuard.from_text(text), turns, trace_id) for text, turns, trace_id, _ in rows]

@@ -21,7 +21,10 @@ _CLAIMS_AT_A_TIME = 2000
 
 @dataclass
 class Imported:
-    """`stamp` changes with the session's logs. `turns` has, by each one's name, a digest of it and then its ids."""
+    """How far the import of one session has come.
+
+    `stamp` changes with the session's logs. `turns` has, by each one's name, a digest of it and then its ids.
+    """
 
     stamp: str = ""
     since: int = 0
@@ -67,11 +70,13 @@ class Changes:
 
 
 class Imports:
+    """Reads what earlier imports have stored, and saves the changes of a new one."""
+
     def __init__(self, store: SpanStore) -> None:
         self.store = store
 
     def stamps(self) -> dict[str, tuple[str, int]]:
-        """By each session's `import_key`."""
+        """The `stamp` and `since` of each imported session, by its `import_key`."""
         return {row[0]: row[1:] for row in self.store.rows("SELECT session, stamp, since FROM imports")}
 
     def of(self, session: str) -> Imported:
@@ -136,7 +141,10 @@ class Imports:
             return Tombstones(db).marked_elsewhere(ids, conversation)
 
     def save(self, session: str, changes: Changes) -> None:
-        """A trace is stored whole, and the progress comes last. So an import can be stopped anywhere, and run again."""
+        """Writes a session's changes, in short transactions.
+
+        A trace is stored whole, and the progress comes last. So an import can be stopped anywhere, and run again.
+        """
         steps: list[Callable[[sqlite3.Connection], object]] = []
         for _, trace_id, span_id in changes.gone:
             steps.append(partial(bills.forget_import, ids=(trace_id, span_id)))
@@ -172,7 +180,10 @@ def _note_progress(db: sqlite3.Connection, session: str, imported: Imported) -> 
 
 
 def _is_begun_by_hooks(db: sqlite3.Connection, turn: StoredSpan) -> bool:
-    """The hooks store a turn's chats early, and only once. Such a turn is live, and must not give way to their rest."""
+    """Whether the hooks have stored a part of this turn, and no bill yet.
+
+    They store a turn's chats early, and only once. Such a turn is live, and must not give way to their rest.
+    """
     query = """
         SELECT 1 FROM spans WHERE trace_id = ?1 AND parent_id = ?2 AND NOT is_turn
         AND NOT EXISTS (SELECT 1 FROM bills WHERE trace_id = ?1 AND span_id = ?2)
@@ -181,4 +192,5 @@ def _is_begun_by_hooks(db: sqlite3.Connection, turn: StoredSpan) -> bool:
 
 
 def _number(name: str) -> int:
+    """A name as a 64-bit key, which is small to store and does not give the name away."""
     return int.from_bytes(hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest(), "big", signed=True)

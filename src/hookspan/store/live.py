@@ -29,7 +29,9 @@ _UNNAMED_TRACES = f"""
 
 @dataclass(eq=False)
 class LiveTurn:
-    """`span` is the turn's own. If that `is_pruned`, it has only what the bill remembers.
+    """A turn that a traced client or the hooks have stored.
+
+    `span` is the turn's own. If that `is_pruned`, it has only what the bill remembers.
 
     `is_estimate` says that the bill is not the agent's own, and `was_completed` that an import has replaced it.
     """
@@ -49,7 +51,10 @@ class LiveTurn:
 
 @dataclass
 class LiveSession:
-    """`turns` are in order of start. `watched_since` is the start of the oldest span that is still being traced."""
+    """The turns of one session that a traced client or the hooks have stored.
+
+    `turns` are in order of start. `watched_since` is the start of the oldest span that is still being traced.
+    """
 
     store: SpanStore
     id: str
@@ -63,7 +68,9 @@ class LiveSession:
 
 
 def live_session(store: SpanStore, conversation_id: str, began: int, agent_ids: Collection[str]) -> LiveSession:
-    """`began` is when the log's first turn did, and `agent_ids` name its subagents.
+    """Finds what was stored live of the session whose log is being imported.
+
+    `began` is when the log's first turn did, and `agent_ids` name its subagents.
 
     A first prompt that forks a subagent runs before the CLI names the session. Its turn is known by that subagent.
     """

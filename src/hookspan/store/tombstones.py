@@ -65,7 +65,10 @@ class Tombstones:
         return any(each.start <= at < each.end for each in self._with("conversation", digest(conversation)))
 
     def covers_span(self, trace_id: str, conversation: str, start: int, end: int) -> bool:
-        """`conversation` is empty for other code's spans, and for ours until the agent has named its session."""
+        """Whether a span belongs to something that was forgotten, and so must not be stored.
+
+        `conversation` is empty for other code's spans, and for ours until the agent has named its session.
+        """
         in_trace = self._with("trace_id", trace_id)
         if not conversation:
             if end < self.horizon:

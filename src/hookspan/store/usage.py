@@ -39,7 +39,10 @@ _MOST_SUGGESTIONS = 3
 
 @dataclass(frozen=True)
 class Condition:
-    """`name` is one of `GROUPS` or an attribute's. It must have one of the `values`, as a person types them."""
+    """One `--where` filter.
+
+    `name` is one of `GROUPS` or an attribute's. It must have one of the `values`, as a person types them.
+    """
 
     name: str
     values: tuple[str, ...]
@@ -58,6 +61,8 @@ class Selection:
 
 
 class DailyCost(NamedTuple):
+    """What one group cost on one day. `cost` is None if nothing in it has a price."""
+
     day: str
     group: object
     cost: float | None

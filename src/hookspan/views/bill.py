@@ -13,10 +13,13 @@ FIGURES = ("Input", "Output", "Cache read", "Cache write", "Cache hits", "Turns"
 
 def total_of(rows: list[Row], turns: int) -> Row:
     costs = [row["cost_usd"] for row in rows if row["cost_usd"] is not None]
+    cost = None
+    if costs:
+        cost = sum(costs)
     total: Row = {
         "group": "Total",
         **{name: sum(row[name] for row in rows) for name in COUNTS},
-        "cost_usd": sum(costs) if costs else None,
+        "cost_usd": cost,
         "estimated": any(row["estimated"] for row in rows),
         "lower_bound": any(row["lower_bound"] for row in rows),
         "unpriced_models": sorted({model for row in rows for model in row["unpriced_models"]}),

@@ -27,7 +27,9 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Column:
+class CostColumn:
+    """The cost of one day, week or month, with a segment for each series."""
+
     label: str
     cost: str
     left: float
@@ -36,18 +38,21 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Chart:
-    """`unit` is the time that a column covers. `ticks` are the axis' labels, from the top down."""
+class CostChart:
+    """The bill's chart, laid out for the template.
+
+    `unit` is the time that a column covers. `ticks` are the axis' labels, from the top down.
+    """
 
     unit: str
     series: list[str]
     ticks: list[str]
-    columns: list[Column]
-    peak: Column
+    columns: list[CostColumn]
+    peak: CostColumn
 
 
-def chart_of(costs: Iterable[tuple[date, str, float]]) -> Chart | None:
-    """`costs` has what each group cost on each day. None if nothing had a cost."""
+def chart_of(costs: Iterable[tuple[date, str, float]]) -> CostChart | None:
+    """Lays out what each group cost on each day as a chart. Returns None if nothing had a cost."""
     paid = [(day, name, cost) for day, name, cost in costs if cost > 0]
     if not paid:
         return None
@@ -76,9 +81,11 @@ def chart_of(costs: Iterable[tuple[date, str, float]]) -> Chart | None:
             text = f"{label}, {series[number - 1]}: {dollars(cost)}"
             segments.append(Segment(series=number, top=top, height=height, text=text))
         left = room * (place + 0.1)
-        columns.append(Column(label=label, cost=dollars(sums[place]), left=left, width=room * 0.8, segments=segments))
+        columns.append(
+            CostColumn(label=label, cost=dollars(sums[place]), left=left, width=room * 0.8, segments=segments)
+        )
     ticks = [dollars(ceiling), dollars(ceiling / 2), "$0"]
-    return Chart(unit=unit, series=series, ticks=ticks, columns=columns, peak=columns[sums.index(max(sums))])
+    return CostChart(unit=unit, series=series, ticks=ticks, columns=columns, peak=columns[sums.index(max(sums))])
 
 
 def _series_of(paid: list[tuple[date, str, float]]) -> tuple[list[str], dict[str, int]]:

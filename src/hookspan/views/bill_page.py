@@ -25,7 +25,7 @@ def bill_page(
     findings: Sequence[Finding],
     options: Sequence[str],
 ) -> Iterator[str]:
-    """`options` are those that chose the turns, as they were typed."""
+    """The page of `usage --html`, in pieces. `options` are those that chose the turns, as they were typed."""
     costs = [(date.fromisoformat(each.day), _series_name(each, by), each.cost or 0) for each in daily]
     lines = [
         {"name": bill.name_of(row["group"], by), "figures": bill.figures_of(row), "size": size}

@@ -33,6 +33,8 @@ _OPTIONS = [("grpc.initial_reconnect_backoff_ms", 250), ("grpc.max_reconnect_bac
 
 
 class GrpcClient(Client):
+    """Sends one signal's requests to an endpoint over a gRPC channel."""
+
     DEFAULT_URL = "http://localhost:4317"
 
     def _connect(self) -> None:

@@ -32,6 +32,8 @@ _ADVICE = {
 
 
 class HttpClient(Client):
+    """Sends one signal's requests to an endpoint over an HTTP session."""
+
     DEFAULT_URL = "http://localhost:4318/v1/{}"
 
     def _connect(self) -> None:

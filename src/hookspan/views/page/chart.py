@@ -14,7 +14,10 @@ _FEWEST_CALLS = 3
 
 @dataclass(frozen=True)
 class Column:
-    """`height` is a percentage of the chart's, and `cached` of the column's. `turn` is one that begins here, or 0."""
+    """The context of one model call, which may stand for its neighbours too.
+
+    `height` is a percentage of the chart's, and `cached` of the column's. `turn` is one that begins here, or 0.
+    """
 
     call: ModelCall
     height: float
@@ -24,6 +27,8 @@ class Column:
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
+    """The context's chart, laid out for the template. `top` and `middle` label its axis."""
+
     columns: list[Column]
     top: str
     middle: str
@@ -33,7 +38,10 @@ class Chart:
 
 
 def chart_of(turns: list[Turn]) -> Chart | None:
-    """It leaves out subagents, since each has a context of its own."""
+    """The chart of the main agent's model calls, or None if there are too few.
+
+    It leaves out subagents, since each has a context of its own.
+    """
     everyones = [call for turn in turns for call in turn.model_calls if call.input_tokens > 0]
     calls = [call for call in everyones if not call.is_subagents]
     if len(calls) < _FEWEST_CALLS:

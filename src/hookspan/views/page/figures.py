@@ -14,7 +14,10 @@ from ..text import duration
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """`usd` is None if nothing is known. It prints with `~` if it is an estimate, and `+` if a part is missing."""
+    """An amount in dollars, with how sure it is.
+
+    `usd` is None if nothing is known. It prints with `~` if it is an estimate, and `+` if a part is missing.
+    """
 
     usd: float | None = None
     is_estimate: bool = False

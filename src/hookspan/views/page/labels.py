@@ -27,7 +27,7 @@ _LONGEST = 200
 
 
 class Tag(NamedTuple):
-    """`tone` is `error`, `warning`, `unknown` or `note`."""
+    """A short label. `tone` chooses its colour, such as `error`, `warning`, `unknown` or `note`."""
 
     text: str
     tone: str

@@ -51,6 +51,8 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
+    """What the context's chart needs to know of one chat span."""
+
     step: Step
     input_tokens: int
     cached_tokens: int
@@ -60,7 +62,10 @@ class ModelCall:
 
 @dataclass(eq=False)
 class Turn:
-    """`span` has no content. `steps` are all that are below it, at any depth."""
+    """One turn, with its steps and what they add up to.
+
+    `span` has no content. `steps` are all that are below it, at any depth.
+    """
 
     span: StoredSpan
     root: Step = field(init=False)
@@ -102,7 +107,10 @@ def usual_scale(lengths: list[int]) -> int:
 
 
 class Outline:
-    """`steps` has every span, in the order of their trees. `outside` has the topmost of those that are in no turn."""
+    """The shape of the traces on a page: their turns, steps and failures.
+
+    `steps` has every span, in the order of their trees. `outside` has the topmost of those that are in no turn.
+    """
 
     def __init__(self, store: SpanStore, trace_ids: Sequence[str]) -> None:
         self.trace_ids = trace_ids

@@ -10,7 +10,10 @@ from ..text import counted
 
 
 class Piece(NamedTuple):
-    """`style` has classes of the stylesheet. A piece with a `sign` is a whole line of a diff."""
+    """A stretch of text in one style.
+
+    `style` has classes of the stylesheet. A piece with a `sign` is a whole line of a diff.
+    """
 
     text: str
     style: str = ""
@@ -19,7 +22,10 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Passage:
-    """`form` is `prose` or `code`. The `folded` part comes after the part that is `shown`, unless that is the end."""
+    """One text of a row, such as a command or its output.
+
+    `form` is `prose` or `code`. The `folded` part comes after the part that is `shown`, unless that is the end.
+    """
 
     title: str
     form: str

@@ -92,7 +92,10 @@ class Row:
 
 
 class Rows:
-    """`longest` is the length to which the texts of ordinary rows are cut, or None if the page has room for all."""
+    """Makes the row of each step, from its whole span in the store.
+
+    `longest` is the length to which the texts of ordinary rows are cut, or None if the page has room for all.
+    """
 
     def __init__(self, store: SpanStore, outline: Outline) -> None:
         self._store = store
@@ -137,7 +140,10 @@ class Rows:
         for is_ordinary, group in groupby(steps, key=_is_ordinary):
             alike = list(group)
             turn = alike[0].turn
-            is_long = len(turn.steps if turn else steps) > _MOST_UNFOLDED
+            count = len(steps)
+            if turn:
+                count = len(turn.steps)
+            is_long = count > _MOST_UNFOLDED
             for start in range(0, len(alike), _LONGEST_STRETCH):
                 part = alike[start : start + _LONGEST_STRETCH]
                 yield Stretch(part, is_folded=is_long and is_ordinary and len(part) >= _SHORTEST_STRETCH)

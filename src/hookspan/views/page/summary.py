@@ -42,7 +42,7 @@ class Lead:
 
 @dataclass(frozen=True)
 class Total:
-    """`anchor` is that of the row which took the most of it."""
+    """One figure at the top of the page. `anchor` links to the row which took the most of it."""
 
     name: str
     value: str
@@ -52,6 +52,8 @@ class Total:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
+    """All that the template shows above the conversation."""
+
     title: str
     about: list[str]
     ending: Tag
