@@ -394,6 +394,8 @@ class Connection:
             if transcript and transcript is not self.transcripts.main:  # It is from before a /clear.
                 transcript.read()
             conversation.report(give_up=give_up or conversation.is_overdue(now))
+            if not conversation.responses:
+                conversation.free_responses()
         self._unreported = [conversation for conversation in self._unreported if conversation.responses]
 
     def _report_billed_compactions(self) -> None:

@@ -225,6 +225,13 @@ class Conversation:
                 return
             self._report(response)
 
+    def free_responses(self) -> None:
+        """Lets go of the reported responses, once no block can come for any of them.
+
+        A turn and its conversation refer to each other, so else they would all wait for the garbage collector.
+        """
+        self._index = ResponseIndex()
+
     def _drop_empty_stream(self) -> None:
         """Forgets a stream that opened and then broke off with nothing said, now that the CLI has asked again.
 
