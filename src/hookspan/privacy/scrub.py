@@ -12,7 +12,7 @@ from .colours import has_colours, scrub_under_colours
 from .cuts import without_halves
 from .paths import Paths
 from .personal import Personal
-from .secrets import REDACTED, Secrets, hides, is_inside_key, is_secret_like
+from .secrets import REDACTED, Secrets, hides, is_api_id, is_inside_key, is_secret_like
 from .secrets.budget import UNLIMITED, Budget, Cost, OverBudgetError
 
 TYPE_CHECKING = False
@@ -110,7 +110,10 @@ class Scrubber:
             text = without_halves(text, labels, budget or Budget())
         for pattern in self._patterns:
             text = pattern.sub(REDACTED, text)
-        text = self.paths.scrub(self.secrets.scrub(text, budget))
+        text = self.secrets.scrub(text, budget)
+        if is_api_id(text):
+            return text  # One long word of letters and digits is no path, no card and no login name.
+        text = self.paths.scrub(text)
         text = self.personal.scrub(text, name, budget)  # Before a login name is cut out of an email address.
         text = self.paths.logins.scrub(text)
         if text.isascii():

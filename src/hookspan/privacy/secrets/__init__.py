@@ -16,9 +16,9 @@ on first use, since a command hook seldom needs any. A text with thousands of se
 and meets the `budget`.
 """
 
-from .known import REDACTED, Secrets
+from .known import REDACTED, Secrets, is_api_id
 from .names import is_secret_like
 from .places import is_inside_key
 from .verdicts import hides
 
-__all__ = ["REDACTED", "Secrets", "hides", "is_inside_key", "is_secret_like"]
+__all__ = ["REDACTED", "Secrets", "hides", "is_api_id", "is_inside_key", "is_secret_like"]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
 
 REDACTED = "[redacted]"
+_API_ID = r"(?:toolu|msg)_01[A-Za-z0-9]{22,24}"
 _SHORTEST = 8  # Shorter values, such as "true" or "admin", would blot out ordinary words.
 
 
@@ -125,9 +126,14 @@ class Secrets:
         return text
 
 
+def is_api_id(text: str) -> bool:
+    """Whether all of `text` is the API's id of a call or a response. Each tool call brings two new ones."""
+    return compiled(_API_ID).fullmatch(text) is not None
+
+
 def _find(text: str, budget: Budget) -> list[tuple[int, int]]:
-    if text.startswith(("toolu_01", "msg_01")) and len(text) <= 32 and text.replace("_", "", 1).isalnum():
-        return []  # The API's id of a call or a response. There are two for each call, and they look random.
+    if is_api_id(text):
+        return []  # It only looks random.
     if margin := margins.margin_of(text):
         found = _find_in_lines(compiled(margin).sub("", text), budget)
         return margins.with_margins(found, text, margin)
