@@ -56,7 +56,7 @@ def cpu():
         return median(each[ours, 50] / each[theirs, 50] for each in rounds)
 
     yield from ((f"added by {tracer}, us a call", median(each[tracer, 50] for each in rounds)) for tracer in tracers)
-    yield "added CPU, against Braintrust", ratio("hookspan", "braintrust"), 0.65
+    yield "added CPU, against Braintrust", ratio("hookspan", "braintrust"), 0.6
     yield "the same, trace not sampled", ratio("unsampled", "braintrust"), 0.25
     yield "added CPU, against OpenInference (one span a call)", ratio("hookspan", "openinference")
 
