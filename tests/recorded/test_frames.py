@@ -23,6 +23,7 @@ from recorded.through_client import through_client
 from recorded.through_commands import command_output, spans_in, store_of, through_hooks, through_import
 from support import tree
 
+ROOT_LENGTH = 140
 WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
 WARNS = {"broken-guards": pytest.mark.logs}
 each_run = pytest.mark.parametrize("name", [pytest.param(name, marks=WARNS.get(name, ())) for name in RUNS])
@@ -33,7 +34,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked
 @pytest.fixture(scope="module")
 def fresh(tmp_path_factory):
     """Lays a recording out in a new folder."""
-    return lambda name: Recording(name, tmp_path_factory.mktemp("run"))
+
+    def lay_out(name):
+        # Results share their tokens by their lengths, and some hold this path. So it has one length everywhere.
+        folder = tmp_path_factory.mktemp("run")
+        root = folder / "padding".ljust(ROOT_LENGTH - len(f"{folder}/"), "g")
+        root.mkdir()
+        return Recording(name, root)
+
+    return lay_out
 
 
 @pytest.fixture(scope="module")
