@@ -13,7 +13,12 @@ tallies, `a - b` is what only `a` has, `a & b` what both have, and `a | b` the l
 stands for one state of a file on disk: see `snapshot.stamp_of`. A file is *dirty* if it differs from HEAD, and a call's
 *sources* are the commits that it may have taken lines from.
 
-This module names no authors. `entry` does that, from each `Edit` and the lines that it says were brought.
+Only time tells a call's change from a person's. What changed while the call ran is taken for the call's, even if a
+person saved it just then. The one exception is a file that a command does not name, and that changed long before the
+command ended: that edit is *unsure*, and its lines are not counted as the agent's.
+
+This module sees one call, and names no authors. `entry` names them, from each `Edit`. `watch` deals with calls that
+overlap in time.
 """
 
 from __future__ import annotations
@@ -39,6 +44,8 @@ _CONFLICT_MARKER = re.compile(rb"(?m)^(?:<{7}|={7}|>{7}|\|{7}).*\n")
 _COARSE_CLOCK = 2 * SECOND
 _FINE_CLOCK = SECOND // 20
 _NEVER = 1 << 63
+# A command that writes a file mostly ends soon after. One that goes on for longer leaves a person time to save.
+_LONG_AFTER = SECOND
 
 
 @dataclass
@@ -50,7 +57,9 @@ class Edit:
     after: Lines
     is_new: bool = False
     is_gone: bool = False
-    brought: Counter[int] = field(default_factory=Counter)  # Lines that are not the call's own, if they were added.
+    # Lines that the call cannot claim: git brought them, they were moved here with the file, or they may be old.
+    # Some may not be in `after` at all.
+    brought: Counter[int] = field(default_factory=Counter)
     is_unsure: bool = False  # A person may have saved the file while the command ran.
 
     @property
@@ -72,7 +81,7 @@ class Window:
     until: int | None  # When it ended, if that is known.
     looked_at: int  # When the second snapshot was begun.
 
-    def holds(self, stamp: str | None) -> bool:
+    def saw_change(self, stamp: str | None) -> bool:
         """Whether the file changed while the call ran. One that is gone shows no time, and is taken to have."""
         if stamp is None:
             return True
@@ -83,7 +92,7 @@ class Window:
         if stamp is None:
             return False
         ended = min(self.until or _NEVER, self.looked_at)
-        return ended - _changed_at(stamp) > SECOND
+        return ended - _changed_at(stamp) > _LONG_AFTER
 
     def saw_written(self, stamp: str) -> bool:
         """Whether the file's content dates from the call. A file that was only moved keeps its older time."""
@@ -123,7 +132,7 @@ class _File:
     new: Lines | None
     has_new_stamp: bool
     committed: dict[str, Lines | None]  # By commit, for those that have the file.
-    sources: list[Lines | None]  # The versions in the call's sources, and in the index.
+    in_sources: list[Lines | None]  # Its versions in the call's sources, and in the index.
 
     @property
     def exists(self) -> bool:
@@ -147,9 +156,9 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
 
     A path has several if the call also committed or stashed lines that the working tree no longer has.
     """
-    is_command = not before.scope  # A file tool names its files, and runs no git.
+    is_command = not before.is_for_file_tool
     activity = _GitActivity()
-    if is_command:
+    if is_command:  # A file tool runs no git.
         activity = _git_activity(git, before, after)
 
     stamps = _touched_files(git, before, after, activity, window)
@@ -167,7 +176,7 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
         edit = _working_tree_edit(file, activity, window, brought)
         if edit is None:
             continue
-        if is_command and window.is_long_after(file.stamp):
+        if is_command and window.is_long_after(file.stamp):  # A person may have saved it, unless the command names it.
             edit.is_unsure = not is_named(file.path, before.targets)
         edits.append(edit)
     return edits
@@ -211,7 +220,7 @@ def _touched_files(
         paths |= git.changed(step.old, step.new)
 
     stamps = {path: after.dirty.get(path) or stamp_of(git.root, path) for path in paths}
-    return {path: stamp for path, stamp in stamps.items() if window.holds(stamp)}
+    return {path: stamp for path, stamp in stamps.items() if window.saw_change(stamp)}
 
 
 def _read_versions(
@@ -230,9 +239,9 @@ def _read_versions(
 
     for path, stamp in sorted(stamps.items()):
         committed = {commit: in_git[commit, path] for commit in commits if (commit, path) in in_git}
-        sources = [committed[commit] for commit in activity.sources if commit in committed]
+        in_sources = [committed[commit] for commit in activity.sources if commit in committed]
         if path in before.staged:
-            sources.append(in_git.get((before.staged[path], "")))
+            in_sources.append(in_git.get((before.staged[path], "")))
 
         if path in old_stamps:  # The first snapshot read it.
             existed = old_stamps[path] is not None
@@ -252,7 +261,7 @@ def _read_versions(
             new=_lines_of(stamp, by_stamp),
             has_new_stamp=stamp != old_stamps.get(path),
             committed=committed,
-            sources=sources,
+            in_sources=in_sources,
         )
 
 
@@ -282,7 +291,7 @@ def _commits_involved(before: Snapshot, activity: _GitActivity) -> list[str]:
 def _brought_from_sources(file: _File) -> Counter[int]:
     """The lines that a source has and the file lacked. If they are there now, git put them there."""
     brought: Counter[int] = Counter()
-    for lines in file.sources:
+    for lines in file.in_sources:
         brought |= tally(lines) - tally(file.old)
     return brought
 
@@ -342,7 +351,7 @@ def _is_gits_doing(file: _File, activity: _GitActivity, edit: Edit) -> bool:
         was_stashed = any(step.new in file.committed for step in activity.stashed)
         return visited_commit_without_it or was_stashed
 
-    if file.new in file.sources:
+    if file.new in file.in_sources:
         return True
 
     visited_versions = [file.committed[commit] for commit in activity.visited if commit in file.committed]

@@ -135,11 +135,12 @@ def _authors(
     this_call = author(changes.entry, shared=is_shared, unsure=edit.is_unsure)
 
     authors = []
+    brought = edit.brought.copy()
     for place, line in enumerate(edit.after):
         if place in comparison.kept:
             authors.append(comparison.kept[place])
-        elif edit.brought[identity(line)] > 0:
-            edit.brought[identity(line)] -= 1
+        elif brought[identity(line)] > 0:
+            brought[identity(line)] -= 1
             changes.added -= 1
             authors.append(recorded[place])
         elif (before_the_move := removed.take(edit, place)) is not None:

@@ -43,8 +43,13 @@ class Snapshot:
     is_loose: bool = False  # Whether it is of a folder in no checkout.
     checkouts: list[str] = field(default_factory=list)  # Those inside such a folder.
 
+    @property
+    def is_for_file_tool(self) -> bool:
+        """Whether its call names the files that it changes, as Write does. Otherwise the call is a command."""
+        return bool(self.scope)
+
     def covers(self, path: str) -> bool:
-        return not self.scope or path in self.scope
+        return not self.is_for_file_tool or path in self.scope
 
     def state_of(self, path: str) -> object:
         """A value to compare with another snapshot's. If the two are equal, the file has not changed."""

@@ -157,7 +157,7 @@ class Watch:
         for root, before in befores.items():
             if before.is_loose:
                 known.discard(root)
-                if not before.scope:  # A file tool makes no checkout.
+                if not before.is_for_file_tool:  # A file tool makes no checkout.
                     found.update(_new_checkouts_at(root, call.started, deadline))
         for before in befores.values():
             known.update(before.checkouts)
@@ -264,7 +264,7 @@ def _new_checkouts_at(loose_folder: str, started: int, deadline: float) -> list[
 def _is_still_there(root: str, before: Snapshot) -> bool:
     """Whether a second snapshot can be taken. A checkout may be gone, and a loose folder may now be part of one."""
     if before.is_loose:
-        return bool(before.scope) or checkout_of(root) is None
+        return before.is_for_file_tool or checkout_of(root) is None
     return Path(root, ".git").exists()
 
 
@@ -285,7 +285,7 @@ def _share_with_others(
         if other.snapshots.get(root):
             shared |= _overlap(other, root, difference)
             records.update(other)
-    if difference.before.scope:
+    if difference.before.is_for_file_tool:
         return set()  # A file tool's change is certainly its own.
     return shared
 
@@ -299,7 +299,7 @@ def _overlap(other: Running, root: str, difference: _Difference) -> set[str]:
     paths = {path for path in edited if theirs.covers(path) and theirs.state_of(path) != after.state_of(path)}
     for path in paths:
         # A file tool's change is certainly its own, so the other call's snapshot can simply move past it.
-        if before.scope and theirs.state_of(path) == before.state_of(path) and path in after.dirty:
+        if before.is_for_file_tool and theirs.state_of(path) == before.state_of(path) and path in after.dirty:
             theirs.dirty[path] = after.dirty[path]
         else:
             theirs.shared.append(path)

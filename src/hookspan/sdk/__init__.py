@@ -45,5 +45,5 @@ Adding to the spans:
     configuration       what a turn runs with
     fingerprint         the digest of that, and which options count
     track_files         which lines each call changed
-    noting              leaves word of the privacy policy, for a later import
+    withheld_notes      leaves word of the privacy policy, for a later import
 """

@@ -3,7 +3,8 @@
 To *report* something is to give the tracker its event, from which the tracker makes a span.
 
 At most one turn runs at a time. No frame says that a turn has begun, so the first sign of one begins it
-(`begin_turn`), and its result ends it (`end_turn`). Subagents run beside the turn, and may outlive it. A turn and a
+(`ensure_turn`). It ends in one of two ways: with its result (`end_turn`), or without one when the connection ends
+(`close`, which does not go through `end_turn`). Subagents run beside the turn, and may outlive it. A turn and a
 subagent each have a `Conversation`, which holds their model responses and tool calls.
 
 A response's final token count is not in its frames. It is in a transcript, a file that the CLI writes a little later.
@@ -14,7 +15,13 @@ This module reads no frame but a turn's result. Three others drive it:
 
     routing    says what each frame means
     requests   says what each of the CLI's requests means: a hook, a permission, an MCP call
-    tap        calls `look` on a timer while `is_running`, `catch_up` on a timer while `is_waiting`, and `close`
+    tap        calls `show_running` on a timer while `is_running`, `catch_up` while `is_waiting`, and `close`
+
+The wrappers around the application's code (`callbacks`, `mcp_tools`, `session_store` and `track_files`) also hold the
+connection, mostly to find the running call or turn.
+
+Nothing here catches an exception. Each caller does, with `_faults.contained`, so a fault of ours costs a warning and a
+gap in the trace, and the agent still gets its frame.
 
 In the arguments, `now` is when a frame was read, and `at` is when the thing happened. Both are in nanoseconds.
 """
@@ -44,17 +51,17 @@ from .compactions import Compactions
 from .configuration import Configuration
 from .conversation import Conversation
 from .guards import GuardedTracker
-from .noting import Noting
 from .prompts import PromptQueue
 from .replay import replay
 from .subagents import Subagent
 from .tasks import Tasks
 from .transcripts import Resumed, Transcripts
 from .turns import Turn
+from .withheld_notes import WithheldNotes
 
 # How often a stream of frames makes us read the transcripts. To read them for every frame would cost too much.
 _CATCH_UP_EVERY = 50 * MILLISECOND
-# How long something must have run before `look` shows it as still running.
+# How long something must have run before `show_running` shows it.
 _SHOW_AFTER = 400 * MILLISECOND
 
 
@@ -97,7 +104,7 @@ class Connection:
         self.tracker = tracker
         self.gate = gate
         self.configuration = configuration
-        self.noting = Noting(gate)
+        self.withheld_notes = WithheldNotes(gate)
         self.prompts = PromptQueue()
         self.transcripts = Transcripts(config, since=connected_at, resumed=resumed)
         if resumed:
@@ -137,7 +144,7 @@ class Connection:
     @property
     def is_waiting(self) -> bool:
         """Whether something has ended, and its spans wait for a transcript."""
-        if self._unreported or self.tracker.is_holding:
+        if self._unreported or self.tracker.holds_back_calls:
             return True
         return any(subagent.has_ended for subagent in self.tasks.subagents)
 
@@ -180,7 +187,7 @@ class Connection:
 
     # ---- Beginnings ----
 
-    def begin_turn(self, at: int) -> Turn:
+    def ensure_turn(self, at: int) -> Turn:
         """Returns the running turn. If there is none, it begins one whose first sign came at `at`."""
         if self.turn:
             return self.turn
@@ -209,7 +216,7 @@ class Connection:
 
     def begin_deferred_turn(self) -> Turn:
         """Begins the turn that runs a deferred call. That call gets a turn of its own, even if a prompt is waiting."""
-        turn = self.begin_turn(self._previous.ended_at)
+        turn = self.ensure_turn(self._previous.ended_at)
         turn.resumes_call = True
         return turn
 
@@ -229,13 +236,13 @@ class Connection:
         else:
             can_have_forked = any(prompt.is_command for prompt in self.prompts.waiting)
         if can_have_forked:
-            turn = self.begin_turn(at)
+            turn = self.ensure_turn(at)
             turn.has_forked = True
             self.start_subagent(turn.conversation, call=None, at=at, launch=launch)
 
     def follow_session(self, session_id: str | None, transcript_path: str | None = None) -> None:
         """Follows the transcript of the session that a frame or a hook names. /clear changes that session."""
-        self.noting.session_seen(session_id)
+        self.withheld_notes.session_seen(session_id)
         was_cleared = session_id and self.transcripts.session_id not in (None, session_id)
         if was_cleared:  # The model's context is empty again, so there is nothing earlier to compare with.
             self._meter = ContextMeter()
@@ -255,7 +262,7 @@ class Connection:
 
     def end_turn(self, result: frames.TurnResult, now: int) -> None:
         """Ends the running turn with its result. Each step needs the ones before it."""
-        turn = self.begin_turn(now)  # The result may be the only sign of its turn.
+        turn = self.ensure_turn(now)  # The result may be the only sign of its turn.
         self.turn = None
         conversation = turn.conversation
         turn.identify(session_id=result.session_id)
@@ -341,7 +348,7 @@ class Connection:
         if self.turn:
             self.turn.conversation.report(give_up, now)
 
-    def look(self, now: int) -> None:
+    def show_running(self, now: int) -> None:
         """Catches up while no frames come, and shows what is still running, such as a tool that hangs.
 
         The tracker's watchers, such as the local store, are shown spans that have not ended. Only for them is it worth
@@ -373,8 +380,8 @@ class Connection:
             logged_until[owner] = transcript.latest
 
         # The tracker holds back the end of a call until the transcript can have told of the call's hooks.
-        if self.tracker.is_holding:
-            self.tracker.catch_up(now, logged_until)
+        if self.tracker.holds_back_calls:
+            self.tracker.release_due_calls(now, logged_until)
 
     def _report_instructions(self) -> None:
         """Gives the latest turn the system prompt and tools that were really sent, once the transcript has them."""
@@ -422,7 +429,7 @@ class Connection:
             self._start_unanswered_turns()
         finally:
             self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))  # It ends every open span.
-            self.noting.catch_up()
+            self.withheld_notes.note_new_secrets()
             self.turn = None
             self._unreported = []
 
@@ -437,7 +444,7 @@ class Connection:
             return
         was_answered = transcript.latest > max(self._previous.ended_at, prompts[0].at)
         if was_answered:
-            self.begin_turn(prompts[0].at)
+            self.ensure_turn(prompts[0].at)
 
     def _start_unanswered_turns(self) -> None:
         """Gives a turn to each prompt that the CLI never took up, so that the request which sent it shows its fate."""

@@ -86,7 +86,7 @@ class GuardedTracker(Tracker):
         self._ids = itertools.count()
 
     @property
-    def is_holding(self) -> bool:
+    def holds_back_calls(self) -> bool:
         """Whether the end of some call is waiting for a transcript."""
         return bool(self._held)
 
@@ -118,7 +118,7 @@ class GuardedTracker(Tracker):
         self._runs.append((run, owner))
         self._place_runs(give_up=False)
 
-    def catch_up(self, now: int, logged_until: dict[str, int]) -> None:
+    def release_due_calls(self, now: int, logged_until: dict[str, int]) -> None:
         """Releases the calls whose transcript has moved past their end, or that have waited long enough.
 
         `logged_until` has, for each turn or subagent, the time of the last response in its transcript.

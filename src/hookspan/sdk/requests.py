@@ -79,7 +79,7 @@ def _main_agents_hook(connection: Connection, request: Request, now: int) -> Non
     is_submission = request.event == "UserPromptSubmit"
     # While a prompt waits, any hook shows that the CLI has taken it up, but for a Notification, which needs no turn.
     if is_submission or (connection.prompts.waiting and request.event != "Notification"):
-        connection.begin_turn(now)
+        connection.ensure_turn(now)
     if request.session_id != connection.transcripts.session_id:
         connection.follow_session(request.session_id, request.transcript_path)
     if turn := connection.turn:

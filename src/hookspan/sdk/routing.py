@@ -28,7 +28,7 @@ def arrived(connection: Connection, frame: frames.Frame, now: int) -> None:
     handler = _HANDLERS[type(frame)]
     handler(connection, frame, now)
     connection.catch_up_if_due(now)
-    connection.noting.catch_up()
+    connection.withheld_notes.note_new_secrets()
 
 
 # ---- What a turn runs with ----
@@ -45,7 +45,7 @@ def _init(connection: Connection, frame: frames.Init, now: int) -> None:
         gate.paths.add(folder)
     gate.check_private_tools(frame.tools, frame.pending_servers)
 
-    turn = connection.begin_turn(happened_at(frame.at, now))
+    turn = connection.ensure_turn(happened_at(frame.at, now))
     connection.follow_session(frame.session_id)
     if transcript := connection.transcripts.main:
         transcript.marks_writing_calls = (frame.version or ()) >= DETAILS_CALLS
@@ -93,7 +93,7 @@ def _block(connection: Connection, conversation: Conversation, frame: frames.Ass
     if turn and block.failure and turn.relays_subagent:
         return  # The error is that of the command's subagent, which has a chat span of its own.
 
-    connection.noting.response_seen(block.response_id)
+    connection.withheld_notes.response_seen(block.response_id)
     if frame.at is not None:
         connection.transcripts.are_whole_at_result = True
 
@@ -126,7 +126,7 @@ def _speaker(
     A subagent's frame names the call that it was `launched_by`. If that call is unknown, so is the conversation.
     """
     if launched_by is None:
-        return connection.begin_turn(now).conversation
+        return connection.ensure_turn(now).conversation
     subagent = connection.tasks.speaker(launched_by)
     if subagent is None:
         found = connection.find_call(launched_by)
@@ -141,7 +141,7 @@ def _speaker(
 def _compacting(connection: Connection, frame: frames.Compacting, now: int) -> None:
     """A compaction can be the first sign of the turn that a waiting prompt, such as /compact, has begun."""
     if connection.prompts.waiting:
-        connection.begin_turn(now)
+        connection.ensure_turn(now)
 
 
 def _news(connection: Connection, frame: frames.News, now: int) -> None:

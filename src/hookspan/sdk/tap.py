@@ -251,16 +251,16 @@ class Tap:
         """
         try:
             await anyio.sleep(_WATCH_SECONDS)
-            while await self.pace.run(self._look):
+            while await self.pace.run(self._show_running):
                 await anyio.sleep(_WATCH_SECONDS)
         finally:
             self._watching = False
 
     @contained
-    def _look(self) -> bool:
-        """Returns whether to look again."""
+    def _show_running(self) -> bool:
+        """Returns whether something is still running."""
         if self._connection.is_running:
-            self._connection.look(time.time_ns())
+            self._connection.show_running(time.time_ns())
         return self._connection.is_running
 
     @contained

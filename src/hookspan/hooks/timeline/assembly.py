@@ -10,16 +10,23 @@ An `Assembly` holds what is known so far, and has the steps that both sources ne
     from_log      says what each kind of log entry does to the assembly
     from_hooks    says what each kind of hook event does to it
 
+Both sources tell of the same tool calls. `calls.CallIndex` joins what they say of one call.
+
 An agent has one run at a time, so nearly all news is about the last one. The hard question is whether news belongs to
 that run or begins another, and the run's state (`RunState`, in `runs.py`) decides it:
 
     a prompt                      begins a run, unless it joins the last one
     a response or a new call      belongs to the running one; with none, the agent has begun a run by itself
     a Stop hook                   makes it STOPPED: another hook may still send the agent back to work
-    the log's own ending          makes it OVER, as do a failure, the next run and the session's end
+    a failure in the log          makes it STOPPED too, if the agent may try again
+    the log's final ending        makes it OVER, as do a failure hook, the next run and the session's end
 
-None of these modules reads what a person, a model or a tool said, so no policy can change the shape of the result.
-Every time is in nanoseconds since the epoch.
+Work resumes a STOPPED run. A run that is OVER never resumes: later work begins another.
+
+Where two items must be matched by what they say, these modules compare digests that were taken before the gate. So no
+privacy policy can change the shape of the result. Every time is in nanoseconds since the epoch.
+
+A `HookRun` is not a run in this sense. It is the log's record that someone else's hook was executed.
 """
 
 from __future__ import annotations
@@ -62,7 +69,7 @@ class Assembly:
         self.exits = Exits()
         self.unsent = Unsent()
         self.is_waiting = False
-        self._hook_runs_for_next_run: list[HookRun] = []
+        self._hooks_between_runs: list[HookRun] = []
         self._responses_of_last_run: ResponseIndex[Response] = ResponseIndex()
         # The next response answers this one's calls, even if it comes in a later run.
         self._previous_response: Response | None = None
@@ -88,9 +95,9 @@ class Assembly:
             self.last.conclude()
         self.exits.note_run_began(at)
 
-        run = Run(started=at, agent_id=self.agent_id, latest=at, hook_runs=self._hook_runs_for_next_run)
+        run = Run(started=at, agent_id=self.agent_id, latest=at, hook_runs=self._hooks_between_runs)
         self.runs.append(run)
-        self._hook_runs_for_next_run = []
+        self._hooks_between_runs = []
         self._responses_of_last_run = ResponseIndex()
         self.is_waiting = False
         return run
@@ -119,8 +126,9 @@ class Assembly:
         """Whether the block continues a response that the last run has already."""
         return self._responses_of_last_run.find(block) is not None
 
-    def add_block(self, run: Run, block: Block, at: int) -> None:
+    def add_block(self, block: Block, at: int) -> None:
         """Adds a piece of a model response to the last run, with the tool calls that it asks for."""
+        run = self.runs[-1]
         response = self._responses_of_last_run.find(block)
         if response is None:
             response = self._begin_response(run, block, at)
@@ -132,8 +140,8 @@ class Assembly:
         self._previous_response = None
 
     def keep_for_next_run(self, hook_run: HookRun) -> None:
-        """Holds a run of someone else's hook that came between two of the agent's runs."""
-        self._hook_runs_for_next_run.append(hook_run)
+        """Holds the record of a hook that was executed while no run was open, until the next run begins."""
+        self._hooks_between_runs.append(hook_run)
 
     def _begin_response(self, run: Run, block: Block, at: int) -> Response:
         """Begins a response. Its request carried all that was unsent, and the results of the previous one's calls."""

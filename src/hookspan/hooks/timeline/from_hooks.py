@@ -171,7 +171,7 @@ def _take_piece_of_response(assembly: Assembly, event: HookEvent) -> None:
         block.cost = event.cost
         block.stop_reason = event.finish_reason
         block.is_final = True
-    assembly.add_block(assembly.last, block, event.at)
+    assembly.add_block(block, event.at)
 
 
 # Endings.

@@ -82,7 +82,7 @@ def _take_block(assembly: Assembly, block: log.Block) -> None:
         run = assembly.run_for_work(at, began=block.requested_at)
     run.is_logged = True
     run.saw_life(at)
-    assembly.add_block(run, block, at)
+    assembly.add_block(block, at)
 
 
 def _take_call_request(assembly: Assembly, entry: log.CallRequest) -> None:

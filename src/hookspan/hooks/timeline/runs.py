@@ -93,7 +93,9 @@ class RunState(enum.Enum):
     RUNNING             to STOPPED    `end(for_good=False)`
     STOPPED             to RUNNING    `resume()`
     RUNNING or STOPPED  to OVER       `end()` or `conclude()`
-    OVER                to STOPPED    `hold_back()`, which only a flush calls, once the timeline is built
+
+    While the timeline is built, nothing takes a run out of OVER. Afterwards a flush may call `hold_back()`, which makes
+    it STOPPED in that flush's copy, so that it is not sealed yet.
     """
 
     RUNNING = enum.auto()  # Nothing has ended it, and `ended` is None.

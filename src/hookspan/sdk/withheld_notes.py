@@ -9,7 +9,7 @@ from __future__ import annotations
 from ..privacy import Gate, withheld
 
 
-class Noting:
+class WithheldNotes:
     """Decides when one client writes a note.
 
     A session is noted as it begins, since the application may be killed, and again whenever there is more to say.
@@ -32,7 +32,7 @@ class Noting:
             self._response_id = response_id
             self._note()
 
-    def catch_up(self) -> None:
+    def note_new_secrets(self) -> None:
         """Notes the secrets that the gate has masked by their values since the last note."""
         if len(self._gate.secrets.met) > self._noted_secrets:
             self._note()
