@@ -12,7 +12,9 @@ from support import agent, cli, run_python
 OURS = {
     "turn": ("invoke_agent bot", {"hookspan.turn.origin": "user"}),
     "subagent": ("invoke_agent helper", {"hookspan.agent.cost.usd": 0.1}),
+    "costless": ("invoke_agent helper", {"gen_ai.agent.id": "a1"}),
     "chat": ("chat opus", {}),
+    "timed": ("chat opus", {"hookspan.chat.timing": "inferred"}),
     "call": ("execute_tool pay", {"hookspan.tool.outcome": "error"}),
     "unknown": ("execute_tool pay", {"hookspan.tool.outcome": "unknown"}),
     "hook": ("hook PreToolUse guard", {"hookspan.hook.event": "PreToolUse"}),
@@ -54,6 +56,7 @@ def errors(*options):
         (["request!a", " turn"], [0]),
         (["turn!max_turns", " call!exit_code"], [2]),
         (["turn", " call!tool_error", "  subagent!subagent_failed", "   chat!api_error"], [1]),
+        (["turn", " call!tool_error", "  costless!subagent_failed", "   timed!api_error"], [1]),
         (["turn", " call!tool_error", "  tools/call!a", "   turn!api_error"], [1, 1]),
         (["turn", " unknown!no_result"], [0]),
         (["turn", " unknown!no_result", "  GET!a"], [1]),

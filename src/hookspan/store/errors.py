@@ -55,6 +55,8 @@ def _is_passed_on(child: StoredSpan, parent: StoredSpan) -> bool:
 
 def _is_ours(span: StoredSpan) -> bool:
     """The name alone does not tell, since other libraries follow the same conventions."""
+    if _kind(span.name) == _AGENT and names.AGENT_ID in span.attributes:
+        return True  # A subagent whose first request failed has no cost, and may have no other attribute of ours.
     return _kind(span.name) in _OUR_KINDS and any(name.startswith("hookspan.") for name in span.attributes)
 
 
