@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -76,15 +77,24 @@ async def test_cancellation_arrives_and_ends_each_span_once(stage, running):
 
 
 async def test_a_generator_closed_from_another_task_logs_nothing(stage, running):
+    tasks_before = asyncio.all_tasks()
     with stage.app.start_as_current_span("request") as request:
         messages = traced_query(stage)
         while not isinstance(await anext(messages), AssistantMessage):
             assert trace.get_current_span() is request
     await asyncio.create_task(messages.aclose())
     assert outline(stage) == CUT_SHORT
+    await left_tasks_have_ended(tasks_before)
+
+
+async def left_tasks_have_ended(tasks_before):
+    """The SDK leaves the CLI of an abandoned query to the garbage collector, which must not race the loop's end."""
+    gc.collect()
+    await until(lambda: asyncio.all_tasks() <= tasks_before)
 
 
 async def test_leaving_a_query_at_its_result_loses_nothing(stage):
+    tasks_before = asyncio.all_tasks()
     async with aclosing(traced_query(stage)) as messages:
         async for message in messages:
             if hookspan.turn_of(message):
@@ -92,6 +102,7 @@ async def test_leaving_a_query_at_its_result_loses_nothing(stage):
     await until(lambda: stage.all("chat"))
     assert stage.tree() == ["invoke_agent claude", "  chat"]
     stage.assert_chats_match_what_was_served()
+    await left_tasks_have_ended(tasks_before)
 
 
 async def test_a_killed_cli_raises_its_own_error_and_leaves_the_outcome_unknown(stage, running):

@@ -150,6 +150,8 @@ async def _query(
     finally:
         if claim.tap:
             claim.tap.abandon()
+        if isinstance(messages, AsyncGenerator):  # The SDK promises only an iterator.
+            await messages.aclose()
 
 
 def instrument(**keywords: Unpack[Keywords]) -> None:
