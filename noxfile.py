@@ -67,9 +67,14 @@ def pytest(session, *arguments, **options):
     session.run("pytest", "-q", "-n", str(min(8, (os.cpu_count() or 1) + 2)), *arguments, **options)
 
 
+def scratch_path(session, name):
+    """Not in `create_tmp`, which moves TMPDIR into this checkout. Some tests need a folder that is in none."""
+    return Path(session.virtualenv.location).absolute() / name
+
+
 def side_environment(session, *packages):
     """For what must not share the session's own. The session needs uv."""
-    folder = Path(session.create_tmp()).absolute() / "side"
+    folder = scratch_path(session, "side")
     session.run("uv", "venv", "-q", "--allow-existing", "--python", sys.executable, str(folder))
     session.run("uv", "pip", "install", "-q", "--python", str(folder), *packages)
     return folder
@@ -130,8 +135,7 @@ def tests(session, sdk):
 def quick(session):
     """The tests that need no binary, which must cover 90% of the lines of the shared rules and of each driver."""
     install(session, NEWEST_SDK, "pytest-cov")
-    # Not `create_tmp`, which moves TMPDIR into this checkout. Some tests need a folder that is in none.
-    starts = Path(session.virtualenv.location).absolute() / "starts"
+    starts = scratch_path(session, "starts")
     starts.unlink(missing_ok=True)
     replace_the_binary(session, starts)
     folders = [f"src/hookspan/{package}" for package in ("turns", "sdk", "hooks")]
