@@ -14,8 +14,8 @@ stands for one state of a file on disk: see `snapshot.stamp_of`. A file is *dirt
 *sources* are the commits that it may have taken lines from.
 
 Only time tells a call's change from a person's. What changed while the call ran is taken for the call's, even if a
-person saved it just then. The one exception is a file that a command does not name, and that changed long before the
-command ended: that edit is *unsure*, and its lines are not counted as the agent's.
+person saved it just then. The one exception is a file that changed long before a command ended, and that the command
+shows no sign of writing (`reach.is_target`). That edit is *unsure*, and its lines are not counted as the agent's.
 
 This module sees one call, and names no authors. `entry` names them, from each `Edit`. `watch` deals with calls that
 overlap in time.
@@ -34,7 +34,7 @@ from .._json import SECOND
 from .git import Git, Step
 from .ledger import Ledger
 from .lines import LARGEST, Lines, fingerprints, tally
-from .reach import is_named
+from .reach import is_target
 from .snapshot import Snapshot, remember, stamp_of
 
 # What an unfinished merge, cherry-pick, rebase or revert takes its lines from.
@@ -44,8 +44,8 @@ _CONFLICT_MARKER = re.compile(rb"(?m)^(?:<{7}|={7}|>{7}|\|{7}).*\n")
 _COARSE_CLOCK = 2 * SECOND
 _FINE_CLOCK = SECOND // 20
 _NEVER = 1 << 63
-# A command that writes a file mostly ends soon after. One that goes on for longer leaves a person time to save.
-_LONG_AFTER = SECOND
+# A change this close to a command's end is taken for the command's. To raise it gives the agent more of people's saves.
+_SURELY_THE_CALLS = SECOND
 
 
 @dataclass
@@ -87,12 +87,12 @@ class Window:
             return True
         return self.since - _COARSE_CLOCK <= _changed_at(stamp) <= (self.until or _NEVER)
 
-    def is_long_after(self, stamp: str | None) -> bool:
+    def went_on_long_after(self, stamp: str | None) -> bool:
         """Whether the call went on for long after this change, as it would if the change were not its own."""
         if stamp is None:
             return False
         ended = min(self.until or _NEVER, self.looked_at)
-        return ended - _changed_at(stamp) > _LONG_AFTER
+        return ended - _changed_at(stamp) > _SURELY_THE_CALLS
 
     def saw_written(self, stamp: str) -> bool:
         """Whether the file's content dates from the call. A file that was only moved keeps its older time."""
@@ -176,8 +176,9 @@ def between(git: Git, ledger: Ledger, before: Snapshot, after: Snapshot, window:
         edit = _working_tree_edit(file, activity, window, brought)
         if edit is None:
             continue
-        if is_command and window.is_long_after(file.stamp):  # A person may have saved it, unless the command names it.
-            edit.is_unsure = not is_named(file.path, before.targets)
+        if is_command and window.went_on_long_after(file.stamp):
+            # A person may have saved the file, unless the command shows a sign of writing it.
+            edit.is_unsure = not is_target(file.path, before.targets)
         edits.append(edit)
     return edits
 
@@ -188,12 +189,13 @@ def _git_activity(git: Git, before: Snapshot, after: Snapshot) -> _GitActivity:
         stashes = git.stashes()
 
     # A stash is a commit. Its first parent is the HEAD that it was made on, and its third has the untracked files.
-    applied = [stash for stash in before.stashes if stash not in stashes or stash in before.sources]
-    applied_untracked = [f"{stash}^3" for stash in applied]
-    others = git.commits([*_IN_PROGRESS, *before.fetched, *applied_untracked])
+    # One that is gone was popped. A command that mentions stashes has them all as sources, since it may apply any.
+    usable = [stash for stash in before.stashes if stash not in stashes or stash in before.sources]
+    untracked_of_usable = [f"{stash}^3" for stash in usable]
+    others = git.commits([*_IN_PROGRESS, *before.fetched, *untracked_of_usable])
     activity = _GitActivity(
         steps=git.steps(before.head, after.head, before.moves),
-        sources=[*before.sources, *applied, *others],
+        sources=[*before.sources, *usable, *others],
     )
 
     for stash in stashes:
@@ -289,7 +291,7 @@ def _commits_involved(before: Snapshot, activity: _GitActivity) -> list[str]:
 
 
 def _brought_from_sources(file: _File) -> Counter[int]:
-    """The lines that a source has and the file lacked. If they are there now, git put them there."""
+    """The lines that a source has and the file lacked. If they are there now, they are taken to be git's doing."""
     brought: Counter[int] = Counter()
     for lines in file.in_sources:
         brought |= tally(lines) - tally(file.old)

@@ -127,7 +127,7 @@ def _targets(command: str, named: list[str], words: list[str]) -> list[int]:
     return list(hashes)[:_MOST_TARGETS]
 
 
-def is_named(path: str, targets: list[int]) -> bool:
+def is_target(path: str, targets: list[int]) -> bool:
     """Whether a command with these `targets` names the file, by its name or by a pattern such as `*.py`."""
     name = os.path.basename(path)
     return any(_hash(each) in targets for each in (name, f"*{os.path.splitext(name)[1]}"))

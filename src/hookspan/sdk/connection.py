@@ -9,7 +9,7 @@ subagent each have a `Conversation`, which holds their model responses and tool 
 
 A response's final token count is not in its frames. It is in a transcript, a file that the CLI writes a little later.
 So the span of a turn ends at its result, but its last responses may be reported after that. `catch_up` reads the
-transcripts, and reports whatever they complete.
+transcripts, and reports whatever they complete. A response that is still not there after two seconds goes without.
 
 This module reads no frame but a turn's result. Three others drive it:
 
@@ -343,7 +343,7 @@ class Connection:
         self.compactions.waiting += self.tasks.take_compactions()  # Before a subagent that is finished is dropped.
         self.compactions.report_recorded(now, give_up)
         self.tasks.report(now, give_up)
-        self._report_ended_turns(now, give_up)
+        self._report_late_responses(now, give_up)
         self._report_billed_compactions()
         if self.turn:
             self.turn.conversation.report(give_up, now)
@@ -365,12 +365,13 @@ class Connection:
 
     def _report_command_hooks(self, now: int) -> None:
         """Passes on the runs of hooks from settings files. The CLI runs those itself, and logs them in transcripts."""
-        transcripts = {self.last_turn_id or "": self.transcripts.main}
+        # Each transcript, by the id of the span that its runs go under. Before the first turn there is no such span.
+        by_owner = {self.last_turn_id or "": self.transcripts.main}
         for subagent in self.tasks.subagents:
-            transcripts[subagent.id] = subagent.conversation.transcript
+            by_owner[subagent.id] = subagent.conversation.transcript
 
         logged_until = {}
-        for owner, transcript in transcripts.items():
+        for owner, transcript in by_owner.items():
             if transcript is None:
                 continue
             while transcript.hook_runs:
@@ -394,7 +395,7 @@ class Connection:
             self.turn.open()
         self.tracker.handle(ev.TurnConfigured(id=self.last_turn_id, instructions=instructions))
 
-    def _report_ended_turns(self, now: int, give_up: bool) -> None:
+    def _report_late_responses(self, now: int, give_up: bool) -> None:
         """Reports the responses that were not yet in the transcript when their turn ended."""
         for conversation in self._unreported:
             transcript = conversation.transcript
@@ -426,7 +427,7 @@ class Connection:
                 self.turn.conversation.broke_off(failure)
                 self.turn.conversation.calls.abandon()
             self.catch_up(time.time_ns(), give_up=True)
-            self._start_unanswered_turns()
+            self._report_prompts_never_taken()
         finally:
             self.tracker.handle(ev.Closed(at=at, outcome=outcome, failure=failure))  # It ends every open span.
             self.withheld_notes.note_new_secrets()
@@ -446,8 +447,11 @@ class Connection:
         if was_answered:
             self.ensure_turn(prompts[0].at)
 
-    def _start_unanswered_turns(self) -> None:
-        """Gives a turn to each prompt that the CLI never took up, so that the request which sent it shows its fate."""
+    def _report_prompts_never_taken(self) -> None:
+        """Gives a turn's span to each prompt that the CLI never took up, so that its sender's trace shows its fate.
+
+        Nothing ran, so there is no `Turn`. The `Closed` event that follows ends these spans.
+        """
         for prompt in self.prompts.waiting:
             started = ev.TurnStarted(
                 id=self.new_id("turn"),

@@ -1,8 +1,8 @@
 """The runs of one agent, the main one or a subagent, while they are being put together.
 
 A run is a turn of the main agent, or one stretch of a subagent's work. Two sources tell of runs: the agent's log, and
-the events that our hooks were sent. Either is enough for whole turns. An import has only the log, and opencode has
-only hooks, which are also the only ones that tell of model responses.
+the events that our hooks were sent. Either is enough for whole turns. An import has only the log. opencode has
+only hooks, and unlike other agents' hooks, they tell of model responses too.
 
 An `Assembly` holds what is known so far, and has the steps that both sources need. Three modules drive it:
 
@@ -21,7 +21,8 @@ that run or begins another, and the run's state (`RunState`, in `runs.py`) decid
     a failure in the log          makes it STOPPED too, if the agent may try again
     the log's final ending        makes it OVER, as do a failure hook, the next run and the session's end
 
-Work resumes a STOPPED run. A run that is OVER never resumes: later work begins another.
+Work resumes a STOPPED run. A run that is OVER never resumes: later work begins another. But work that is dated just
+after a run's end is one of that run's last entries, and joins it without changing its state.
 
 Where two items must be matched by what they say, these modules compare digests that were taken before the gate. So no
 privacy policy can change the shape of the result. Every time is in nanoseconds since the epoch.
@@ -114,6 +115,7 @@ class Assembly:
         elif run.is_stopped and (run.failure or _is_after_end(run, at)):
             # It was not the end after all: a hook refused the Stop, or the agent tried again after the failure.
             run.resume()
+        # In any other case the run is running, or this is one of its last entries.
         run.saw_life(at)
         return run
 

@@ -248,7 +248,7 @@ class Run:
             self.state = RunState.STOPPED
 
     def resume(self) -> None:
-        """Takes back an end that was not for good. It must not be called on a run that is over."""
+        """Takes back an end that was not for good. A running run stays as it is. Not for a run that is over."""
         self.state = RunState.RUNNING
         self.ended = None
         self.failure = None
