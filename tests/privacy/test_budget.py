@@ -6,6 +6,7 @@ from hookspan import Policy
 from hookspan.hooks.gates import gate_for
 from hookspan.privacy import Gate
 from hookspan.privacy.scrub import TOO_SLOW
+from hookspan.privacy.secrets.budget import Budget
 from privacy.ordinary import ordinary_texts
 
 TEXTS = ordinary_texts()
@@ -21,6 +22,16 @@ def test_an_ordinary_text_comes_out_as_with_no_limit(name):
 def test_small_objects_that_fit_the_bound_are_all_kept():
     tags = [{"key": f"k{number}", "value": number} for number in range(550)]
     assert Gate(Policy(personal=True)).clean(tags) == tags
+
+
+@pytest.mark.parametrize("row", ["a,password\n", "password  a\n", "| a | secret |\n", "a,password\nb,token\n"])
+def test_rows_that_all_look_like_headings_take_linear_work(row):
+    def work_for(rows):
+        budget = Budget(10**9)
+        Gate(Policy()).scrubber.scrub(row * rows, budget=budget)
+        return 10**9 - budget.left
+
+    assert work_for(400) < 11 * work_for(40)
 
 
 def test_a_larger_bound_has_more_work():

@@ -20,9 +20,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import nearby, tables, verdicts
+from . import nearby, verdicts
 from .budget import Budget, Cost
 from .names import MAYBE, PASSWORD, SECRET, STEMS, kind_of
+from .tables import Tables
 from .values import (
     compiled,
     has_words,
@@ -123,12 +124,13 @@ _ELEMENT = r"""["']?(?: [^<>]{0,200})?>\s{0,32}(?:<!\[CDATA\[)?([^\s<][^\n]{0,20
 def find(text: str, lowered: str, present: set[str], budget: Budget) -> Iterator[Stretch]:
     """`present` has the `STEMS` that are in the text."""
     done = 0
+    tables = Tables(text, budget)
     for start, end in _names(text, lowered, present.intersection(STEMS), budget):
         if start < done:
             continue
         kind = _kind_at(text, start, end)
         if kind and not _means_something_else(text, start, end):
-            for stretch in _Name(text, start, end, kind, budget).values():
+            for stretch in _Name(text, start, end, kind, budget).values(tables):
                 done = max(done, stretch[1])
                 yield stretch
 
@@ -225,13 +227,13 @@ class _Name:
         self.before = text[max(0, start - 100) : start]
         self.left = self.before.rpartition("\n")[2]  # What its line has before it.
 
-    def values(self) -> list[Stretch]:
+    def values(self, tables: Tables) -> list[Stretch]:
         if self._is_plain_setting():
             self.budget.spend(Cost.GLANCE)
             return nearby.find(self.text, self.start, self.end, self.kind, self.budget)
         self.budget.spend(Cost.SEARCH)
         found = self._after_sign() or self._in_call() or self._in_element() or self._in_other_field()
-        found = found or tables.find(self.text, self.start, self.end, self.kind, self.budget)
+        found = found or tables.secrets_under(self.start, self.end, self.kind)
         if found or self._is_piece_of_something_random():
             return found
         return (

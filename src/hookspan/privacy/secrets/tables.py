@@ -21,24 +21,39 @@ _SQL_VALUE = r"'((?:[^'\\\n]|\\.|''){0,2000})'|\w{1,32}\([^()]{0,200}\)|[^\s,()'
 _SQL_ROW = r"[\s,]{0,32}\(((?:'(?:[^'\\\n]|\\.){0,2000}'|\([^()]{0,200}\)|[^'()]){1,2000})\)"
 
 
-def find(text: str, start: int, end: int, kind: str, budget: Budget) -> list[Stretch]:
-    """The secrets in the column that the name from `start` to `end` heads, if it heads one."""
-    found = []
-    for cell_start, cell_end in _cells(text, start, end):
-        budget.spend(Cost.GLANCE)
-        cell = text[cell_start:cell_end]
-        value = cell.strip().strip('"`')
-        if _is_secret(value, kind, heading=text[start:end]):
-            value_start = cell_start + cell.find(value)
-            found.append((value_start, value_start + len(value)))
-    return found
+class Tables:
+    """Searches the columns of one text."""
+
+    def __init__(self, text: str, budget: Budget) -> None:
+        self._text = text
+        self._budget = budget
+        self._judged: set[tuple[int, int, str, bool]] = set()
+
+    def secrets_under(self, start: int, end: int, kind: str) -> list[Stretch]:
+        """The secrets in the column that the name from `start` to `end` heads, if it heads one."""
+        may_be_join_key = self._text[start:end].lower().endswith("_key")
+        found = []
+        for cell_start, cell_end in _cells(self._text, start, end):
+            # Any row can look like headings. To search the rest of the column again for each would be quadratic.
+            question = cell_start, cell_end, kind, may_be_join_key
+            if question in self._judged:
+                break
+            self._judged.add(question)
+
+            self._budget.spend(Cost.GLANCE)
+            cell = self._text[cell_start:cell_end]
+            value = cell.strip().strip('"`')
+            if _is_secret(value, kind, may_be_join_key=may_be_join_key):
+                value_start = cell_start + cell.find(value)
+                found.append((value_start, value_start + len(value)))
+        return found
 
 
-def _is_secret(value: str, kind: str, heading: str) -> bool:
+def _is_secret(value: str, kind: str, *, may_be_join_key: bool) -> bool:
     if " " in value or len(value) < 6:
         return False
     if kind == MAYBE:
-        if heading.lower().endswith("_key") and compiled("[0-9a-fA-F]+").fullmatch(value):
+        if may_be_join_key and compiled("[0-9a-fA-F]+").fullmatch(value):
             return False  # A warehouse joins its tables on digests, in columns such as `customer_key`.
         return value.isalnum() and is_random(value) and not is_hash(value) and not has_words(value)
     is_name = is_dotted_name(value) or ("-" in value and value.islower() and has_words(value))
