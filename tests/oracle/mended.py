@@ -104,6 +104,13 @@ MENDED = {
     "results that were summarised were in the next chat's input": two_turns(
         Turn(responses=(calling(Call(seconds=3), pricing="long"),), meanwhile="interrupt"), Turn(before="another model")
     ),
+    "results that /compact kept were in no input": Scenario(
+        turns=(
+            Turn(responses=(ONE_CALL,)),
+            Turn(responses=(calling(Call(seconds=3)),), meanwhile="interrupt"),
+            Turn(before="/compact"),
+        )
+    ),
     "a missing script was not reported in a subagent's subagent": one_turn(
         calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="script is missing")),))),))),
         guards="command",

@@ -111,7 +111,7 @@ def compaction_of(line: Json, at: int) -> Compacted:
         tokens_before=count(about.get("pre_tokens", about.get("preTokens"))),
         tokens_after=count(about.get("post_tokens", about.get("postTokens"))),
         agent_id=string(line.get("agent_id") or line.get("agentId")),
-        keeps_latest=about.get("trigger") == "auto" and ("preserved_segment" in about or "preservedSegment" in about),
+        keeps_latest="preserved_segment" in about or "preservedSegment" in about,
     )
 
 
