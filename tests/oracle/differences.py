@@ -37,6 +37,12 @@ def is_a_callbacks_silent_failure(finding, played):
     return played.plan.scenario.guards.startswith("callback") and not leaves_a_record
 
 
+def is_a_subagents_failed_reader(finding, played):
+    planned = finding.about
+    is_failed_reader = planned.call.tool == "reading in-process" and planned.call.fails
+    return is_failed_reader and _exchange_of(planned, played).mark.startswith("task")
+
+
 def has_unlisted_model(finding, played):
     return played.plan.scenario.model == "local-llama"
 
@@ -133,6 +139,13 @@ DIFFERENCES = (
         ways=("import", "hooks"),
         kinds=("a failed guard is not reported",),
         applies=is_a_callbacks_silent_failure,
+    ),
+    Difference(
+        "The log does not say whether a subagent's failed MCP call ran beside others. Unless that subagent has used "
+        "the tool with success before, an import takes the call to have waited for them, and may start it too late.",
+        ways=("import",),
+        kinds=("a call starts too late",),
+        applies=is_a_subagents_failed_reader,
     ),
     Difference(
         "Claude Code tells the command hooks its cost only as it exits. A turn that they deliver before then has an "

@@ -111,6 +111,9 @@ MENDED = {
             Turn(before="/compact"),
         )
     ),
+    "an import took a failed reading call to have waited": one_turn(
+        calling(Call("reading in-process", seconds=0.6), Call("reading in-process", seconds=0.6, fails=True))
+    ),
     "a missing script was not reported in a subagent's subagent": one_turn(
         calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="script is missing")),))),))),
         guards="command",

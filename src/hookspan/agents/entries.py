@@ -206,6 +206,11 @@ class CallResult:
     input_was_changed: bool | None = None  # By a hook or an approver, where the agent says.
     only_reads: bool | None = None  # Where the agent shows whether it took the call for one that may write.
 
+    @property
+    def shows_that_it_ran(self) -> bool:
+        """Whether the call got as far as its tool. A call can also fail in the checks that come before permission."""
+        return self.failure is None or (self.outcome == "error" and self.allowed_by is not None)
+
     def given(self, ran: bool = False, refused: bool = False, interrupted: bool = False) -> CallResult:
         """This result in the light of what was seen elsewhere.
 

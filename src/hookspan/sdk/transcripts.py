@@ -80,7 +80,7 @@ class FollowedTranscript(Transcript):
         may_write = self.take_start_of(result.call_id)
         if not self.marks_writing_calls or not self.found:
             return
-        if result.failure and not may_write:
+        if not may_write and not result.shows_that_it_ran:
             return  # It may lack the line only because it failed before it started.
         result.only_reads = not may_write
 

@@ -102,7 +102,8 @@ class Transcript:
 
         # The ids of calls that have no result yet.
         self._started_calls: set[str] = set()
-        self._mcp_calls: set[str] = set()
+        self._mcp_calls: dict[str, str] = {}  # Each with its tool's name.
+        self._reading_mcp_tools: set[str] = set()
 
         # The Stop hooks that are running.
         self._stop_was_refused = False
@@ -248,7 +249,9 @@ class Transcript:
             block.failure = CUT_OFF
         self._last_block = block.uuid or block.response_id
         self._prompt_uuid = None
-        self._mcp_calls.update(part.id for part in block.parts if isinstance(part, ToolRequest) and is_mcp(part.name))
+        for part in block.parts:
+            if isinstance(part, ToolRequest) and is_mcp(part.name):
+                self._mcp_calls[part.id] = part.name
         return [*self._broken_off_before(block), block]
 
     def _add_request(self, block: Block, line: Json) -> None:
@@ -292,17 +295,21 @@ class Transcript:
     def _only_reads(self, result: CallResult, line: Json) -> bool | None:
         """Whether the CLI took the call for one that only reads, or None if it does not show.
 
-        A call that may write has a `call-started` line. In a subagent none has, but an MCP call's result says so.
+        A call that may write has a `call-started` line. In a subagent none has, but an MCP call's result says so,
+        unless it failed. Then only an earlier call of the same tool can tell.
         """
-        is_of_mcp = result.call_id in self._mcp_calls
-        self._mcp_calls.discard(result.call_id)
+        mcp_tool = self._mcp_calls.pop(result.call_id, None)
         if self.take_start_of(result.call_id) or "mcpCallNotReadOnly" in line:
             return False
-        if result.failure or version_in(line.get("version")) < DETAILS_CALLS:
+        if not result.shows_that_it_ran or version_in(line.get("version")) < DETAILS_CALLS:
             return None
-        if line.get("isSidechain") and not is_of_mcp:
-            return None
-        return True
+        if not line.get("isSidechain"):
+            return True
+        if mcp_tool and not result.failure:
+            self._reading_mcp_tools.add(mcp_tool)
+        if mcp_tool in self._reading_mcp_tools:
+            return True
+        return None
 
     def _user(self, line: Json, at: int) -> list[Entry]:
         """Tells a prompt from the results of calls, and from all else that the CLI writes in the user's name."""
