@@ -214,8 +214,11 @@ def _may_belong(block: Block, response: Response) -> bool:
         return False
     if _input_count(block) is None:
         return True
-    # A tool that the API runs itself adds to the input, so a final count may differ from the opening one.
-    comparable = [own for own in response.blocks if own.is_final or not block.is_final]
+    # A tool that the API runs itself adds to the input, so a final count may differ from the opening one. Such a tool
+    # would have shown by now, unless the block is an earlier one that comes late.
+    comes_late = (block.at or 0) <= response.ended
+    may_have_grown = block.is_final and (comes_late or response.server_calls or block.server_calls)
+    comparable = [own for own in response.blocks if own.is_final or not may_have_grown]
     return not _input_counts(comparable)
 
 
