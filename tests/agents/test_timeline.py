@@ -1,6 +1,7 @@
 """Orders of entries that are hard to get from a real binary on cue. Times are in seconds."""
 
 from hookspan.agents.entries import Block, CallResult, Ending, PromptEntry
+from hookspan.agents.hook_event import HookEvent
 from hookspan.events import ToolRequest, Usage
 from hookspan.hooks.spans.billing import Bills
 from hookspan.hooks.timeline import Timeline
@@ -10,7 +11,7 @@ S = 10**9
 
 def response(at, call=None):
     parts = [ToolRequest(id=call, name="Agent", input={})] if call else []
-    return Block(f"response {at}", at * S, parts=parts, usage=Usage(10, at, 0, 0), is_final=True)
+    return Block(f"response {at}", at * S, uuid=f"block {at}", parts=parts, usage=Usage(10, at, 0, 0), is_final=True)
 
 
 def timeline_of(main, subagent):
@@ -33,3 +34,24 @@ def test_what_a_subagent_spends_after_the_last_turn_goes_to_a_closing_one_whenev
     first, closing = closed.turns
     assert [Bills(closed).ending_of(turn).usage.output_tokens for turn in (first, closing)] == [2 + 4, 9]
     assert Bills(closed, early.billed).ending_of(closing).usage.output_tokens == 9
+
+
+def test_a_subagent_is_billed_once_though_a_later_flush_moves_it_under_its_call():
+    main = [PromptEntry(S, "go"), response(2), Ending(5 * S)]
+    subagent = [PromptEntry(3 * S, "one"), response(4)]
+    early = Bills(timeline_of(main, subagent))
+
+    launcher = [PromptEntry(S + 1, "first"), response(2, "c2"), CallResult("c2", 6 * S, launched="a")]
+    main += [PromptEntry(7 * S, "again"), response(8), Ending(9 * S)]
+    entries = {None: main, "a": subagent, "b": launcher}
+    later = Timeline([(agent_id, entry) for agent_id, own in entries.items() for entry in own])
+    assert later.subagents[1].call.id == "c2"
+    assert Bills(later, early.billed).ending_of(later.turns[1]).usage.output_tokens == 8 + 2  # Not the 4.
+
+
+def test_a_hook_with_the_id_of_a_turns_second_prompt_begins_no_turn():
+    news = [PromptEntry(at * S, "done", prompt_id=f"p{at}", task_id=f"t{at}") for at in (1, 2)]
+    hooks = [HookEvent(kind="UserPromptSubmit", at=each.at, prompt_id=each.prompt_id) for each in news]
+    hooks.append(HookEvent(kind="UserPromptSubmit", at=5 * S, prompt_id="p2", task_id="t3", digest="more news"))
+    timeline = Timeline([(None, entry) for entry in (*news, response(3, "c1"))], hooks)
+    assert [turn.is_running for turn in timeline.turns] == [True]

@@ -38,6 +38,8 @@ class _Item:
     charge: Charge
     is_whole: bool = True  # Whether its counts have stopped growing.
     is_shown: bool = True  # Whether its span has its cost.
+    # A subagent's run gets another id when a later flush finds its call. This name for its item never changes.
+    lasting_key: str | None = None
 
     @property
     def key(self) -> str:
@@ -174,7 +176,10 @@ class Bills:
             if parts:
                 key += f" {len(parts)}"
             name = model or "unknown"
-            parts.append(_Item(run.id, key, response.ended, name, charge, is_whole=is_whole, is_shown=is_shown))
+            item = _Item(run.id, key, response.ended, name, charge, is_whole=is_whole, is_shown=is_shown)
+            if run.agent_id and response.blocks and response.blocks[0].uuid:
+                item.lasting_key = f"{run.agent_id} {response.blocks[0].uuid} {len(parts)}"
+            parts.append(item)
 
         if response.usage:
             charge = self.charge_for(response.priced_model, response.usage, response.ended, response.cost)
@@ -188,12 +193,12 @@ class Bills:
 
     def _add_to_first_turn_after(self, item: _Item) -> None:
         """Bills a subagent's item. One that is not whole, or that no turn has ended after, waits for a later flush."""
-        if item.key in self.billed:
+        if item.key in self.billed or item.lasting_key in self.billed:
             return
         for turn, items in self._items.items():
             if item.is_whole and item.at <= (turn.ended or 0):
                 items.append(item)
-                self.billed.add(item.key)
+                self.billed.add(item.lasting_key or item.key)
                 return
         self.has_unbilled = True
 

@@ -93,7 +93,9 @@ def _run_named_by(assembly: Assembly, event: HookEvent) -> Run | None:
     if not (event.prompt_id or event.stamp):
         return None
     for run in assembly.runs:
-        if run.prompt_id == event.prompt_id and run.stamp == event.stamp:
+        # A run that the news of several tasks began has an id for each, and its hooks carry the last.
+        ids = [run.prompt_id, *(prompt.prompt_id for prompt in run.prompts if prompt.prompt_id)]
+        if event.prompt_id in ids and run.stamp == event.stamp:
             return run
     return None
 
