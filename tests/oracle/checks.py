@@ -163,6 +163,9 @@ class TraceCheck:
         prompt = turn.attributes.get("input.value", "")
         if self._has_content and new_prompts and f"<<{new_prompts[-1]}>>" not in prompt:
             return f"its turn has {prompt!r}, not {new_prompts[-1]}"
+        was_woken = turn.attributes.get("hookspan.turn.origin") == "task-notification"
+        if self._has_content and was_woken and not turn.failed and not prompt:
+            return "its turn lacks the news that began it"
         return None
 
     # A chat's input is what was new in its request, in order, with hooks' context and the names of attached files.
@@ -195,8 +198,8 @@ class TraceCheck:
         known = set()
         for each in earlier:
             for key in _keys(each.heard):
-                if each.purpose == "compaction" and key[0] == "result":
-                    continue  # A result that a compaction both reads and keeps is still new to the next chat.
+                if each.purpose == "compaction" and key[0] in ("result", "task"):
+                    continue  # What a compaction both reads and keeps is still new to the next chat.
                 if each.agent_id == exchange.agent_id or self._is_inherited(key, each, exchange):
                     known.add(key)
         return [key for key in _keys(exchange.heard) if key not in known]

@@ -88,7 +88,8 @@ class ComparisonCheck:
 
     def _times_in_a_row(self, exchange, part):
         """How often a stuck command has surely come with no edit between. Another agent could have made one."""
-        if self._plan.launchers or self._was_interrupted or self._plan.calls[part["id"]].call.tool != "stuck command":
+        is_stopped = self._was_interrupted or self._plan.scenario.ending != "closes"  # Then callbacks refuse calls.
+        if self._plan.launchers or is_stopped or self._plan.calls[part["id"]].call.tool != "stuck command":
             return 1
         chats = [each for each in self._exchanges[: exchange.number + 1] if each.purpose == "chat"]
         times = 0

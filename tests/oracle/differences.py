@@ -43,6 +43,12 @@ def is_a_subagents_failed_reader(finding, played):
     return is_failed_reader and _exchange_of(planned, played).mark.startswith("task")
 
 
+def was_interrupted(finding, played):
+    results = [heard for exchange in played.witnesses.exchanges for heard in exchange.heard if heard.kind == "result"]
+    is_stopped = any(heard.name == finding.about.id and "The user doesn't want" in heard.text for heard in results)
+    return is_stopped and not played.plan.scenario.guards.startswith("callback")
+
+
 def has_unlisted_model(finding, played):
     return played.plan.scenario.model == "local-llama"
 
@@ -139,6 +145,13 @@ DIFFERENCES = (
         ways=("import", "hooks"),
         kinds=("a failed guard is not reported",),
         applies=is_a_callbacks_silent_failure,
+    ),
+    Difference(
+        "When a call is interrupted, the CLI may leave its hooks out of the log. A hook from a settings file that "
+        "failed on that call is then not reported.",
+        ways=("client", "hooks", "import"),
+        kinds=("a failed guard is not reported",),
+        applies=was_interrupted,
     ),
     Difference(
         "The log does not say whether a subagent's failed MCP call ran beside others. Unless that subagent has used "

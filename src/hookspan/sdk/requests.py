@@ -43,16 +43,20 @@ def _mcp(connection: Connection, request: Request, now: int) -> None:
         running = [subagent for subagent in connection.tasks.subagents if not subagent.has_ended]
         if caller := _about_to_call(request.tool, among=running):
             request.agent_id = caller.agent_id
-            caller.next_tool = None
         elif running:
             return  # It could be anyone's. A span cannot change its parent, so this one waits until the call is known.
     if call := _start_call(connection, request, now):
         call.ran = True
+        for subagent in connection.tasks.subagents:
+            if call.id in subagent.conversation.calls.open:
+                subagent.next_tool = None  # The hint was about this call, and must not claim another agent's.
 
 
 def _about_to_call(tool: str, among: list[Subagent]) -> Subagent | None:
+    """The subagent that has announced a call of this tool, and is not known to have made it."""
     for subagent in among:
-        if subagent.next_tool == tool:
+        has_made_it = any(call.name == tool for call in subagent.conversation.calls.open.values())
+        if subagent.next_tool == tool and not has_made_it:
             return subagent
     return None
 

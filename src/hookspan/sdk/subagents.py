@@ -174,6 +174,8 @@ class Subagent:
             return False
         if logged.ended < conversation.ready:  # The model was asked again after it, as when a hook blocks a stop.
             return False
+        if logged.failure is ev.CUT_OFF and not self._failure:  # It ended well, so the CLI has asked again.
+            return False
         if logged.failure:
             return True
         # After a response with calls the CLI asks again, whatever its stop reason says.

@@ -351,6 +351,10 @@ class Turn:
     def _learn_from(self, first_prompt: PromptEntry) -> None:
         """Adds what the transcript says of the turn, which it may not have had when the span started."""
         self.identify(prompt_id=first_prompt.prompt_id)
+        has_no_prompt = not self._began_with[0] and not self.resumes_call
+        if has_no_prompt and first_prompt.task_id:  # No frame has the text of a task's news.
+            self._began_with[0] = first_prompt.text
+            self._tracker.handle(ev.PromptJoined(id=self.id, prompt=first_prompt.text))
         if first_prompt.branch != self._branch:
             self._branch = first_prompt.branch
             self._report_configuration()
