@@ -241,8 +241,9 @@ def test_a_hanging_backend_fills_the_cap_and_the_rest_is_counted(collector):
         running = pool.submit(run, collector, code, HOOKSPAN_QUEUE_MAX_MB="1")
         wait_for(lambda: collector.metrics)
         released.set()
-    (warning,) = running.result().stderr.splitlines()
+    warning, total = running.result().stderr.splitlines()
     (dropped,) = [point for point in collector.metrics[-1].sum.data_points if point.as_int]
+    assert total == f"hookspan dropped {dropped.as_int} spans in all."
     assert ("the queue is full" in warning, dropped.as_int + len(collector.spans)) == (True, 200)
     assert 40 < len(collector.spans) < 1_000_000 / 15_000
 

@@ -317,6 +317,25 @@ class TestWaysIn:
         done = run_warm(code)
         assert (done.stdout, said in done.stderr) == ("False\n", True)
 
+    def test_a_client_logs_each_cause_of_a_loss_and_the_total(self, collector):
+        collector.answer = in_turn(rejecting(1), 401, 401)
+        code = f"""
+            import hookspan
+            telemetry = hookspan.configure(endpoint="{collector.url}", metrics=False)
+            for name in "abc":
+                telemetry.tracer_provider.get_tracer("app").start_span(name).end()
+                telemetry.flush()
+            telemetry.shutdown()
+        """
+        said = run_warm(code).stderr
+        assert [said.count(words) for words in ("too old", "HTTP 401", "dropped 3 spans in all")] == [1, 1, 1]
+
+    @pytest.mark.logs
+    def test_a_success_that_is_not_otlp_is_warned_of(self, collector, caplog):
+        collector.answer = in_turn(Response([b"Please sign in"], content_type="text/plain"))
+        assert client(collector.url).send(b"").verdict == "taken"
+        assert "its answer is not OTLP: Please sign in" in caplog.text
+
     def test_a_flush_tries_spans_and_metrics_again(self, collector):
         configure(f'endpoint = "{collector.url}"')
         received(*TURN)
@@ -358,6 +377,12 @@ class TestWaysIn:
         collector.requests.clear()
         assert "Imported 1 turn" in imported(logs, "--endpoint", collector.url)
         assert "Nothing is new" in imported(logs, "--endpoint", collector.url)
+        assert (len(collector.spans), bill()) == (2, {"s1": 7, "s2": 7})
+
+    def test_an_import_goes_on_after_a_session_that_the_backend_calls_bad(self, collector, logs):
+        collector.answer = in_turn(400)
+        done = cli("import", logs, "--endpoint", collector.url)
+        assert (done.exit_code, "s1.jsonl is not marked as sent. 2 of its 2 spans" in done.output) == (1, True)
         assert (len(collector.spans), bill()) == (2, {"s1": 7, "s2": 7})
 
     def test_an_import_stops_at_a_web_page_and_outlasts_an_outage(self, collector, logs):

@@ -112,6 +112,8 @@ class Telemetry:
         deadline = time.monotonic() + timeout
         self._was_taken = self._flush_queues(timeout)
         self._drop_unsent(timeout)
+        for queue in self._queues:
+            queue.tell_total()
         self._shut_down_meters(deadline)
         return self._was_taken
 

@@ -39,6 +39,7 @@ _MEGABYTES = 64
 _SPAN_BYTES = 3000  # What a span's own objects take, besides its values.
 _GIVE_UP_AFTER = 300.0
 _POLL_SECONDS = 0.005
+_MOST_CAUSES_TOLD = 8  # A cause may quote the backend, which may never say the same thing twice.
 _COPY_REASON = "local_copy"
 _REASONS = ("queue_full", "refused", "gave_up", "exit")
 
@@ -79,7 +80,9 @@ class SpanQueue(SpanProcessor):
         self._spans_in = self._bytes_in = 0
         self._spans_out = self._bytes_out = 0
         self._has_lost = False  # Since the last flush.
-        self._has_warned = False
+        self._causes_told: set[str] = set()
+        self._dropped_in_all = 0
+        self._dropped_in_silence = 0
         self._asked_to_wait_until = 0.0
         self.problem = ""  # Why the last attempt failed, if it did.
 
@@ -152,15 +155,23 @@ class SpanQueue(SpanProcessor):
         self.on_shutdown()
 
     def drop(self, count: int, reason: str, cause: str) -> None:
-        """Counts spans as lost, and warns the first time. `reason` labels the metric, and `cause` is for the user."""
+        """Counts spans as lost, and warns of each new cause. `reason` is for the metric, `cause` for the user."""
         self._has_lost = True
         if self._is_copy:
             reason = _COPY_REASON
             cause = f"the local store did not get its copies, since {cause}"
         self._dropped.add(count, {"reason": reason})
-        if not self._has_warned:
-            self._has_warned = True
-            warn_once(f"hookspan dropped {count} spans: {cause}. The metric hookspan.spans.dropped counts any more.")
+        self._dropped_in_all += count
+        if cause in self._causes_told or len(self._causes_told) >= _MOST_CAUSES_TOLD:
+            self._dropped_in_silence += count
+            return
+        self._causes_told.add(cause)
+        warn_once(f"hookspan dropped {count} spans: {cause}. The metric hookspan.spans.dropped counts any more.")
+
+    def tell_total(self) -> None:
+        """Logs how many spans were dropped in all, if the warnings so far have not said so."""
+        if self._dropped_in_silence:
+            warn_once(f"hookspan dropped {self._dropped_in_all} spans in all.")
 
     def _start(self) -> None:
         if self._sender is None:

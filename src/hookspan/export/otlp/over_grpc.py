@@ -89,7 +89,7 @@ def _read_failure(error: grpc.RpcError) -> Reply:
         return Reply("too large", cause)
     if code in _PASSING:
         return Reply("later", cause, retry_after=_seconds_asked_for(error))
-    return Reply("refused", cause)
+    return Reply("refused", cause, blames_data=code == "INVALID_ARGUMENT")
 
 
 def _seconds_asked_for(error: grpc.RpcError) -> float | None:

@@ -23,6 +23,7 @@ from .client import Client, reply_to_success
 # OTLP names 429, 502, 503 and 504. Proxies and backends also answer 408 and 500 for trouble that passes.
 _PASSING = (408, 429, 500, 502, 503, 504)
 _TOO_LARGE = 413
+_BAD_DATA = (400, 422)
 _MOST_REDIRECTS = 5
 _ADVICE = {
     401: "check its key",
@@ -110,7 +111,10 @@ def _read_success(response: requests.Response) -> Reply:
         return _read_json_success(_text(response))
     with suppress(DecodeError):
         return reply_to_success(response.content)
-    return Reply("taken")
+    if _text(response).lower() == "ok":
+        return Reply("taken")
+    # By OTLP the status decides. But a proxy may have answered in the backend's place, so the user is told.
+    return Reply("taken", f"its answer is not OTLP: {_text(response)}")
 
 
 def _read_json_success(text: str) -> Reply:
@@ -118,6 +122,8 @@ def _read_json_success(text: str) -> Reply:
     answer = json.loads(
         text, object_hook=lambda fields: {name.replace("_", "").lower(): value for name, value in fields.items()}
     )
+    if not isinstance(answer, dict):
+        return Reply("taken")
     if answer.get("error"):  # OTLP has no such field, but some gateways report a failure so.
         return Reply("refused", f"HTTP success with an error; it said: {text}")
     partly = answer.get("partialsuccess") or {}
@@ -139,7 +145,7 @@ def _read_failure(response: requests.Response) -> Reply:
         return Reply("later", cause, retry_after=_seconds_until(response.headers.get("retry-after", "")))
     if status == _TOO_LARGE:
         return Reply("too large", cause)
-    return Reply("refused", cause)
+    return Reply("refused", cause, blames_data=status in _BAD_DATA)
 
 
 def _message_in(response: requests.Response) -> str:

@@ -58,13 +58,13 @@ class Sender:
     def send_all(self, spans: list[Outgoing]) -> str | None:
         """For a sender with no backlog behind it. If the backend rejects some spans, it returns how many and why.
 
-        Raises OSError if the backend is down or refuses a whole request, since it would do the same to the next.
+        Raises OSError if the backend is down or would refuse any request, since the next session would fail too.
         """
         lost = 0
         cause = ""
         for start in range(0, len(spans), BATCH):
             for part, reply in delivery.deliver(spans[start : start + BATCH], self.send, _IMPORT_RETRIES):
-                if reply.verdict in ("later", "refused"):
+                if reply.verdict in ("later", "refused") and not reply.blames_data:
                     raise OSError(f"{reply.cause}. Run it again to go on from here.")
                 lost += reply.lost_of(len(part))
                 cause = reply.cause or cause
