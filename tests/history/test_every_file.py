@@ -1,7 +1,9 @@
 """An import accounts for every file, and loses nothing when logs shrink, workers die or the store is full."""
 
+import json
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -257,7 +259,7 @@ def test_what_the_cap_pruned_is_said_and_comes_back_when_the_cap_is_raised(logs,
     monkeypatch.setenv("HOOKSPAN_STORE_MAX_MB", "1")
     write(logs / "s1.jsonl", *(line for number in range(40) for line in wordy(number * 3)))
     output = imported(logs, "--endpoint", collector.url)
-    said = f"cap of 1 MB has pruned the traces of {41 - stored_turns()} imported turns"
+    said = f"cap, now 1 MB, has pruned the traces of {41 - stored_turns()} imported turns"
     assert (said in output, 0 < stored_turns() < 41) == (True, True)
     output = imported(logs, "--endpoint", collector.url)
     assert ("Nothing is new" in output, said in output) == (True, True)
@@ -311,3 +313,29 @@ class TestBillOnly:
     def test_it_has_nothing_to_send(self, logs):
         done = cli("import", logs, "--bill-only", "--send")
         assert (done.exit_code, "--bill-only makes no traces" in done.stderr) == (1, True)
+
+
+def test_a_renamed_log_is_known_by_the_id_in_its_lines(tmp_path):
+    ids = [str(uuid.UUID(int=day)) for day in (1, 2)]
+    for day, name in (1, "a/transcript.jsonl"), (2, "b/transcript.JSONL"):
+        lines = prompt(1, day=day, sessionId=ids[day - 1]), reply(2, day, day=day, sessionId=ids[day - 1])
+        write(tmp_path / "logs" / name, *lines)
+    imported(tmp_path / "logs")
+    assert bill() == {ids[0]: 1, ids[1]: 2}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Full output saved to: /srv/Acme Corp/projects/-home-ann-shop/{session}/tool-results/b1.txt",
+        "Output is being written to: /srv/Acme Corp/claude-1000/-home-ann-shop/{session}/tasks/b1.output",
+        "output_file: /srv/Acme Corp/claude-0/-home-ann-shop/{session}/tasks/a1.output",
+    ],
+)
+def test_the_clis_own_folders_are_scrubbed_from_a_copied_log(logs, said):
+    request, result = call(2, "ls")
+    result["message"]["content"][0]["content"] = [{"type": "text", "text": said.format(session=uuid.UUID(int=1))}]
+    write(logs / "s1.jsonl", prompt(1), request, result, reply(4, 20))
+    imported(logs)
+    stored = json.dumps([span.attributes for span in SpanStore().spans("1")])
+    assert ("Acme" in stored, said[:10] in stored) == (False, True)

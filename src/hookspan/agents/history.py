@@ -7,12 +7,13 @@ names its parent. None of them is a session.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from .._json import Json, mapping, string
+from .._json import Json, mapping, mappings, string
 from ..events import Compacted
 from .claude import lookups
 from .claude.log import note_in
@@ -25,6 +26,13 @@ from .log_files import Report, is_compressed, lines_of, logs_in, uncompressed
 T = TypeVar("T")
 # The provider, by how the id of a response of Claude's begins.
 _CLOUDS = {"msg_bdrk_": "aws.bedrock", "msg_vrtx_": "gcp.vertex_ai"}
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# How Claude Code names a file of its own to the model. The group is its config folder or its temporary folder.
+_OWN_FILE = re.compile(
+    r"(?:saved to: |written to: |output_file: |<output-file>)([^\n<>]{1,500}?)[/\\](?:projects|claude[-\d]*)[/\\]"
+    r"[^/\\\n]{1,300}[/\\][0-9a-f-]{36}[/\\]"
+)
+_OPENING_OF_A_RESULT = 2000  # Characters. Such a name stands no later.
 # What a reader may raise for a line that is JSON of an unexpected shape.
 _DAMAGED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -122,11 +130,22 @@ def read_log(path: Path, reader: Callable[[Json], Iterable[T]], folders: set[str
 
 
 def _folders_in(line: Json) -> Iterator[str]:
-    """The working folder that a line of either agent's names, and any that the agent was given besides."""
+    """The folders that a line of either agent's names: where it worked, those that it was given, and its own."""
     yield string(line.get("cwd")) or string(mapping(line.get("payload")).get("cwd")) or ""
     if "attachment" in line:
         environment = mapping(mapping(line["attachment"]).get("snapshot"))
         yield from filter(None, map(string, environment.get("additionalWorkingDirectories") or ()))
+    if line.get("type") == "user":  # The log may have been copied, and this process has other folders than that one.
+        for text in _texts_in(mapping(line.get("message")).get("content")):
+            yield from _OWN_FILE.findall(text, 0, _OPENING_OF_A_RESULT)
+
+
+def _texts_in(content: object) -> Iterator[str]:
+    """The texts in a message's content, and in the tool results that it holds."""
+    if isinstance(content, str):
+        yield content
+    for block in mappings(content):
+        yield from _texts_in(block.get("text") or block.get("content"))
 
 
 class Speakers:
@@ -228,13 +247,15 @@ def _opening_of(path: Path, report: Report) -> PastSession | None:
 
 
 def _note_first_message(session: PastSession, line: Json) -> None:
-    """Notes the folder and, if the log is a subagent's, which session it belongs to."""
+    """Notes the folder and, if the log's name does not say, which session it belongs to."""
     session.folder = string(line.get("cwd"))
     path = session.main
     if path.name.startswith("agent-"):
         agent_id = uncompressed(path).stem.removeprefix("agent-")
         session.id = string(line.get("sessionId")) or path.parents[1].name
         session.logs = [(agent_id, path)]
+    elif not _UUID.fullmatch(session.id) and _UUID.fullmatch(string(line.get("sessionId")) or ""):
+        session.id = line["sessionId"]  # The file was renamed. Otherwise its name is surer, since lines get copied.
 
 
 def _note_first_response(session: PastSession, response_id: str, at: int | None) -> None:

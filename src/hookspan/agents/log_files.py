@@ -46,7 +46,7 @@ def logs_in(places: Iterable[Path], report: Report) -> Iterator[Path]:
 
 
 def is_compressed(path: Path) -> bool:
-    return path.suffix == ".zst"
+    return path.suffix.lower() == ".zst"
 
 
 def uncompressed(path: Path) -> Path:
@@ -124,7 +124,7 @@ def _walk(top: Path, report: Report) -> Iterator[Path]:
             if path.match(_WORKFLOW_JOURNAL):
                 continue
             # A link that leads nowhere may have been a whole folder of logs.
-            if name.endswith(_LOGS + _PACKED_LOGS) or not os.path.exists(path):
+            if name.lower().endswith(_LOGS + _PACKED_LOGS) or not os.path.exists(path):
                 yield path
 
 
@@ -139,6 +139,6 @@ def _why_unusable(path: Path) -> str | None:
         return "it is not a regular file"  # To open a pipe would wait for ever.
     if about.st_size == 0:
         return "it is empty"
-    if path.name.endswith(_PACKED_LOGS):
+    if path.name.lower().endswith(_PACKED_LOGS):
         return "it must be unpacked first"
     return None

@@ -145,8 +145,8 @@ def _run_with_progress(job: Job, sessions: list[PastSession]) -> Tally:
 def _tell_of_pruning(megabytes: int, imported: int, live: int) -> None:
     if imported:
         print(
-            f"The store's cap of {megabytes} MB has pruned the traces of {counted(imported, 'imported turn')}. "
-            "The bill is whole. To bring them back, raise HOOKSPAN_STORE_MAX_MB and import again."
+            f"The store's cap, now {megabytes} MB, has pruned the traces of {counted(imported, 'imported turn')}. "
+            "The bill is whole. To bring them back, raise HOOKSPAN_STORE_MAX_MB and import their logs again."
         )
     if live > 0:
         print(f"To stay under {megabytes} MB, this import pruned the traces of {counted(live, 'turn')} traced live.")
