@@ -18,6 +18,9 @@ from support import BEFORE_0_2_205
 SLACK = 150_000_000  # Nanoseconds. The CLI dates a line a little before or after the thing that it tells of.
 CENT_FRACTION = 1e-9
 COUNTS = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens")
+# What a fork is told in place of the results of the response that launched it.
+OWN_LAUNCH = "Fork started"
+PARENTS_CALL = "This is the parent's call"
 PARTS = ("hookspan.chat.cost.usd", "hookspan.compact.cost.usd", "hookspan.turn.other_cost.usd")
 
 
@@ -62,7 +65,7 @@ class TraceCheck:
         self._results = {}  # What the model got of each call, the first time, and in which exchange.
         for exchange in witnesses.exchanges:
             for heard in exchange.heard if exchange.purpose != "side call" else ():
-                if heard.kind == "result" and not heard.text.startswith("Fork started"):
+                if heard.kind == "result" and not heard.text.startswith((OWN_LAUNCH, PARENTS_CALL)):
                     self._results.setdefault(heard.name, (heard, exchange))
 
     def findings(self):
@@ -486,6 +489,8 @@ def _keys(heard):
     seen = Counter()
     keys = []
     for each in heard:
+        if each.kind == "result" and each.text.startswith(PARENTS_CALL):
+            continue
         seen[each.kind, each.name] += 1
         if each.kind == "news" or seen[each.kind, each.name] == 1:
             keys.append((each.kind, each.name, seen[each.kind, each.name]))
