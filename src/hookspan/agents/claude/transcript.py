@@ -387,7 +387,7 @@ class Transcript:
         if subtype == "model_fallback":
             return [fallback_of(line, at)]
         if subtype == "api_error":
-            self._streams_tried = 0
+            self._streams_tried = max(0, self._streams_tried - 1)  # An earlier stream that gave nothing still counts.
             return [_retry_of(line, at)]
         if subtype == "turn_duration":
             return [Ending(at)]
