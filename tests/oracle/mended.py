@@ -114,6 +114,11 @@ MENDED = {
     "an import took a failed reading call to have waited": one_turn(
         calling(Call("reading in-process", seconds=0.6), Call("reading in-process", seconds=0.6, fails=True))
     ),
+    "an invalid rewrite was not reported in a subagent's subagent": one_turn(
+        calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="invalid rewrite")),))),))),
+        guards="callback before",
+        watched_by="client",
+    ),
     "a missing script was not reported in a subagent's subagent": one_turn(
         calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="script is missing")),))),))),
         guards="command",

@@ -190,7 +190,9 @@ class GuardedTracker(Tracker):
         self._held[ending.id] = call
 
         has_mask = any(run.updated_output is not None for run, _ in call.unjudged)
-        may_have_hook_runs = (self.guarding.hooks or has_mask) and ending.result is not None
+        # The CLI's complaint about a rewrite may come just after the call's end, if both are read from a transcript.
+        may_have_complaint = has_mask or (ending.outcome == "denied" and bool(call.unjudged))
+        may_have_hook_runs = (self.guarding.hooks or may_have_complaint) and ending.result is not None
         if not may_have_hook_runs and call.input.is_known(ending.input_was_changed):
             self._release(call)
 
