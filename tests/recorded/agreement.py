@@ -26,12 +26,22 @@ COSTS |= {"hookspan.agent.cost.usd", "hookspan.turn.other_cost.usd"}
 # A turn whose only request was refused has a bill of nothing in a client, and no bill in the log.
 COUNTS = {f"gen_ai.usage.{name}_tokens" for name in ("input", "output", "cache_read.input", "cache_write.input")}
 COUNTS |= {"gen_ai.usage.cache_creation.input_tokens", "langfuse.observation.usage_details"}
-# What differs only in some runs, by the run and the span's operation. The first three are in oracle/differences.py.
+# The log has no model for a turn that called none, and no name for the callback that blocked its prompt.
+OF_A_BLOCKED_PROMPT = {"gen_ai.request.model", "hookspan.turn.stopped_by"}
+# What differs only in some runs, by the run and the span's operation.
 DIFFERS_IN = {
+    # These are in oracle/differences.py.
     ("callback-guards", "execute_tool"): {"gen_ai.tool.call.arguments"},
     ("local-model-without-content", "chat"): COSTS,
     ("local-model-without-content", "invoke_agent"): COSTS,
     ("troubles", "invoke_agent"): {"hookspan.usage.lower_bound", *COSTS, *COUNTS},
+    ("blocked-prompt-and-fallback", "invoke_agent"): {
+        "hookspan.usage.cache_write_1h.input_tokens",
+        *COSTS,
+        *COUNTS,
+        *OF_A_BLOCKED_PROMPT,
+    },
+    ("automatic-compactions", "chat"): {"gen_ai.input.messages"},
     # Only the client knows the name of `can_use_tool`.
     ("broken-guards", "execute_tool"): {"hookspan.tool.failed_guards"},
     # The CLI drops or fills in fields of these tools' input, and a Post hook is told the result of that.
@@ -43,6 +53,7 @@ DIFFERS_IN = {
     # The log names no model for a turn that has no response of its own, and does not mark a forking command as a skill.
     ("skills", "invoke_agent"): {"gen_ai.request.model", "hookspan.skill.name", "gen_ai.agent.description"},
     ("compact-and-clear", "invoke_agent"): {"gen_ai.request.model"},
+    ("automatic-compactions", "invoke_agent"): {"gen_ai.request.model"},
 }
 IDS = ("gen_ai.tool.call.id", "gen_ai.response.id", "gen_ai.agent.id")
 OF_GUARDS = ("hook", "permission")  # Each way in sees other guards.

@@ -121,5 +121,37 @@ RUNS = {
         gateway="one message id",
         content=False,
     ),
+    "mcp-in-subagents": scenario(
+        turns=(
+            turn(
+                calling(
+                    Subagent(responses=(calling(Call("in-process"), Call("reading in-process", fails=True)),)),
+                    Subagent(
+                        responses=(calling(Call("in-process")), calling(Call(), trouble="overloaded")), background=True
+                    ),
+                ),
+            ),
+        ),
+    ),
+    "automatic-compactions": scenario(
+        turns=(
+            turn(calling(Subagent(responses=(calling(Call(), pricing="long"), calling(Call(seconds=2.5)))))),
+            turn(calling(Call(seconds=3)), meanwhile="interrupt"),
+            turn(calling(Call(), pricing="long"), ONE_CALL, before="/compact"),
+        ),
+        model="claude-opus-4-6",
+    ),
+    "blocked-prompt-and-fallback": scenario(
+        turns=(
+            turn(calling(Call(), trouble="cut"), calling(Call(), trouble="overloaded")),
+            turn(calling(Call(seconds=0.6), Call()), before="a blocked prompt"),
+        ),
+        observed=("PostToolUse",),
+        option="fallback model",
+        partial_messages=True,
+    ),
+    "app-that-leaves": scenario(
+        turns=(turn(), turn(SLOW_CALL, meanwhile="another prompt")), option="structured output", ending="leaves"
+    ),
     "killed-app": scenario(turns=(turn(), turn(SLOW_CALL)), ending="SIGTERM"),
 }
