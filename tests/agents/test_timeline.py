@@ -55,3 +55,9 @@ def test_a_hook_with_the_id_of_a_turns_second_prompt_begins_no_turn():
     hooks.append(HookEvent(kind="UserPromptSubmit", at=5 * S, prompt_id="p2", task_id="t3", digest="more news"))
     timeline = Timeline([(None, entry) for entry in (*news, response(3, "c1"))], hooks)
     assert [turn.is_running for turn in timeline.turns] == [True]
+
+
+def test_news_that_waited_through_a_turn_begins_its_own_after_that_one():
+    news = PromptEntry(S, "done", task_id="t1", joins=True)
+    timeline = timeline_of([PromptEntry(2 * S, "go"), response(3), Ending(4 * S), news, response(5)], [])
+    assert [turn.started for turn in timeline.turns] == [2 * S, 4 * S]

@@ -68,6 +68,8 @@ def _start_of_run(prompt: log.PromptEntry, hooked_at: int | None, previous: Run 
         free_since = previous.last_moment
     if hooked_at is not None and free_since < hooked_at < prompt.at:
         return hooked_at
+    if prompt.joins:  # It is dated when it was queued, which may be several runs ago.
+        return max(prompt.at, free_since)
     return prompt.at
 
 
