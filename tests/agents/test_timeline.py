@@ -61,3 +61,12 @@ def test_news_that_waited_through_a_turn_begins_its_own_after_that_one():
     news = PromptEntry(S, "done", task_id="t1", joins=True)
     timeline = timeline_of([PromptEntry(2 * S, "go"), response(3), Ending(4 * S), news, response(5)], [])
     assert [turn.started for turn in timeline.turns] == [2 * S, 4 * S]
+
+
+def test_a_hook_for_more_news_joins_a_turn_that_has_not_asked_the_model_yet():
+    hooks = [
+        HookEvent(kind="UserPromptSubmit", at=at * S, prompt_id=f"p{at}", task_id=f"t{at}", digest=f"d{at}")
+        for at in (1, 4)
+    ]
+    timeline = Timeline([(None, PromptEntry(S, "done", prompt_id="p1", task_id="t1"))], hooks)
+    assert [(turn.is_running, len(turn.prompts)) for turn in timeline.turns] == [(True, 2)]

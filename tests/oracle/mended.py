@@ -119,6 +119,9 @@ MENDED = {
         guards="callback before",
         watched_by="client",
     ),
+    "a skill in a workflow was under the turn": one_turn(
+        calling(Subagent("workflow", (calling(Subagent("skill")),), background=True)), SLOW_CALL, watched_by="client"
+    ),
     "a missing script was not reported in a subagent's subagent": one_turn(
         calling(Subagent(responses=(calling(Subagent(responses=(calling(Call(treatment="script is missing")),))),))),
         guards="command",

@@ -307,7 +307,9 @@ class Connection:
 
     def _report_model_calls(self, ending: Conversation, ended_at: int, now: int) -> None:
         """Reports all that is known when a turn ends. What the transcript still lacks stays in `_unreported`."""
-        if not self.transcripts.expects_main:
+        # The transcript never gets a response that was cut short before it said anything.
+        was_cut_short = ending.last is not None and ending.last.cut_short_by is not None
+        if not self.transcripts.expects_main or (was_cut_short and self.transcripts.are_whole_at_result):
             ending.report(give_up=True)
         self._unreported.append(ending)
         self.tasks.end_forked(ended_at, now)

@@ -251,7 +251,7 @@ def _call_started_task(connection: Connection, frame: frames.TaskStarted, call_i
     if found := connection.find_call(call_id):
         parent, call = found
     else:  # A subagent that sends no frames may have made the call, and its transcript may lag.
-        parent = connection.conversation_of(frame.parent_task_id)
+        parent = _likely_parent(connection, frame)
     if parent is None:
         connection.tasks.started(frame, owner=None, turn_context=connection.turn_context(None))
         return
@@ -265,6 +265,16 @@ def _call_started_task(connection: Connection, frame: frames.TaskStarted, call_i
             at = parent.calls.start_by_order(call)
         connection.start_subagent(parent, call, at=at, launch=frame.launch)
     connection.tasks.started(frame, owner=parent.owner, turn_context=connection.turn_context(parent))
+
+
+def _likely_parent(connection: Connection, frame: frames.TaskStarted) -> Conversation | None:
+    """The conversation that began a task, when the call that did so is not known yet."""
+    if frame.is_nested and frame.parent_task_id is None:
+        running = [subagent for subagent in connection.tasks.subagents if not subagent.has_ended]
+        of_workflows = [subagent for subagent in running if subagent.started.name == frames.WORKFLOW_AGENT]
+        if len(of_workflows) == 1:
+            return of_workflows[0].conversation
+    return connection.conversation_of(frame.parent_task_id)
 
 
 def _task_progress(connection: Connection, frame: frames.TaskProgress, now: int) -> None:

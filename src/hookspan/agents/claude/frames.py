@@ -138,6 +138,7 @@ class TaskStarted:
     in_background: bool
     is_workflow: bool
     is_skill: bool
+    is_nested: bool  # A subagent began it. If that one is a workflow's, there is no `parent_task_id`.
     session_id: str | None
 
 

@@ -179,6 +179,7 @@ def _task_started(frame: Json) -> TaskStarted | None:
         task_id=task_id,
         call_id=string(frame.get("tool_use_id")),
         parent_task_id=string(frame.get("parent_task_id")),
+        is_nested=(count(frame.get("spawn_depth")) or 0) > 1,
         launch=launch,
         in_background=frame.get("is_backgrounded") is True,
         is_workflow=frame.get("task_type") == "local_workflow",
