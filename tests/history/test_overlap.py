@@ -96,6 +96,13 @@ def test_a_running_turn_is_left_alone_until_its_app_is_dead(log):
     assert bill() == {"chat-7": 320}
 
 
+def test_a_closing_clients_bill_for_two_turns_is_not_replaced_by_one_of_them(log):
+    write(log, *WHOLE_TURN, prompt(31), reply(32, 15))
+    SpanStore().add([live_turn(0.5, 33, output=335, error="interrupted")])
+    imported(log)
+    assert bill() == {"chat-7": 335}
+
+
 def test_a_queued_prompt_and_a_resumed_session_each_keep_their_own_turn(log):
     write(log, *WHOLE_TURN, prompt(31), reply(32, 4000), prompt(100), reply(101, 50_000))
     killed = live_turn(0.5, 2.5, output=20, error="interrupted")

@@ -6,6 +6,7 @@ Such a turn stays in the timeline, so that a background subagent's responses go 
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from itertools import accumulate
 
 from ..._json import SECOND
@@ -25,7 +26,7 @@ class Overlap:
     def __init__(self, timeline: Timeline, live: LiveSession) -> None:
         self._live = live
         self._twins = _pair(timeline.turns, live.turns)
-        self._outlasting = {turn for turn, twin in self._twins.items() if _outlasts(turn, twin)}
+        self._outlasting = _outlasting(self._twins)
         for turn, twin in self._twins.items():
             turn.ended = max(turn.ended or 0, twin.span.end)  # Its bill has subagents' responses up to the live end.
         logged = set(timeline.turns)
@@ -110,6 +111,21 @@ def _began(twin: LiveTurn, turn: Run, turns: list[Run]) -> bool:
     # A prompt that was still queued when the app died is taken once the turn before it has ended.
     earlier_ends = [each.ended or 0 for each in turns if each.started <= span.end and each is not turn]
     return turn.started <= max([span.end, *earlier_ends]) + _TIME_TO_TAKE_A_PROMPT
+
+
+def _outlasting(twins: dict[Run, LiveTurn]) -> set[Run]:
+    """The turns whose bills are to replace their twins'.
+
+    A client that is being closed puts all that the CLI still does into one turn. That bill covers several of the log's
+    turns, and none of them may replace it alone.
+    """
+    turns_covered = Counter(twins.values())
+    outlasting = set()
+    for turn, twin in twins.items():
+        has_shared_bill = turns_covered[twin] > 1 and not twin.span.process
+        if _outlasts(turn, twin) and not has_shared_bill:
+            outlasting.add(turn)
+    return outlasting
 
 
 def _outlasts(turn: Run, twin: LiveTurn) -> bool:
