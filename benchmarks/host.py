@@ -19,7 +19,7 @@ class Hookspan:
 
     def __init__(self, name):
         import hookspan
-        from hookspan.export.otlp.client import Client
+        from hookspan.export.otlp.base import Client
         from hookspan.export.reply import Reply
 
         self._bodies = bodies = []

@@ -11,7 +11,7 @@ import hookspan
 import hookspan.testing
 from hookspan.cli import _SECTIONS, app_with
 from hookspan.hooks import config
-from hookspan.sdk.settings import Keywords
+from hookspan.sdk.keywords import Keywords
 from support import cli
 
 ROOT = Path(__file__).parents[1]

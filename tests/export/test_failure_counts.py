@@ -7,7 +7,7 @@ from warm import run_warm
 
 FAIL = """
 from opentelemetry import metrics
-from hookspan.sdk.settings import Settings
+from hookspan.sdk.keywords import Settings
 from hookspan import events as ev
 
 def open_tracker():

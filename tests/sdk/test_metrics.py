@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
 import hookspan
 from hookspan import events
-from hookspan.sdk.settings import Settings
+from hookspan.sdk.keywords import Settings
 from hookspan.testing import Reply, ToolCall
 from hookspan.tracker import labels as app_labels
 from support import Traces, agent, ask, audit, bash, counts, hooks

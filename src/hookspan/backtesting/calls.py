@@ -16,10 +16,10 @@ from typing import Any
 from .. import tools
 from .._json import Json, mapping, mappings, string
 from ..agents.claude.fates import Fate, fate_of
-from ..agents.claude.inputs import as_hooks_see_it
 from ..agents.claude.log import note_in
 from ..agents.claude.messages import results_of, text_of
 from ..agents.claude.opening import Opening, Place
+from ..agents.claude.tidying import as_hooks_see_it
 from ..agents.claude.versions import DETAILS_CALLS, version_in
 from ..agents.entries import CallResult
 from ..agents.history import PastSession, Speakers, read_log

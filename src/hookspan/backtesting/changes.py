@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..agents.claude.fates import Fate
-from ..agents.claude.inputs import lacks_a_field
+from ..agents.claude.tidying import lacks_a_field
 from ..agents.entries import HookRun
 from ..events import ToolEnded
 from ..turns import effects

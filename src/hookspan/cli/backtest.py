@@ -18,7 +18,7 @@ from .._home import home
 from .._json import MILLISECOND, Json, mapping
 from ..views.text import counted, duration, plain
 from .output import AsJson, console, explained, fail, print_table, warn
-from .times import Since, moment_of
+from .periods import Since, moment_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -17,7 +17,7 @@ from ..views.bill import dollars
 from ..views.text import duration, plain
 from .empty import why_empty
 from .output import AsJson, explained, fail, print_json, print_lines
-from .times import Since, moment_of
+from .periods import Since, moment_of
 
 _MOST_OF_A_KIND = 7  # So that many loops, say, do not bury the rest.
 

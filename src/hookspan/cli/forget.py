@@ -15,7 +15,7 @@ from ..store.database import StoreError, home
 from ..store.spans import SpanStore
 from ..views.text import counted, plain
 from .output import explained, fail
-from .times import Before, moment_of
+from .periods import Before, moment_of
 from .users import NO_KEY, lacks_key, stored_forms
 
 _OTHER_COPIES = "The agent's own logs, and any backend that the traces were sent to, still have their copies."

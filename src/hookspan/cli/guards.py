@@ -11,7 +11,7 @@ from ..store.guards import Guard, broken_guards_in, dead_matchers_in, guards_in
 from ..store.spans import SpanStore
 from ..views.text import duration
 from .output import AsJson, explained, print_json, print_table
-from .times import Since, moment_of
+from .periods import Since, moment_of
 
 
 def guards(

@@ -12,7 +12,7 @@ import typer
 from ..store.database import home
 from ..views.text import counted, plain
 from .output import explained, fail, warn
-from .times import Since, moment_of
+from .periods import Since, moment_of
 
 if TYPE_CHECKING:
     from ..agents.history import PastSession

@@ -15,7 +15,7 @@ from ..views.text import duration
 from .conditions import Where, conditions_of
 from .empty import why_empty
 from .output import AsJson, explained, print_json, print_table, warn
-from .times import Since, moment_of
+from .periods import Since, moment_of
 from .users import NO_KEY, lacks_key, stored_forms
 
 _PROMPT_WIDTH = 40

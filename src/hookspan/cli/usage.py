@@ -15,7 +15,7 @@ from ..views.text import plain
 from .conditions import Where, conditions_of
 from .empty import why_empty
 from .output import AsJson, explained, fail, print_json, print_table
-from .times import Since, Until, moment_of
+from .periods import Since, Until, moment_of
 
 _BAR_WIDTH = 20
 

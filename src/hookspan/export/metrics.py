@@ -14,7 +14,7 @@ from requests import Session
 
 from .._faults import warn_once
 from .delivery import Retries, deliver
-from .otlp.client import Client
+from .otlp.base import Client
 from .reply import Reply
 
 _RETRIES = Retries()

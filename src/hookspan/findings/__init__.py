@@ -4,7 +4,8 @@ finding    what every rule gives
 evidence   the few spans that the rules need, from a list or from the store
 steps      each agent's model calls and compactions, in order
 measures   sums of cost and time that claim only what was measured
-cache, loops, results, errors, guards, waits    the rules, one for each kind
+
+The rules, one for each kind, are `cache`, `loops`, `results`, `failing_tools`, `guards` and `waits`.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ..store.spans import SpanStore, StoredSpan
-from . import cache, errors, guards, loops, results, waits
+from . import cache, failing_tools, guards, loops, results, waits
 from .evidence import Evidence, evidence_in, evidence_of
 from .finding import Finding
 
@@ -44,7 +45,7 @@ def _ranked(evidence: Evidence) -> list[Finding]:
         *cache.cache_misses(spans),
         *results.large_results(spans, evidence.conversations),
         *(loops.finding_of(loop, evidence.askers) for loop in evidence.loops),
-        *errors.tool_errors(outside_loops),
+        *failing_tools.tool_errors(outside_loops),
         *guards.slow_guards(spans),
         *waits.waits(spans),
     ]

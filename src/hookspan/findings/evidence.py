@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from .. import _names as names
 from ..store.indexes import IS_STEP, NOTABLE, STEP_COLUMNS
 from ..store.spans import SpanStore, StoredSpan
-from . import cache, errors, guards, loops, results, waits
+from . import cache, failing_tools, guards, loops, results, waits
 from .guards import Ending
 from .loops import Loop
 from .measures import conversation_of, is_call
@@ -20,7 +20,7 @@ _WANTED = (
     cache.is_miss,
     loops.is_repeat,
     results.is_large,
-    errors.is_error,
+    failing_tools.is_error,
     guards.may_have_failed,
     guards.is_slow,
     guards.has_flaws,

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from .colours import without_colours
+from .secrets.asked_for import request_of
 from .secrets.budget import Budget, OverBudgetError
-from .secrets.commands import request_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .secrets import Secrets
-    from .secrets.commands import Request
+    from .secrets.asked_for import Request
 
 # Where the agents' results have what a command printed, or what a file holds.
 _TEXT_FIELDS = ("stdout", "output", "content", "text", "file", "textResultForLlm")

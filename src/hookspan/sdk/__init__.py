@@ -5,7 +5,7 @@ comes late, and to infer what never comes. To follow a frame, read `tap`, then `
 
 Attaching to the SDK:
 
-    client, settings    the public entry points and their keywords
+    client, keywords    the public entry points and their keywords
     options             what the application's `ClaudeAgentOptions` tell us
     patch, tap          attach to the SDK's private `Query`, and hear all that passes through it
     connecting          an attempt to connect, and its span if it fails
@@ -24,7 +24,7 @@ Following what the agent does:
     subagents           one run of a subagent, and its span
     conversation, calls the model responses and the tool calls of one turn or subagent
     transcripts         finds and follows the files that have the final token counts
-    replay              what a turn did while its client was closing
+    recovery            what a turn did while its client was closing
     times               chooses between the CLI's time and ours
     finished            `turn_of`, which finds a turn again from its result
 

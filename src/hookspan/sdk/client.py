@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Message, Transport
 
+from .keywords import Keywords, Settings
 from .patch import Claim, is_connected, patch
-from .settings import Keywords, Settings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -11,8 +11,8 @@ from .. import events as ev
 from .._faults import contained
 from .._json import mapping
 from .app_code import causes_of, failure_of
+from .keywords import Settings
 from .options import extra_args
-from .settings import Settings
 
 _CANCELLED = ev.Failure("cancelled", "Connecting was cancelled, or the application's own timeout ended it.")
 

@@ -52,7 +52,7 @@ from .configuration import Configuration
 from .conversation import Conversation
 from .guards import GuardedTracker
 from .prompts import PromptQueue
-from .replay import replay
+from .recovery import replay
 from .subagents import Subagent
 from .tasks import Tasks
 from .transcripts import Resumed, Transcripts

@@ -20,7 +20,7 @@ from typing import Any
 
 from .._faults import contained, warn_once
 from .connecting import Attempt
-from .settings import Settings
+from .keywords import Settings
 from .tap import Tap
 
 # What a tap uses of a `Query`. With an SDK that lacks one of them, the agent runs untraced.

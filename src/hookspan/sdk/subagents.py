@@ -27,7 +27,7 @@ from opentelemetry.context import Context
 
 from .. import events as ev
 from ..agents.entries import Block, CallResult, Entry, PromptEntry
-from ..turns.answers import answer_of, finish_last_response
+from ..turns.last_answer import answer_of, finish_last_response
 from ..turns.repeats import Repeats
 from .billing import Billing
 from .calls import Emit

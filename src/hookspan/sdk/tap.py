@@ -25,10 +25,10 @@ from ..events import Connected, Failure, Outcome
 from . import callbacks, mcp_tools, requests, routing
 from .connecting import Attempt
 from .connection import Connection
+from .keywords import Settings
 from .pace import Pace
 from .prompts import QueuedPrompt
 from .session_store import SessionStoreWatch
-from .settings import Settings
 
 if TYPE_CHECKING:
     from .track_files import FileTracking

@@ -6,7 +6,7 @@ and `hooks` decides what to rebuild.
     responses           which blocks make up one model response, and which of its counts can be believed
     inputs              the prompts and context that were new in a response's request
     chats               the event that a response becomes
-    answers             the last answer of a turn or a subagent
+    last_answer         the last answer of a turn or a subagent
     calls               when a tool call began, which input ran, and who let it run
     models, prices      which model a name stands for, and what one call to it costs
     rates               how a CLI's own figure differs from the list

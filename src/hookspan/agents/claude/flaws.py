@@ -17,7 +17,7 @@ from ..._json import Json, mapping, parse, string
 from ...events import BrokenGuard
 from ...tools import CLAUDE_TOOLS
 from ..hooks_file import MARK
-from . import schema
+from . import settings_schema
 from .answers import DECIDE_BEFOREHAND, EVENTS, TOOL_EVENTS
 from .configured import ConfiguredHook, configured, hook_of
 from .matchers import event_meant_by
@@ -150,7 +150,7 @@ def _in_source(source: Source) -> Iterator[Flaw]:
         yield _rejected(source, "it must hold one object, in { }")
         return
     if source.label not in ("plugin", "managed"):  # The CLI reads those by other rules.
-        yield from (_rejected(source, error) for error in schema.errors_in_settings(document))
+        yield from (_rejected(source, error) for error in settings_schema.errors_in_settings(document))
     yield from _in_top_keys(source, document)
     yield from _repeated_keys(source)
     for hook in configured([(source.where, document)]):
@@ -211,7 +211,7 @@ def _in_top_keys(source: Source, document: Json) -> Iterator[Flaw]:
         yield Flaw(BrokenGuard("settings", source.label, "never_fires"), message)
     guard = BrokenGuard("settings", source.label, "misspelt_key")
     yield from _slips(guard, source.where, document, ["hooks", "permissions", "disableAllHooks"])
-    yield from _slips(guard, source.where, mapping(document.get("permissions")), schema.PERMISSIONS)
+    yield from _slips(guard, source.where, mapping(document.get("permissions")), settings_schema.PERMISSIONS)
 
 
 def _in_event(source: Source, event: str, groups: object) -> Iterator[Flaw]:
@@ -221,13 +221,13 @@ def _in_event(source: Source, event: str, groups: object) -> Iterator[Flaw]:
         return
     for number, group in enumerate(groups):
         place = f"hooks.{event}[{number}]"
-        if errors := list(schema.errors_in_group(group)):
+        if errors := list(settings_schema.errors_in_group(group)):
             yield _invalid(source, event, place, "; ".join(errors))
             continue
         guard = BrokenGuard(event, source.label, "misspelt_key")
-        yield from _slips(guard, f"{place} of {source.where}", group, schema.GROUP)
+        yield from _slips(guard, f"{place} of {source.where}", group, settings_schema.GROUP)
         for index, entry in enumerate(group["hooks"]):
-            if errors := list(schema.errors_in_hook(entry)):
+            if errors := list(settings_schema.errors_in_hook(entry)):
                 yield _invalid(source, event, f"{place}.hooks[{index}]", "; ".join(errors))
             else:
                 yield from _in_valid_hook(source, event, string(group.get("matcher")), entry)
@@ -238,7 +238,8 @@ def _in_valid_hook(source: Source, event: str, matcher: str | None, entry: Json)
     if MARK in hook.command:
         return
     about = f"{event} hook {hook.name} in {source.where}"
-    yield from _slips(BrokenGuard(event, hook.name, "misspelt_key"), f"the {about}", entry, schema.keys_of(entry))
+    guard = BrokenGuard(event, hook.name, "misspelt_key")
+    yield from _slips(guard, f"the {about}", entry, settings_schema.keys_of(entry))
     if why := _why_it_never_fires(event, matcher, entry):
         yield Flaw(BrokenGuard(event, hook.name, "never_fires"), f"The {about} never fires: {why}.")
 
@@ -313,7 +314,7 @@ def _switched_off(sources: list[Source]) -> Iterator[Flaw]:
 
 
 def _slips(guard: BrokenGuard, where: str, fields: Json, known: Iterable[str]) -> Iterator[Flaw]:
-    for written, meant in schema.slips_in(fields, known):
+    for written, meant in settings_schema.slips_in(fields, known):
         yield Flaw(guard, f'Claude Code ignores the key "{written}" in {where}. Did you mean "{meant}"?')
 
 

@@ -72,7 +72,7 @@ NAMES_REFUSERS = (2, 1, 299)
 DETAILS_CALLS = (2, 1, 358)
 
 # Also for the versions before 2.1.358:
-# - turns/answers.py: a subagent's transcript may keep a response's provisional token count for good.
+# - turns/last_answer.py: a subagent's transcript may keep a response's provisional token count for good.
 # - sdk/billing.py, `_increment`: a result has only running totals, and not what they have grown by.
 
 

@@ -7,7 +7,7 @@ endpoint. Those who call this need the cause, and leave it to `delivery` when to
 from __future__ import annotations
 
 from ..destination import Destination
-from .client import Client
+from .base import Client
 
 
 def client_for(destination: Destination, signal: str) -> Client:

@@ -13,7 +13,7 @@ from google.rpc.status_pb2 import Status
 
 from ..destination import origin_of
 from ..reply import Reply
-from .client import Client, reply_to_success
+from .base import Client, reply_to_success
 
 _SERVICES = {"traces": "trace.v1.TraceService", "metrics": "metrics.v1.MetricsService"}
 _COMPRESSIONS = {None: None, "gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}

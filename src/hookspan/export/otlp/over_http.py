@@ -18,7 +18,7 @@ from google.rpc.status_pb2 import Status
 from ... import __version__
 from ..destination import origin_of
 from ..reply import Reply
-from .client import Client, reply_to_success
+from .base import Client, reply_to_success
 
 # OTLP names 429, 502, 503 and 504. Proxies and backends also answer 408 and 500 for trouble that passes.
 _PASSING = (408, 429, 500, 502, 503, 504)

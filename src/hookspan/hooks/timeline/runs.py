@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from ..._json import Json
 from ...agents.entries import CallResult, HookRun, PromptEntry
 from ...events import CUT_OFF, Compacted, Failure, Incident
-from ...turns.answers import answer_of, structured_answer_in
+from ...turns.last_answer import answer_of, structured_answer_in
 from ...turns.responses import Response
 
 UNKNOWN = Failure("unknown", "The agent never reported how this ended.")

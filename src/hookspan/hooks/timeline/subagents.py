@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ... import tools
-from ...turns.answers import finish_last_response
+from ...turns.last_answer import finish_last_response
 from .runs import UNKNOWN, Call, Run
 
 

@@ -1,7 +1,7 @@
 """Finds credentials in text, in six ways:
 
     known     by value, where we were shown it: the environment, settings, MCP configs
-    printed   by the call: what a command that asks for a secret has printed (`commands`)
+    printed   by the call: what a command that asks for a secret has printed (`asked_for`)
     tokens    by shape: a vendor's prefix and a random body
     places    by position: in a URL, after a program's short flag, in a credential file or a Secret (`manifests`)
     pairs     by name: a secret-like name (`names`) beside a value that could be one (`values`, `verdicts`)

@@ -6,8 +6,8 @@ from ... import _names as names
 from ... import tools
 from ...store.spans import StoredSpan
 from .. import describe
+from .captions import kind_of, parts_of, said_in, shortened
 from .diffs import take_diff
-from .labels import kind_of, parts_of, said_in, shortened
 from .passages import Passage, Piece, passage
 from .terminal import drawn
 

@@ -13,8 +13,8 @@ from ...store.bills import Source
 from ...store.errors import distinct_errors
 from ...store.spans import SpanStore, StoredSpan
 from ..describe import Tree
+from .captions import kind_of, tags_of, tone_of
 from .figures import Cost, cost_of, is_inferred, tokens_of, total
-from .labels import kind_of, tags_of, tone_of
 
 _DEEPEST = 8  # Deeper spans are listed at this level, which bounds the indent and the template's recursion.
 _IMPORTED = "SELECT 1 FROM bills WHERE trace_id = ? AND is_imported != ? LIMIT 1"

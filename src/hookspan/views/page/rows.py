@@ -11,9 +11,9 @@ from itertools import groupby
 from ... import _names as names
 from ...store.spans import SpanStore, StoredSpan
 from ..text import counted
+from .captions import Tag, label_of, shortened, subject_of, tags_of, tone_of
 from .contents import Contents
 from .figures import is_inferred, short, time_of, tokens_of
-from .labels import Tag, label_of, shortened, subject_of, tags_of, tone_of
 from .outline import Outline, Step
 
 _MOST_TEXT = 4_000_000  # Characters. Past this, the longest texts of ordinary rows are cut.

@@ -10,9 +10,9 @@ from ... import _names as names
 from ...findings import Finding, findings_in
 from ...store.spans import SpanStore
 from ..text import counted, duration
+from .captions import Tag, shortened, tags_of
 from .contents import last_words
 from .figures import Cost, short, total
-from .labels import Tag, shortened, tags_of
 from .outline import Outline, Step
 from .passages import Passage
 from .rows import Row, Rows
