@@ -8,6 +8,7 @@ from hookspan import Policy
 from hookspan import events as ev
 from hookspan.agents.claude import settings
 from hookspan.privacy import Gate
+from hookspan.privacy.secrets.asked_for import request_of
 from hookspan.tracker import content
 
 ACME = "/home/alice/acme"
@@ -101,3 +102,11 @@ def test_secrets_of_plugins_and_managed_files_are_known(files, tmp_path, monkeyp
     assert gate.text(HEX) == HEX
     gate.secrets.learn_given(settings.given_to_cli({"CLAUDE_CONFIG_DIR": str(tmp_path / "config")}, None))
     assert gate.text(HEX) == "[redacted]"
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [("pwd", False), ("sleep 1; pwd -P", False), ("echo $PWD", False), ("echo $(pwd)", False), ("echo $DB_PWD", True)],
+)
+def test_the_working_folder_is_no_password(command, asks):
+    assert (request_of({"command": command}) is not None) == asks

@@ -74,6 +74,8 @@ _GIVEN = r"""(?x)
     |(?<![^\s(])[A-Z][A-Z0-9_]{0,64}=) (?:"[^"]*"|'[^']*'|[^\s|]+)
 """
 _SOURCE_FILE = r"(?<!\S)\S{1,256}\.(?:py|go|[jt]sx?|r[bs]|java|kt|c|h|cpp|cs|php|md|rst|html|sh)(?![\w.])|/etc/passwd"
+# The shell's name for the working folder, which elsewhere is short for "password".
+_WORKING_FOLDER = r"(?:^|[(`])\s*pwd\b|\$\{?(?:OLD)?PWD\b"
 # These print something about a secret, such as its name, its size or its digest.
 _TELLS_ABOUT = r"""(?x)
     (?:^|\|)\s*(?:sudo\ )?(?:ls|find|fd|tree|wc|stat|du|file|which|\w{1,8}sum|md5|basename|dirname|realpath|mktemp
@@ -171,7 +173,9 @@ def _request_of_step(step: str) -> Request | None:
     picked = compiled(_PICKS).findall(step)
     if picked and names_no_secret(picked[-1]):
         return None
-    asking = compiled(_SOURCE_FILE).sub("", compiled(_GIVEN).sub("", step))
+    asking = step
+    for pattern in _GIVEN, _SOURCE_FILE, _WORKING_FOLDER:
+        asking = compiled(pattern).sub("", asking)
     kinds = {_kind_of_word(word) for word in compiled(r"[\w.-]+").findall(asking)}
     is_for_one = bool(kinds & {PASSWORD, SECRET} or compiled(_PRINTS_ONE).search(step))
     is_for_store = compiled(_PRINTS_MANY).search(step) is not None
