@@ -16,7 +16,7 @@ import textwrap
 from pathlib import Path
 
 PRELOADED = (
-    "export.providers export.metrics export.encoding export.otlp.over_http export.local export.expiring sdk.settings"
+    "export.providers export.metrics export.encoding export.otlp.over_http export.local export.expiring sdk.keywords"
 )
 
 

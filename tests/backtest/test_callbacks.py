@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -242,7 +243,8 @@ def test_an_interrupt_is_clean(project, target, stop):
     project.script("sleep 1000 & touch began; wait")
     project.log(past("a"))
     words = [sys.executable, "-m", "hookspan", "backtest", *target, "--timeout", "100"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+    listens = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits it ignored.
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=listens) as process:
         while not os.path.exists("began") and process.poll() is None:
             time.sleep(0.02)
         children = psutil.Process(process.pid).children(recursive=True)
