@@ -162,7 +162,7 @@ class Transcript:
         if kind == "cost-state":
             return self._cost_state(line)
         place = self._opening.place_of(line)
-        at = time_of(line) or self._latest
+        at = self._time_of(line)
         self._latest = at
         if at is None or place is Place.INHERITED:
             return []
@@ -185,6 +185,14 @@ class Transcript:
         if kind == "api-request":
             self._note_request(line, at)
         return []
+
+    def _time_of(self, line: Json) -> int | None:
+        """The line's time, or else that of the line before it."""
+        at = time_of(line) or self._latest
+        # A queued prompt is dated when it was queued, which may be turns ago. It is no history if its place is not.
+        if at and at < self._since and mapping(line.get("attachment")).get("type") == "queued_command":
+            return self._latest or at
+        return at
 
     def _notice_inherited_totals(self, kind: object, at: int) -> None:
         """Marks the running totals as unknown if this line shows that the session did not begin at zero.
