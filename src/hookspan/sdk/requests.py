@@ -40,7 +40,7 @@ def _mcp(connection: Connection, request: Request, now: int) -> None:
     if not connection.find_call(request.call_id):
         connection.tasks.read(now, give_up=False)  # A subagent's transcript may have it.
     if not connection.find_call(request.call_id):
-        running = [subagent for subagent in connection.tasks.subagents if not subagent.has_ended]
+        running = connection.tasks.all_running()
         if caller := _about_to_call(request.tool, among=running):
             request.agent_id = caller.agent_id
         elif running:

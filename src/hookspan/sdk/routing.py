@@ -270,7 +270,7 @@ def _call_started_task(connection: Connection, frame: frames.TaskStarted, call_i
 def _likely_parent(connection: Connection, frame: frames.TaskStarted) -> Conversation | None:
     """The conversation that began a task, when the call that did so is not known yet."""
     if frame.is_nested and frame.parent_task_id is None:
-        running = [subagent for subagent in connection.tasks.subagents if not subagent.has_ended]
+        running = connection.tasks.all_running()
         of_workflows = [subagent for subagent in running if subagent.started.name == frames.WORKFLOW_AGENT]
         if len(of_workflows) == 1:
             return of_workflows[0].conversation

@@ -82,6 +82,10 @@ class Tasks:
 
     # ---- Finding a subagent ----
 
+    def all_running(self) -> list[Subagent]:
+        """The subagents that have not ended. `subagents` also has those whose spans wait for a transcript."""
+        return [subagent for subagent in self.subagents if not subagent.has_ended]
+
     def running(self, agent_id: str | None) -> Subagent | None:
         """The subagent with this id, unless it has ended."""
         if not agent_id:

@@ -104,9 +104,8 @@ def _joins(event: HookEvent, running: Run) -> bool:
     """Whether a prompt that names no known run belongs to the running one all the same."""
     if event.joins or event.agent_id:
         return True
-    is_all_news = event.task_id and running.prompts and all(earlier.task_id for earlier in running.prompts)
-    if is_all_news and not running.responses and not running.calls:
-        return True  # News of several background tasks may go to the model in one request, each with an id of its own.
+    if event.task_id and running.awaits_more_news and not running.calls:  # A call shows that the model has answered.
+        return True
     if event.prompt_id or event.stamp:
         return False
     # With nothing to know it by, the same text before any call is taken for a second delivery.

@@ -57,8 +57,7 @@ def _joins(prompt: log.PromptEntry, run: Run) -> bool:
         return False
     if prompt.prompt_id is not None and prompt.prompt_id == run.prompt_id:
         return True
-    # News of several background tasks may go to the model in one request.
-    return prompt.task_id is not None and all(earlier.task_id for earlier in run.prompts)
+    return prompt.task_id is not None and run.awaits_more_news
 
 
 def _start_of_run(prompt: log.PromptEntry, hooked_at: int | None, previous: Run | None) -> int:

@@ -206,6 +206,11 @@ class Run:
         return not self.responses and any(each.trigger == "manual" for each in self.compactions)
 
     @property
+    def awaits_more_news(self) -> bool:
+        """Whether it has only news of background tasks so far. More of that may go to the model in the same request."""
+        return bool(self.prompts) and all(prompt.task_id for prompt in self.prompts) and not self.responses
+
+    @property
     def open_calls(self) -> list[Call]:
         return [call for call in self.calls if call.ended is None]
 
