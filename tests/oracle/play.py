@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import shutil
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
@@ -57,15 +57,21 @@ class Played:
 
 
 def play(scenario, keep_in=None):
-    """With `keep_in`, the run's folder is copied there, to be looked at."""
+    with staged(scenario, keep_in) as stage:
+        stage.run_app()
+        return stage.gather()
+
+
+@contextmanager
+def staged(scenario, keep_in=None):
+    """A stage that is ready for the app. With `keep_in`, the run's folder is copied there, to be looked at."""
     with ExitStack() as stack:
         box = stack.enter_context(Sandbox("unknown until there is a plan"))
         if keep_in:
             stack.callback(shutil.copytree, box.root, keep_in, dirs_exist_ok=True, ignore=shutil.ignore_patterns("tmp"))
         stage = Stage(Plan(scenario, box.workspace), box, stack)
         stage.set_up()
-        stage.run_app()
-        return stage.gather()
+        yield stage
 
 
 class Stage:

@@ -1,6 +1,7 @@
 """Generated runs, and the smallest runs that once had a fault, on the real binary."""
 
 import os
+import time
 
 import hypothesis
 import pytest
@@ -11,11 +12,14 @@ from oracle.differences import unavoidable
 from oracle.mended import MENDED
 from oracle.play import play
 from oracle.scenario import Call, Response, Scenario, Turn, scenarios
+from recorded.payloads import ROOT
+from recorded.recorder import record
 from support import since_0_2_205
 
 pytestmark = [pytest.mark.binary, since_0_2_205("does not log enough to be held to all of this")]
 # `nox -s soak` names other seeds, as "FIRST:COUNT". Each seed is one scenario.
 SOAK = os.environ.get("ORACLE_SEEDS")
+FAILED_RUNS = ROOT / "build" / "failed-runs"
 # On a busy machine the CLI itself may date a line late. A fault of ours comes again when the run is repeated.
 OF_LATENESS = ("a chat has wrong times", "a call starts too late", "a call ends too late", "a call is too short")
 
@@ -27,10 +31,15 @@ def seeds():
 
 def faults_of(scenario):
     for _ in range(3):
-        played = play(scenario)
+        played, recording = record(scenario)
         findings = [finding for finding in findings_in(played) if not unavoidable(finding, played)]
         if not findings or any(finding.kind not in OF_LATENESS for finding in findings):
             break
+    if findings:  # A race may not come again, except in a replay.
+        FAILED_RUNS.mkdir(parents=True, exist_ok=True)
+        file = FAILED_RUNS / f"{time.time_ns()}.{findings[0].way}.jsonl"
+        file.write_text(recording, encoding="utf-8")
+        print(f"The run is recorded in {file}")
     return [str(finding) for finding in findings]
 
 

@@ -18,17 +18,16 @@ import shlex
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import asdict
 
 import psutil
 
-from hookspan.testing import Sandbox
-from oracle.plan import Plan
-from oracle.play import Stage
+from oracle.play import staged
 from recorded.payloads import CASSETTES, ROOT, template
 
-FOLDER = CASSETTES / "frames"
+FRAMES = CASSETTES / "frames"
+RACES = CASSETTES / "races"
 POLL_SECONDS = 0.005
 WATCHED = ("home/.claude/projects/**/*", "home/.claude/sessions/*.json", "*/.claude/settings.json")
 BULKY_LINES = ("api-request-blob", "api-request-shape", "file-history-snapshot")
@@ -39,12 +38,10 @@ OFFERS = ("commands", "models", "capabilities")  # The CLI lists these as it sta
 STATUS = ("pid", "sessionId", "status", "updatedAt", "statusUpdatedAt")  # The rest of that file names the machine.
 
 
-def record(name, scenario):
-    """Returns the run as the oracle saw it live."""
-    with ExitStack() as stack:
-        box = stack.enter_context(Sandbox("unknown until there is a plan"))
-        stage = Stage(Plan(scenario, box.workspace), box, stack)
-        stage.set_up()
+def record(scenario, keep_in=None):
+    """Returns the run as the oracle saw it live, and the text of its recording."""
+    with staged(scenario, keep_in) as stage:
+        box = stage.box
         payloads = _keep_payloads(box)
         with Watcher(box.root, payloads) as watcher:
             stage.run_app()
@@ -56,9 +53,7 @@ def record(name, scenario):
     rows += [{"kind": "stamp", "call_id": call_id, **asdict(stamp)} for call_id, stamp in witnesses.stamps.items()]
     rows += sorted(timed, key=lambda row: row["at"])
     text = "".join(f"{compact(row)}\n" for row in rows)
-    FOLDER.mkdir(exist_ok=True)
-    (FOLDER / f"{name}.jsonl").write_text(_without_this_machine(text, box.root), encoding="utf-8")
-    return played
+    return played, _without_this_machine(text, box.root)
 
 
 def compact(value):
@@ -78,6 +73,8 @@ def _keep_payloads(box):
     folder.mkdir()
     copy = f"tee {shlex.quote(str(folder))}/$(date +%s%N)-$CLAUDE_PID"
     path = box.home / ".claude" / "settings.json"
+    if not path.exists():  # Only the client watches this run.
+        return folder
     settings = json.loads(path.read_text())
     for groups in settings["hooks"].values():
         (hook,) = groups[0]["hooks"]

@@ -5,10 +5,13 @@ import os
 import re
 from collections import deque
 
+from oracle import scenario
+from oracle.checks import findings_in
+from oracle.differences import unavoidable
 from oracle.plan import Plan
+from oracle.play import Played
 from oracle.witnesses import Exchange, Heard, Stamp, Witnesses
-from recorded.recorder import FOLDER, compact
-from recorded.runs import RUNS
+from recorded.recorder import FRAMES, compact
 
 FILE_KINDS = ("line", "text", "shortened")
 NOT_OF_THE_DIARY = ("scenario", "exchange", "stamp", "payload", "exited", *FILE_KINDS)
@@ -17,13 +20,12 @@ NOT_OF_THE_DIARY = ("scenario", "exchange", "stamp", "payload", "exited", *FILE_
 class Recording:
     """The CLI's files are empty at first, and grow with `write_files_until`."""
 
-    def __init__(self, name, root):
+    def __init__(self, name, root, folder=FRAMES):
         self.root = root
-        self.scenario = RUNS[name]
-        self.plan = Plan(self.scenario, root / "workspace")
-        self._rows = _read_rows(name, root)
+        self._rows = _read_rows(folder / f"{name}.jsonl", root)
         (recorded,) = self.rows("scenario")
-        assert recorded["scenario"] == repr(self.scenario), f"{name} has changed. Record it again: nox -s record"
+        self.scenario = eval(recorded["scenario"], vars(scenario))
+        self.plan = Plan(self.scenario, root / "workspace")
         self.diary = [row for row in self._rows if row["kind"] not in NOT_OF_THE_DIARY]
         self.began = self.diary[0]["at"]
         self.ended = self._rows[-1]["at"]
@@ -47,6 +49,11 @@ class Recording:
             exchange.heard = [Heard(**heard) for heard in exchange.heard]
         stamps = {row["call_id"]: Stamp(**_without(row, "kind", "call_id")) for row in self.rows("stamp")}
         return Witnesses(exchanges, stamps, self.diary)
+
+    def faults_in(self, traces=None, overlaps=None):
+        """What the oracle finds wrong with these, which are as in `Played`."""
+        played = Played(self.plan, self.witnesses, traces or {}, overlaps or {}, complaints=[])
+        return [str(finding) for finding in findings_in(played) if not unavoidable(finding, played)]
 
     def lose_the_logs(self):
         """As if the CLI wrote no transcripts."""
@@ -72,8 +79,8 @@ class Recording:
         os.utime(path, ns=(row["at"], row["at"]))
 
 
-def _read_rows(name, root):
-    text = (FOLDER / f"{name}.jsonl").read_text(encoding="utf-8")
+def _read_rows(file, root):
+    text = file.read_text(encoding="utf-8")
     for folder in "workspace", "home", "tmp", "":
         path = str(root / folder)
         text = text.replace(f"<{folder or 'sandbox'}>", path)

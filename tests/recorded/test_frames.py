@@ -13,9 +13,7 @@ from hookspan.hooks.importing import shelf
 from hookspan.privacy.allowlist import INPUT
 from hookspan.store.spans import SpanStore
 from hookspan.store.usage import Selection, usage_by
-from oracle.checks import findings_in
-from oracle.differences import unavoidable
-from oracle.play import Played, bills_by_grouping
+from oracle.play import bills_by_grouping
 from recorded import agreement, recorder, snapshots
 from recorded.recording import Recording
 from recorded.runs import RUNS
@@ -69,8 +67,14 @@ def test_a_trace_is_as_in_its_snapshot(name, way, replayed, request):
     assert snapshot == path.read_text(encoding="utf-8"), "If the change is meant, run with --rewrite-snapshots."
 
 
+@each_run
+def test_a_recording_is_of_its_scenario(name, replayed):
+    recording, _ = replayed(name, "import")
+    assert recording.scenario == RUNS[name], "The scenario has changed. Record it again: nox -s record"
+
+
 def test_no_recording_or_snapshot_is_left_over():
-    assert {path.stem for path in recorder.FOLDER.iterdir()} == set(RUNS)
+    assert {path.stem for path in recorder.FRAMES.iterdir()} == set(RUNS)
     assert {path.stem for path in snapshots.FOLDER.iterdir()} == {f"{name}.{way}" for name in RUNS for way in WAYS}
 
 
@@ -79,7 +83,7 @@ class TestTruth:
     @each_way
     def test_a_trace_is_what_the_witnesses_saw(self, name, way, replayed):
         recording, spans = replayed(name, way)
-        assert faults_in(recording, traces={way: spans}) == []
+        assert recording.faults_in(traces={way: spans}) == []
 
     @pytest.mark.parametrize("way", ["client", "hooks"])
     def test_an_import_after_a_live_way_stores_and_bills_each_turn_once(self, name, way, replayed):
@@ -91,7 +95,7 @@ class TestTruth:
         spans = through_import(recording, {"content": recording.scenario.content})
         assert bills_by_grouping(store_of(recording).path.parent) == first_bill
         bill = json.loads(command_output(recording, "usage", "--json"))
-        assert faults_in(recording, overlaps={f"{way}, then import": (spans, bill)}) == []
+        assert recording.faults_in(overlaps={f"{way}, then import": (spans, bill)}) == []
 
     def test_a_bill_first_and_a_turn_at_a_time_make_no_difference(self, name, replayed, fresh, monkeypatch):
         plain, _ = replayed(name, "import")
@@ -113,11 +117,6 @@ class TestTruth:
         if RUNS[name].ending != "closes":
             del traces["client"]  # The CLI works on without it.
         assert list(agreement.disagreements(name, traces)) == []
-
-
-def faults_in(recording, traces=None, overlaps=None):
-    played = Played(recording.plan, recording.witnesses, traces or {}, overlaps or {}, complaints=[])
-    return [str(finding) for finding in findings_in(played) if not unavoidable(finding, played)]
 
 
 HOOKS_ALONE = {

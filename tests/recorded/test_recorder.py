@@ -3,7 +3,7 @@
 import pytest
 
 from recorded.payloads import PINS
-from recorded.recorder import record
+from recorded.recorder import FRAMES, record
 from recorded.recording import Recording
 from recorded.runs import RUNS
 from support import SDK
@@ -14,7 +14,8 @@ from support import SDK
 def test_recording(name, record_mode, tmp_path):
     if record_mode == "none" or list(PINS["claude-agent-sdk"])[-1] != SDK:
         pytest.skip("`nox -s record` records these, with the newest pinned SDK")
-    live = record(name, RUNS[name])
+    live, text = record(RUNS[name])
+    (FRAMES / f"{name}.jsonl").write_text(text, encoding="utf-8")
     recording = Recording(name, tmp_path)
     assert recording.witnesses.stamps == live.witnesses.stamps
     assert recording.witnesses.cost_usd == live.witnesses.cost_usd
