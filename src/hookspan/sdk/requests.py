@@ -40,11 +40,14 @@ def _mcp(connection: Connection, request: Request, now: int) -> None:
     if not connection.find_call(request.call_id):
         connection.tasks.read(now, give_up=False)  # A subagent's transcript may have it.
     if not connection.find_call(request.call_id):
-        running = connection.tasks.all_running()
-        if caller := _about_to_call(request.tool, among=running):
-            request.agent_id = caller.agent_id
-        elif running:
-            return  # It could be anyone's. A span cannot change its parent, so this one waits until the call is known.
+        # A span cannot change its parent, so a call that could be anyone's has none until a frame or a line tells of it.
+        if connection.tasks.has_workflows:  # Their subagents announce no calls, and may be announced late themselves.
+            return
+        if running := connection.tasks.all_running():
+            callers = [subagent for subagent in running if _is_about_to_call(subagent, request.tool)]
+            if len(callers) != 1:
+                return
+            request.agent_id = callers[0].agent_id
     if call := _start_call(connection, request, now):
         call.ran = True
         for subagent in connection.tasks.subagents:
@@ -52,13 +55,10 @@ def _mcp(connection: Connection, request: Request, now: int) -> None:
                 subagent.next_tool = None  # The hint was about this call, and must not claim another agent's.
 
 
-def _about_to_call(tool: str, among: list[Subagent]) -> Subagent | None:
-    """The subagent that has announced a call of this tool, and is not known to have made it."""
-    for subagent in among:
-        has_made_it = any(call.name == tool for call in subagent.conversation.calls.open.values())
-        if subagent.next_tool == tool and not has_made_it:
-            return subagent
-    return None
+def _is_about_to_call(subagent: Subagent, tool: str) -> bool:
+    """Whether it has announced a call of this tool, and is not known to have made it."""
+    has_made_it = any(call.name == tool for call in subagent.conversation.calls.open.values())
+    return subagent.next_tool == tool and not has_made_it
 
 
 def _hook(connection: Connection, request: Request, now: int) -> None:

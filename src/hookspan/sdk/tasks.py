@@ -82,6 +82,11 @@ class Tasks:
 
     # ---- Finding a subagent ----
 
+    @property
+    def has_workflows(self) -> bool:
+        """Whether a workflow is running. It may have subagents that no frame has named yet."""
+        return bool(self._workflows)
+
     def all_running(self) -> list[Subagent]:
         """The subagents that have not ended. `subagents` also has those whose spans wait for a transcript."""
         return [subagent for subagent in self.subagents if not subagent.has_ended]
