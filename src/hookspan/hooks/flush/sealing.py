@@ -42,9 +42,11 @@ def seal_session(
 
     `is_own` says that a hook of this session started the flush, and `is_follower` that it will stay and flush again.
     """
-    is_over = session.is_over  # Asked first: what a dead agent wrote is all there by now.
-    if is_over:
-        backlog.take_in()
+    # The agent works on while a flush reads, and on a busy machine the log may then be seconds ahead of the records.
+    # Both are whole only up to `read_at`, so that stands for the present.
+    read_at = time.time_ns()
+    was_over = session.is_over  # Asked first: what a dead agent wrote is all there by now.
+    backlog.take_in()
     records_by_name = backlog.records(session)
     records = list(records_by_name.values())
 
@@ -53,16 +55,17 @@ def seal_session(
     # A flush that another session started may lack this one's secrets. It must then leave out the log's own text.
     # This is asked before the gate learns the settings' secrets, which are in no hook's digest.
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
-    facts = _facts_of(session, records, settings)
+    facts = _facts_of(session, records, settings, read_at)
     if session.agent == "claude":
         gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
 
     timeline = timeline_of(home, session, records, hooks_text_only=not knows_secrets)
     timeline.trust_stops(even_logged=session.pid is None)  # With no process to follow, no one would look again.
+    is_over = was_over and not _has_been_resumed(backlog, session)
     if is_over:
         timeline.close()
     else:
-        _hold_back_unsettled(timeline.runs)
+        _hold_back_unsettled(timeline.runs, read_at)
     changed_calls = leftovers.end_snapshots(home, session, timeline, gate)
 
     bills = Bills(timeline, session.progress.billed, session.progress.exported)
@@ -119,7 +122,14 @@ def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exce
     return True
 
 
-def _facts_of(session: Session, records: Sequence[Record], settings: dict[str, Any]) -> SessionFacts:
+def _has_been_resumed(backlog: Backlog, session: Session) -> bool:
+    """Whether a session that was over has gone on since. What this flush has read may then be of a running turn."""
+    backlog.take_in()
+    latest = backlog.session(session.agent, session.id)
+    return latest is not None and (latest.pid != session.pid or not latest.is_over)
+
+
+def _facts_of(session: Session, records: Sequence[Record], settings: dict[str, Any], read_at: int) -> SessionFacts:
     """What the session runs in. For Claude Code, that takes in the other hooks in its settings, and their flaws."""
     facts = SessionFacts(
         agent=session.agent,
@@ -128,6 +138,7 @@ def _facts_of(session: Session, records: Sequence[Record], settings: dict[str, A
         folder=session.folder,
         service=settings.get("service_name"),
         carried=Carried(**session.progress.carried),
+        read_at=read_at,
     )
     if session.agent != "claude":
         return facts
@@ -189,11 +200,12 @@ def _show_running(home: str, session: Session, maker: SpanMaker, resource: dict[
         SpanStore(Path(home), patience).show_running(session.id, spans, sealed_ids)
 
 
-def _hold_back_unsettled(runs: list[Run]) -> None:
-    """A run that has only just ended is left to the next flush, since its log may not be whole."""
-    settled = time.time_ns() - SETTLING
+def _hold_back_unsettled(runs: list[Run], read_at: int) -> None:
+    """A run that had only just ended, or not yet, is left to the next flush. Its log or its records may not be whole."""
+    earliest = read_at - SETTLING
+    latest = time.time_ns() + SETTLING  # Any later is a clock's mistake.
     for run in runs:
-        if run.is_over and settled < (run.ended or 0) < settled + 2 * SETTLING:  # Any later is a clock's mistake.
+        if run.is_over and earliest < (run.ended or 0) < latest:
             run.hold_back()
 
 

@@ -64,6 +64,7 @@ class SessionFacts:
     service: str | None = None  # The service's name, if that is not to be the agent's.
     broken_guards: Sequence[ev.BrokenGuard] = ()
     carried: Carried = field(default_factory=Carried)
+    read_at: int = field(default_factory=lambda: time.time_ns())  # When the reading of its log began.
 
 
 class SpanMaker:
@@ -207,7 +208,7 @@ class SpanMaker:
         """
         is_placed = _is_placed(run)
         for response, chat in chats_of(run, self._bills, self.comparisons):
-            has_settled = response.is_final and response.ended < time.time_ns() - SETTLING
+            has_settled = response.is_final and response.ended < self._facts.read_at - SETTLING
             self._is_for_good = is_for_good or (is_placed and has_settled)
             self._emit(chat)
             if self._is_for_good and response.is_final:

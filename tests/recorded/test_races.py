@@ -1,0 +1,44 @@
+"""Runs whose traces were once wrong because of the order in which things came, which a new run would seldom repeat.
+
+The oracle leaves the recording of each run that fails in `build/failed-runs/`. Move it to `cassettes/races/`.
+"""
+
+import time
+
+import pytest
+
+from hookspan.hooks.flush import sealing
+from recorded.recorder import FRAMES, RACES
+from recorded.recording import Recording
+from recorded.through_client import through_client
+from recorded.through_commands import through_hooks, through_import
+
+WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
+
+# Broken guards are warned of, and a guard that asks brings in a `can_use_tool` that the SDK thinks is shadowed.
+pytestmark = [pytest.mark.logs, pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked")]
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RACES.iterdir()))
+def test_a_race_is_traced_truly(name, tmp_path):
+    """A recording's name ends with the way in that had the fault."""
+    way = name.rpartition(".")[2]
+    recording = Recording(name, tmp_path, folder=RACES)
+    spans = WAYS[way](recording, {"content": recording.scenario.content})
+    assert recording.faults_in(traces={way: spans}) == []
+
+
+@pytest.mark.parametrize("step", ["seal_session", "timeline_of"])
+@pytest.mark.parametrize(
+    ("name", "folder"), [("calls", FRAMES), ("background-work", FRAMES), ("resumed-at-once.hooks", RACES)]
+)
+def test_a_flush_that_is_held_up_while_the_agent_works_on_gives_a_true_trace(name, folder, step, tmp_path, monkeypatch):
+    take_step = getattr(sealing, step)
+
+    def take_step_late(*arguments, **keywords):
+        time.sleep(2.5)  # On the replay's own clock.
+        return take_step(*arguments, **keywords)
+
+    monkeypatch.setattr(sealing, step, take_step_late)
+    recording = Recording(name, tmp_path, folder)
+    assert recording.faults_in(traces={"hooks": through_hooks(recording, {})}) == []
