@@ -61,6 +61,10 @@ class PromptCache:
         marks = {heard.name for heard in exchange.heard}
         earlier = [each for each in self._cached if _mark_of(each.exchange) in marks]
         own = [each for each in earlier if self._agent_of(each.exchange) == self._agent_of(exchange)]
+        if not own and any(each.agent_id == exchange.agent_id for each in self._compactions):
+            own = [
+                each for each in earlier if self._has_launched(each.exchange, exchange)
+            ]  # A fork, compacted at once.
         if not own:  # A fork subagent begins with its parent's cache.
             return min(request.tokens, max((each.tokens for each in earlier), default=0))
 
@@ -85,6 +89,9 @@ class PromptCache:
         if exchange.agent_id is None and self._plan.launchers.get(exchange.mark, "") is None:
             return exchange.mark
         return exchange.agent_id
+
+    def _has_launched(self, earlier, exchange):
+        return any(part["id"] == self._plan.launchers.get(exchange.mark) for part, _ in earlier.calls)
 
     def _change(self, previous, request):
         since = [each for each in self._compactions if each.number > previous.exchange.number]

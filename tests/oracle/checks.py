@@ -388,10 +388,13 @@ class TraceCheck:
             if has_raised and is_error and span.attributes["error.type"] != "ConnectionError":
                 yield "a call has lost its exception", f"{planned.id} is {span.attributes['error.type']}", planned
 
-    # A turn has failed only if the CLI said so.
+    # Each turn is one that the CLI gave a result for, and has failed only if the CLI said so.
 
     def _endings(self):
         results = self._witnesses.results
+        turns = [turn for turn in self._turns if turn.end > turn.start]  # An empty one only carries a bill.
+        if self._witnesses.killed_at is None and len(turns) > len(results):
+            yield "a turn never ran", f"{len(turns)} turns, and the CLI gave {len(results)} results"
         have_failed = [each for each in results if each["is_error"] or "aborted" in str(each.get("terminal_reason"))]
         blocked = [turn for turn in self._plan.scenario.turns if turn.before == "a blocked prompt"]
         stopped = self._witnesses.entries("interrupting")  # In a Stop hook, that leaves the result a success.
@@ -489,7 +492,7 @@ def _keys(heard):
     seen = Counter()
     keys = []
     for each in heard:
-        if each.kind == "result" and each.text.startswith(PARENTS_CALL):
+        if each.kind == "summary" or (each.kind == "result" and each.text.startswith(PARENTS_CALL)):
             continue
         seen[each.kind, each.name] += 1
         if each.kind == "news" or seen[each.kind, each.name] == 1:

@@ -128,8 +128,9 @@ class Model:
 
     def _content(self, exchange, reply):
         response = reply.response
-        if exchange.purpose == "compaction":  # The conversation goes on from its latest mark.
-            return wire.content_of(Text(f"<summary>The work was on <<{exchange.mark}>>.</summary>"), "")
+        if exchange.purpose == "compaction":  # The conversation is still known by its marks, and goes on from the last.
+            topics = " ".join(f"<<summary of {mark}>>" for mark in _marks(exchange.heard))
+            return wire.content_of(Text(f"<summary>The work so far: {topics}</summary>"), "")
         if exchange.purpose == "side call" and self._plan.scenario.option == "broken prompt hook":
             return wire.content_of(Text("I cannot say."), "")
         if exchange.purpose == "side call":  # Such as that of a prompt hook.
@@ -172,8 +173,12 @@ def _gist_of(exchange):
     return exchange.agent_id, {(each.kind, each.name) for each in exchange.heard}
 
 
-def _latest_mark(heard: list[Heard]):
-    marks = [each.name for each in heard if each.kind in ("prompt", "task")]
+def _marks(heard: list[Heard]):
+    return [each.name for each in heard if each.kind in ("prompt", "task", "summary")]
+
+
+def _latest_mark(heard):
+    marks = _marks(heard)
     return marks[-1] if marks else ""
 
 

@@ -3,12 +3,20 @@
 import re
 from dataclasses import dataclass, field
 
-MARK = re.compile(r"<<((prompt|task|context) [\w ]+)>>|<task-id>(\w+)</task-id>|file_path\W+[^\"]*/(attached-\d+\.txt)")
+MARK = re.compile(
+    r"<<((prompt|task|context) [\w ]+)>>"
+    r"|<<summary of ([\w ]+)>>"
+    r"|<task-id>(\w+)</task-id>"
+    r"|file_path\W+[^\"]*/(attached-\d+\.txt)"
+)
 
 
 @dataclass
 class Heard:
-    """One thing that a request holds: a `result`, `prompt`, `task`, `context`, `news` of a task, or attached `file`."""
+    """One thing that a request holds: a `result`, `prompt`, `task`, `context`, `news` of a task, or attached `file`.
+
+    A `summary` stands for a prompt or task that a compaction has replaced, and has its name.
+    """
 
     kind: str
     name: str
@@ -108,8 +116,10 @@ def heard_in(messages):
 
 def marks_in(text):
     heard = []
-    for name, kind, task_id, file in MARK.findall(text):
-        if task_id:
+    for name, kind, summarised, task_id, file in MARK.findall(text):
+        if summarised:
+            heard.append(Heard("summary", summarised))
+        elif task_id:
             heard.append(Heard("news", task_id))
         elif file:
             heard.append(Heard("file", file))
