@@ -200,14 +200,17 @@ class Conversation:
         return self.last is not None and self.billing.should_wait(self.last.model, self.last.ended)
 
     def unpriced(self) -> Iterator[tuple[str, ev.Usage]]:
-        """The model and the counts so far of each model call that has not been reported."""
+        """The model and the counts of each model call that has its final ones, and has not been reported.
+
+        Provisional counts may lack what makes a call dearer, such as its region, and would pass for another rate.
+        """
         for response in self.responses:
             logged = self._logged(response)
             model = (logged or response).priced_model
             best_known: Response = response
             if logged and logged.is_final:
                 best_known = logged
-            if model and best_known.usage:
+            if model and best_known.is_final and best_known.usage:
                 yield model, best_known.usage
             for adviser, usage in best_known.advice:
                 if adviser:
