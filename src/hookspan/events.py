@@ -91,6 +91,7 @@ class CacheMiss:
 INTERRUPTED = Failure("interrupted", "The turn was interrupted.")
 CUT_OFF = Failure("incomplete_response", "The response broke off before its end.")
 NO_RESULT = Failure("no_result", "The agent never reported how this call ended.")
+COMPACTION_FAILED = "compaction_failed"  # The type of a failure.
 
 
 @_fact

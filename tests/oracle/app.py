@@ -111,7 +111,7 @@ class App:
             self._diary.note("closed")
 
     async def _take_turn(self, client, progress, turn, prompt):
-        if turn.before in ("/compact", "/clear") and prompt is not self._plan.prompts[0]:
+        if turn.before.startswith("/") and prompt is not self._plan.prompts[0]:
             await progress.send(client, turn.before)
             await progress.come_to_rest()
         if turn.before == "another model":

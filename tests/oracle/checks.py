@@ -396,11 +396,15 @@ class TraceCheck:
         if self._witnesses.killed_at is None and len(turns) > len(results):
             yield "a turn never ran", f"{len(turns)} turns, and the CLI gave {len(results)} results"
         have_failed = [each for each in results if each["is_error"] or "aborted" in str(each.get("terminal_reason"))]
+        in_vain = [each for each in results if str(each.get("result")).startswith("Error during compaction")]
+        have_failed += in_vain
         blocked = [turn for turn in self._plan.scenario.turns if turn.before == "a blocked prompt"]
         stopped = self._witnesses.entries("interrupting")  # In a Stop hook, that leaves the result a success.
         failed_turns = [turn.attributes["error.type"] for turn in self._turns if turn.failed]
         if self._witnesses.killed_at is None and len(failed_turns) > len(have_failed) + len(blocked) + len(stopped):
             yield "a turn has a wrong ending", f"{failed_turns}, and the CLI gave {len(have_failed)} errors"
+        if self._witnesses.killed_at is None and failed_turns.count("compaction_failed") != len(in_vain):
+            yield "a turn has a wrong ending", f"{failed_turns}, and {len(in_vain)} compactions failed"
 
     # Turns add up to the CLI's cost, and a turn's parts add up to the turn.
 

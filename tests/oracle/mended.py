@@ -149,5 +149,6 @@ MENDED = {
         counts="honest",
         content=False,
     ),
+    "a /compact that failed was quiet": two_turns(Turn(responses=(ONE_CALL,)), Turn(before="/compact in vain")),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

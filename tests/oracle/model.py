@@ -54,6 +54,8 @@ class Model:
                 arrived=arrived,
                 heard=heard,
             )
+            if exchange.purpose == "compaction" and "in vain" in json.dumps(body["messages"][-1]):
+                return wire.refusal(HttpError(400))
             reply = self._next_reply(exchange)
             if isinstance(reply, HttpError):
                 return wire.refusal(reply)

@@ -109,6 +109,7 @@ PRICINGS = ("fast", "us", "fairly long", "long")
 MODELS = ("claude-opus-4-6", "claude-sonnet-4-5[1m]", "claude-haiku-5-5", "local-llama")
 MODELS += ("claude-opus-5.5", "us.anthropic.claude-sonnet-4-20250514-v1:0")
 OPTIONS = ("max_turns", "structured output", "fallback model", "accept edits", "prompt hook", "broken prompt hook")
+BETWEEN_TURNS = ("/compact", "/compact in vain", "/clear", "resume", "fork", "another model", "a blocked prompt")
 GATEWAYS = ("late usage", "one message id", "renames the model")
 EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest")
 EVENTS += ("SubagentStart", "SubagentStop", "Stop", "PreCompact")
@@ -168,9 +169,7 @@ def turns():
         Turn,
         responses=tuples(responses(), least=1, most=3),
         prompt=mostly("text", "attaches a file", "blocks", "forking command", share=0.7),
-        before=mostly(
-            "nothing", "/compact", "/clear", "resume", "fork", "another model", "a blocked prompt", share=0.5
-        ),
+        before=mostly("nothing", *BETWEEN_TURNS, share=0.5),
         meanwhile=mostly("nothing", "another prompt", "interrupt", share=0.7),
         stop_is_refused=mostly(False, True, share=0.85),
     )

@@ -40,7 +40,7 @@ def _mcp(connection: Connection, request: Request, now: int) -> None:
     if not connection.find_call(request.call_id):
         connection.tasks.read(now, give_up=False)  # A subagent's transcript may have it.
     if not connection.find_call(request.call_id):
-        # A span cannot change its parent, so a call that could be anyone's has none until a frame or a line tells of it.
+        # A span cannot change its parent, so a call that could be anyone's has none until the call is known.
         if connection.tasks.has_workflows:  # Their subagents announce no calls, and may be announced late themselves.
             return
         if running := connection.tasks.all_running():

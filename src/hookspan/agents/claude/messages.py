@@ -173,6 +173,8 @@ def _refused_request(response_id: str, line: Json) -> Block | None:
     The CLI's other notices, such as that of a stream that broke off, have no status and give None.
     """
     text = message_text(line)
+    if outcomes.of_compaction(text):  # That request was no chat. Its turn has the failure.
+        return None
     status = count(line.get("api_error_status") or line.get("apiErrorStatus")) or _status_quoted_in(text)
     if status is None and line.get("error") not in _REFUSALS:
         return None

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from ..._json import Json, mapping, string
-from ...events import INTERRUPTED, Failure, Outcome
+from ...events import COMPACTION_FAILED, INTERRUPTED, Failure, Outcome
 from ..entries import CallResult
 from .commands import refusal_in
 
@@ -121,7 +121,8 @@ def _refused_by(text: str, notes: Json) -> str | None:
 def of_turn(result: Json) -> Failure | None:
     """Why the turn of a `result` frame failed, or None if it did not.
 
-    The frame's subtype alone does not tell: a blocked prompt and a request that the API refused both end as "success".
+    The frame's subtype alone does not tell: a blocked prompt, a request that the API refused and a /compact that failed
+    all end as "success".
     """
     text = string(result.get("result")) or ""
     subtype = string(result.get("subtype")) or "success"
@@ -129,6 +130,8 @@ def of_turn(result: Json) -> Failure | None:
         return INTERRUPTED
     if result.get("num_turns") == 0 and re.match(r"\w+ operation blocked", text):
         return Failure("prompt_blocked", text.partition("\n\nOriginal prompt:")[0])
+    if result.get("num_turns") == 0 and (failure := of_compaction(text)):
+        return failure
     if not result.get("is_error") and not subtype.startswith("error"):
         return None
     errors = "; ".join(error for error in result.get("errors") or () if isinstance(error, str))
@@ -136,6 +139,13 @@ def of_turn(result: Json) -> Failure | None:
     if subtype == "success":
         return Failure("api_error", message)
     return Failure(subtype, message)
+
+
+def of_compaction(output: str) -> Failure | None:
+    """Why /compact failed, if this is what it printed then."""
+    if output.startswith("Error during compaction"):
+        return Failure(COMPACTION_FAILED, output)
+    return None
 
 
 def of_task(status: object) -> Failure | None:

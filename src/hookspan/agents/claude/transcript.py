@@ -45,7 +45,7 @@ from ..entries import (
 )
 from ..hook_event import origin_of
 from ..jsonl import FIRST_LOOK, skip_history, time_of
-from . import attachments, commands
+from . import attachments, commands, outcomes
 from .messages import block_of, compaction_of, fallback_of, message_text, results_of, text_of
 from .opening import Opening, Place, task_in
 from .totals import totals_of
@@ -389,9 +389,11 @@ class Transcript:
             self._unanswered = None  # The files that follow are the CLI's own choice.
             return [self._compaction(line, at)]
         if subtype == "local_command" and self._unanswered and self._unanswered.text.startswith("/"):
-            # A command that forks is answered by its subagent, and this line is the only sign of its end.
+            # This line is the only sign of the end of a command that forks, and of a /compact that failed.
             self._unanswered = None
-            return [Ending(at, answer=_tagged("local-command-stdout", string(line.get("content")) or ""))]
+            printed = string(line.get("content")) or ""
+            failure = outcomes.of_compaction(_tagged("local-command-stderr", printed))
+            return [Ending(at, failure, answer=_tagged("local-command-stdout", printed))]
         if subtype == "model_fallback":
             return [fallback_of(line, at)]
         if subtype == "api_error":

@@ -201,7 +201,7 @@ def _show_running(home: str, session: Session, maker: SpanMaker, resource: dict[
 
 
 def _hold_back_unsettled(runs: list[Run], read_at: int) -> None:
-    """A run that had only just ended, or not yet, is left to the next flush. Its log or its records may not be whole."""
+    """A run that had only just ended, if at all, is left to the next flush. What we have of it may not be whole."""
     earliest = read_at - SETTLING
     latest = time.time_ns() + SETTLING  # Any later is a clock's mistake.
     for run in runs:

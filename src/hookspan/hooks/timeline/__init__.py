@@ -20,6 +20,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...agents.entries import Entry
 from ...agents.hook_event import HookEvent
+from ...events import COMPACTION_FAILED
 from .assembly import Assembly
 from .feeding import feed
 from .runs import UNKNOWN, Run, RunState
@@ -203,6 +204,8 @@ def _first_server(events: Sequence[HookEvent]) -> str | None:
 def _led_to_no_work(turn: Run) -> bool:
     """Whether all that the turn has is a command such as /model, or a prompt that was taken back."""
     if turn.responses or turn.calls or turn.compactions or not turn.prompts:
+        return False
+    if turn.failure and turn.failure.type == COMPACTION_FAILED:
         return False
     was_taken_back = turn.failure is UNKNOWN and not turn.is_hooked
     return turn.prompts[0].is_command or was_taken_back
