@@ -61,7 +61,7 @@ class PromptCache:
         marks = {heard.name for heard in exchange.heard}
         earlier = [each for each in self._cached if _mark_of(each.exchange) in marks]
         own = [each for each in earlier if self._agent_of(each.exchange) == self._agent_of(exchange)]
-        if not own and any(each.agent_id == exchange.agent_id for each in self._compactions):
+        if not own and self._has_own(exchange, among=self._compactions):
             own = [
                 each for each in earlier if self._has_launched(each.exchange, exchange)
             ]  # A fork, compacted at once.
@@ -90,12 +90,16 @@ class PromptCache:
             return exchange.mark
         return exchange.agent_id
 
+    def _has_own(self, exchange, among):
+        """Whether any of these exchanges is of the same agent."""
+        return any(self._agent_of(each) == self._agent_of(exchange) for each in among)
+
     def _has_launched(self, earlier, exchange):
         return any(part["id"] == self._plan.launchers.get(exchange.mark) for part, _ in earlier.calls)
 
     def _change(self, previous, request):
         since = [each for each in self._compactions if each.number > previous.exchange.number]
-        if any(each.agent_id == request.exchange.agent_id for each in since):
+        if self._has_own(request.exchange, among=since):
             return "compacted"
         if previous.model != request.model:
             return "model_changed"

@@ -23,6 +23,7 @@ from dataclasses import asdict
 
 import psutil
 
+from hookspan._json import parse
 from oracle.play import staged
 from recorded.payloads import CASSETTES, ROOT, template
 
@@ -161,7 +162,8 @@ def _text_of(path, content):
         return None
     if path.parent.name != "sessions":
         return content.decode()
-    return compact({name: value for name, value in json.loads(content).items() if name in STATUS})
+    status = parse(content)  # The CLI writes it in place, so it may be torn.
+    return compact({name: value for name, value in status.items() if name in STATUS})
 
 
 def _is_running(pid):
