@@ -20,6 +20,7 @@ ONE_CALL = calling(Call())
 BROKEN_GUARDS = calling(*(Call(treatment=each) for each in ("misspelt denial", "partial mask", "script is missing")))
 SLOW_CALL = calling(Call(seconds=0.6))
 SLOW_TURN = Turn(responses=(calling(Call(seconds=2)),))
+SLOW_SUBAGENT = Subagent(responses=(calling(Call(seconds=1)),))
 LOST_CACHE = calling(Call(), cache="lost")
 
 MENDED = {
@@ -150,5 +151,16 @@ MENDED = {
         content=False,
     ),
     "a /compact that failed was quiet": two_turns(Turn(responses=(ONE_CALL,)), Turn(before="/compact in vain")),
+    "a forking command whose stop was refused was two turns": Scenario(
+        turns=(Turn(responses=(ONE_CALL,), prompt="forking command", stop_is_refused=True),),
+        watched_by="hooks",
+        option="structured output",
+    ),
+    "a subagent beside a failed reader began late": one_turn(
+        calling(
+            Subagent(responses=(calling(Call("reading in-process", seconds=0.6, fails=True), SLOW_SUBAGENT),)),
+        ),
+        watched_by="client",
+    ),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

@@ -185,8 +185,9 @@ def _user(connection: Connection, frame: frames.User, now: int) -> None:
 def _call_returned(
     connection: Connection, conversation: Conversation, call: OpenCall, result: CallResult, now: int
 ) -> None:
-    if not call.started and (call.untimed_block or conversation.calls.has_neighbours(call)):
-        # Its start must be worked out. The transcript knows when it was requested, and whether it waited for others.
+    if (call.untimed_block and not call.started) or conversation.calls.has_neighbours(call):
+        # Its start, or a neighbour's, must be worked out. The transcript knows when it was requested, and whether it
+        # ran by itself.
         connection.read_main_transcript()
     connection.tasks.call_returned(result, now)
     if result.refusal:  # A hook that refuses a call leaves no record of its own, only its words in the result.

@@ -23,7 +23,7 @@ _UNCLEAR = replace(ev.NO_RESULT, message="The agent gave this call's result, but
 
 
 def inferred_starts(run: Run) -> dict[Call, int]:
-    """When each call that has ended began, by the order of the calls alone.
+    """When each call that has ended began, by the order of the calls.
 
     Only Claude Code's order is known. Codex runs any commands side by side, and logs all their results at once.
     """
@@ -47,6 +47,11 @@ def inferred_starts(run: Run) -> dict[Call, int]:
             at=call.ended or 0,
             side_by_side=runs_side_by_side(call.name, call.input, only_reads=result.only_reads),
         )
+
+    # A call that seemed to wait for another had not, if its subagent was at work before then.
+    for subagent in run.subagents:
+        if subagent.call in starts and subagent.call.started <= subagent.started:
+            starts[subagent.call] = min(starts[subagent.call], subagent.started)
     return starts
 
 

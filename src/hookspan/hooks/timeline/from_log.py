@@ -192,7 +192,10 @@ def _take_ending(assembly: Assembly, ending: log.Ending) -> None:
 def _take_continuation(assembly: Assembly, continuation: log.Continuation) -> None:
     """Someone else's Stop hook has sent the agent back to work."""
     run = assembly.last
-    if run and not run.is_over:
+    if run is None:
+        return
+    # The end of a command that forks is logged even if a hook has refused it just before.
+    if not run.is_over or continuation.at <= (run.ended or 0):
         run.resume()
         run.saw_life(continuation.at)
 

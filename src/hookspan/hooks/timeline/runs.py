@@ -94,8 +94,8 @@ class RunState(enum.Enum):
     STOPPED             to RUNNING    `resume()`
     RUNNING or STOPPED  to OVER       `end()` or `conclude()`
 
-    While the timeline is built, nothing takes a run out of OVER. Afterwards a flush may call `hold_back()`, which makes
-    it STOPPED in that flush's copy, so that it is not sealed yet.
+    While the timeline is built, only a Stop hook's refusal that is logged after the end takes a run out of OVER.
+    Afterwards a flush may call `hold_back()`, which makes it STOPPED in that flush's copy, so that it is not sealed.
     """
 
     RUNNING = enum.auto()  # Nothing has ended it, and `ended` is None.
@@ -253,7 +253,7 @@ class Run:
             self.state = RunState.STOPPED
 
     def resume(self) -> None:
-        """Takes back an end that was not for good. A running run stays as it is. Not for a run that is over."""
+        """Takes back its end. A running run stays as it is."""
         self.state = RunState.RUNNING
         self.ended = None
         self.failure = None
