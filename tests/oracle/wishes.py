@@ -31,7 +31,7 @@ def _was_asked(scenario, event, result):
     if scenario.guards == "none":
         return False
     if event == "can_use_tool":  # The guard answers `ask` for each call that the approver has an answer for.
-        return scenario.approves
+        return scenario.approves and "Stream closed" not in result.text  # Then the app was gone.
     if event == "PreToolUse":
         return True
     return scenario.guards != "callback before" and result.is_error == (event == "PostToolUseFailure")

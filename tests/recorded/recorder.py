@@ -48,7 +48,8 @@ def record(scenario, keep_in=None):
             stage.run_app()
         played = stage.gather()
         witnesses = played.witnesses
-        timed = [*map(_slim_entry, witnesses.diary), *watcher.rows(), *_payload_rows(payloads)]
+        diary = [_slim_entry(entry) for entry in witnesses.diary if not _is_piece_of_a_block(entry)]
+        timed = [*diary, *watcher.rows(), *_payload_rows(payloads)]
     rows = [{"kind": "scenario", "scenario": repr(scenario)}]
     rows += [{"kind": "exchange", **asdict(exchange)} for exchange in witnesses.exchanges]
     rows += [{"kind": "stamp", "call_id": call_id, **asdict(stamp)} for call_id, stamp in witnesses.stamps.items()]
@@ -195,6 +196,11 @@ def _slim_line(line):
     if kind not in BULKY_ATTACHMENTS and not kind.endswith(LISTINGS):
         return line
     return {name: line[name] for name in PLACE_IN_TRANSCRIPT if name in line} | {"attachment": {"type": kind}}
+
+
+def _is_piece_of_a_block(entry):
+    """The whole block comes again. A piece may hold half of a path, which could not be made into a template."""
+    return entry.get("frame", {}).get("event", {}).get("type") == "content_block_delta"
 
 
 def _slim_entry(entry):

@@ -18,9 +18,9 @@ CUSTOMER = "Ann@example.com 4111-1111-1111-1111 cvv 737 from 203.0.113.7"
 
 @pytest.fixture
 def recording(tmp_path, monkeypatch):
-    rows = json.dumps(recordings._read_rows("calls", tmp_path))
+    rows = json.dumps(recordings._read_rows(recordings.FRAMES / "calls.jsonl", tmp_path))
     rows = rows.replace("word asked", CUSTOMER).replace("Here is", CUSTOMER)
-    monkeypatch.setattr(recordings, "_read_rows", lambda name, root: json.loads(rows))
+    monkeypatch.setattr(recordings, "_read_rows", lambda file, root: json.loads(rows))
     return recordings.Recording("calls", tmp_path)
 
 
