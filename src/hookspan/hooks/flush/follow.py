@@ -50,16 +50,12 @@ def _send(home: str) -> None:
 def _follow(home: str, agent: str, session_id: str) -> None:
     """Watches the session, and flushes when it changes, until nothing of it is running."""
     from ..delivery.backlog import Backlog
-    from ..spans.maker import SETTLING
 
     backlog = Backlog(home)
+    schedule = _Schedule()
     last_record = None
     seen = None  # The session's `seen` when `last_record` was read.
-    signs: tuple[int, int, int, bool] | None = None  # Its signs of life at the latest look.
-    flushed_signs = None  # The same, as of the last flush that found them settled.
-    changed_at = time.time_ns()
     noted_idle = 0
-    not_before = changed_at + SECOND
     while True:
         time.sleep(_POLL_SECONDS)
         if not os.path.isdir(home):
@@ -79,25 +75,46 @@ def _follow(home: str, agent: str, session_id: str) -> None:
             noted_idle = idle
             _note_idle(home, last_record, idle)
 
-        now = time.time_ns()
-        is_over = session.is_over  # Asked once: if the agent dies during the flush, that needs another.
-        earlier_signs = signs
-        signs = (seen, _size_of(last_record.event.log), noted_idle, is_over)
-        if signs != earlier_signs:
-            changed_at = now
-        if signs == flushed_signs or (now < not_before and not is_over):
+        schedule.look_at(signs_of_life=(seen, _size_of(last_record.event.log), noted_idle))
+        if not (schedule.is_due or session.is_over):
             continue
 
         has_more = flush.seal(home, own=(agent, session_id), is_follower=True)
-        worked = time.time_ns() - now  # Without the wait for an endpoint, which must not slow the local store.
+        schedule.note_flush()  # Before the wait for an endpoint, which must not slow the local store.
         _send(home)
-        if is_over or not has_more:
+        if not has_more:
             return
+
+
+class _Schedule:
+    """Says when a follower's next flush is due: after its session has changed, and not too soon after the last."""
+
+    def __init__(self) -> None:
+        self._looked_at = time.time_ns()
+        self._changed_at = self._looked_at
+        self._not_before = self._looked_at + SECOND
+        self._signs_of_life: object = None
+        self._has_news = True
+
+    @property
+    def is_due(self) -> bool:
+        return self._has_news and self._looked_at >= self._not_before
+
+    def look_at(self, signs_of_life: object) -> None:
+        self._looked_at = time.time_ns()
+        if signs_of_life != self._signs_of_life:
+            self._signs_of_life = signs_of_life
+            self._changed_at = self._looked_at
+            self._has_news = True
+
+    def note_flush(self) -> None:
+        """Notes the end of a flush that began at the latest look."""
+        from ..spans.maker import SETTLING
+
         # A flush holds back what has only just ended, so one that came soon after a change needs another.
-        flushed_signs = None
-        if now - changed_at > SETTLING:
-            flushed_signs = signs
-        not_before = now + max(SECOND // 2, int(worked / _MOST_BUSY))
+        self._has_news = self._looked_at - self._changed_at <= SETTLING
+        worked = time.time_ns() - self._looked_at
+        self._not_before = self._looked_at + max(SECOND // 2, int(worked / _MOST_BUSY))
 
 
 def _idle_since(agent: str, pid: int) -> int:

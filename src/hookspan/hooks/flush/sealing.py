@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,17 @@ from .sources import latest_log, log_start, timeline_of
 _MOST_LAUNCHES = 256  # For so many pieces of background work, a session remembers the turn that began them.
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """A session as one flush has found it. `records` are by name, and in order of time."""
+
+    records: dict[str, Record]
+    gate: Gate
+    facts: SessionFacts
+    timeline: Timeline
+    is_over: bool
+
+
 def seal_session(
     home: str, backlog: Backlog, session: Session, settings: dict[str, Any], *, is_own: bool, is_follower: bool
 ) -> bool:
@@ -42,6 +53,47 @@ def seal_session(
 
     `is_own` says that a hook of this session started the flush, and `is_follower` that it will stay and flush again.
     """
+    reading = _read(home, backlog, session, settings, is_own=is_own)
+    records = list(reading.records.values())
+    timeline = reading.timeline
+    gate = reading.gate
+
+    # Make the spans.
+    changed_calls = leftovers.end_snapshots(home, session, timeline, gate)
+    bills = Bills(timeline, session.progress.billed, session.progress.exported)
+    maker = SpanMaker(reading.facts, timeline, bills, gate, launches=dict(session.progress.launches))
+    _make_spans(maker, timeline)
+    leftovers.name_calls(home, session, maker.traces)
+    _note_what_is_withheld(home, session, timeline, gate)
+
+    # Decide what the next flush must read again.
+    is_running = timeline.is_running and not reading.is_over
+    is_quiet = reading.is_over or not (is_running or bills.has_unbilled)
+    if is_quiet:
+        used_up = list(reading.records)
+        progress = _progress_at_quiet_point(session, records, timeline, maker)
+    else:
+        used_up = []
+        progress = replace(
+            session.progress, billed=sorted(bills.billed), launches=_latest_launches(maker), exported=bills.exported
+        )
+        if records:
+            leftovers.spool_changes(home, records[-1], changed_calls)
+
+    # Show what is running, and queue what is finished.
+    resource = _resource(settings, records, gate)
+    spans = [Outgoing(span, resource) for span in maker.spans]
+    keeps_copies = config.keeps_copies(settings)
+    uses_store = keeps_copies or not settings.get("endpoint")
+    if uses_store and (is_follower or not is_running):
+        _show_running(home, session, maker, resource, is_copy=keeps_copies)
+    # This is one transaction, and the last step, so a flush that is killed before it is simply done again.
+    backlog.seal(session, spans, used_up, progress, with_copies=keeps_copies)
+    return is_running
+
+
+def _read(home: str, backlog: Backlog, session: Session, settings: dict[str, Any], *, is_own: bool) -> _Reading:
+    """Reads the session's records and its log. In the timeline, only the runs that are safe to seal are over."""
     # The agent works on while a flush reads, and on a busy machine the log may then be seconds ahead of the records.
     # Both are whole only up to `read_at`, so that stands for the present.
     read_at = time.time_ns()
@@ -55,7 +107,6 @@ def seal_session(
     # A flush that another session started may lack this one's secrets. It must then leave out the log's own text.
     # This is asked before the gate learns the settings' secrets, which are in no hook's digest.
     knows_secrets = is_own or all(record.secrets in (0, gate.secrets.digest) for record in records)
-    facts = _facts_of(session, records, settings, read_at)
     if session.agent == "claude":
         gate.secrets.learn_given(given_to_cli(os.environ, session.folder))
 
@@ -66,36 +117,9 @@ def seal_session(
         timeline.close()
     else:
         _hold_back_unsettled(timeline.runs, read_at)
-    changed_calls = leftovers.end_snapshots(home, session, timeline, gate)
 
-    bills = Bills(timeline, session.progress.billed, session.progress.exported)
-    maker = SpanMaker(facts, timeline, bills, gate, launches=dict(session.progress.launches))
-    _make_spans(maker, timeline)
-    leftovers.name_calls(home, session, maker.traces)
-    _note_what_is_withheld(home, session, timeline, gate)
-
-    is_running = timeline.is_running and not is_over
-    is_quiet = is_over or not (is_running or bills.has_unbilled)
-    if is_quiet:
-        used_up = list(records_by_name)
-        progress = _progress_at_quiet_point(session, records, timeline, maker)
-    else:
-        used_up = []
-        progress = replace(
-            session.progress, billed=sorted(bills.billed), launches=_latest_launches(maker), exported=bills.exported
-        )
-        if records:
-            leftovers.spool_changes(home, records[-1], changed_calls)
-
-    resource = _resource(settings, records, gate)
-    spans = [Outgoing(span, resource) for span in maker.spans]
-    keeps_copies = config.keeps_copies(settings)
-    uses_store = keeps_copies or not settings.get("endpoint")
-    if uses_store and (is_follower or not is_running):
-        _show_running(home, session, maker, resource, is_copy=keeps_copies)
-    # This is one transaction, and the last step, so a flush that is killed before it is simply done again.
-    backlog.seal(session, spans, used_up, progress, with_copies=keeps_copies)
-    return is_running
+    facts = _facts_of(session, records, settings, read_at)
+    return _Reading(records=records_by_name, gate=gate, facts=facts, timeline=timeline, is_over=is_over)
 
 
 def set_aside_culprit(home: str, backlog: Backlog, session: Session, error: Exception) -> bool:
