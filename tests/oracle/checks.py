@@ -410,8 +410,11 @@ class TraceCheck:
 
     def _bill(self):
         billed = _sum(self._turns, "hookspan.cost.usd")
-        if self._witnesses.killed_at is None and abs(billed - self._witnesses.cost_usd) > CENT_FRACTION:
-            yield "turns do not add up to the CLI's cost", f"${billed:.6f}, not ${self._witnesses.cost_usd:.6f}"
+        stated = self._witnesses.cost_usd
+        if self._witnesses.killed_at is None and billed < stated - CENT_FRACTION:
+            yield "turns do not add up to the CLI's cost", f"${billed:.6f}, not ${stated:.6f}"
+        if self._witnesses.killed_at is None and billed > stated + CENT_FRACTION:
+            yield "turns add up to more than the CLI's cost", f"${billed:.6f}, not ${stated:.6f}"
         parts = sum(_sum(self._spans, name) for name in PARTS)
         if abs(billed - parts) > CENT_FRACTION:
             yield "parts do not add up to the turns", f"${parts:.6f} of ${billed:.6f}"

@@ -3,6 +3,7 @@
 The oracle leaves the recording of each run that fails in `build/failed-runs/`. Move it to `cassettes/races/`.
 """
 
+import random
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from recorded.through_client import through_client
 from recorded.through_commands import through_hooks, through_import
 
 WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
+DELAYS = 0, 0, 0, 0.1, 0.3, 0.7, 1.2, 2.5  # In seconds, on the replay's own clock.
 
 # Broken guards are warned of, and a guard that asks brings in a `can_use_tool` that the SDK thinks is shadowed.
 pytestmark = [pytest.mark.logs, pytest.mark.filterwarnings("ignore:can_use_tool will not be invoked")]
@@ -28,17 +30,27 @@ def test_a_race_is_traced_truly(name, tmp_path):
     assert recording.faults_in(traces={way: spans}) == []
 
 
-@pytest.mark.parametrize("step", ["seal_session", "timeline_of"])
+@pytest.mark.parametrize("seed", [0, 5])
 @pytest.mark.parametrize(
-    ("name", "folder"), [("calls", FRAMES), ("background-work", FRAMES), ("resumed-at-once.hooks", RACES)]
+    ("name", "folder"),
+    [
+        ("calls", FRAMES),
+        ("background-work", FRAMES),
+        ("resumed-at-once.hooks", RACES),
+        ("quick-turns-after-a-cut-stream.hooks", RACES),
+    ],
 )
-def test_a_flush_that_is_held_up_while_the_agent_works_on_gives_a_true_trace(name, folder, step, tmp_path, monkeypatch):
-    take_step = getattr(sealing, step)
+def test_flushes_that_are_held_up_while_the_agent_works_on_give_a_true_trace(name, folder, seed, tmp_path, monkeypatch):
+    chance = random.Random(seed)
 
-    def take_step_late(*arguments, **keywords):
-        time.sleep(2.5)  # On the replay's own clock.
-        return take_step(*arguments, **keywords)
+    def held_up(step):
+        def take_step(*arguments, **keywords):
+            time.sleep(chance.choice(DELAYS))
+            return step(*arguments, **keywords)
 
-    monkeypatch.setattr(sealing, step, take_step_late)
+        return take_step
+
+    for step in "seal_session", "timeline_of", "Bills":
+        monkeypatch.setattr(sealing, step, held_up(getattr(sealing, step)))
     recording = Recording(name, tmp_path, folder)
     assert recording.faults_in(traces={"hooks": through_hooks(recording, {})}) == []

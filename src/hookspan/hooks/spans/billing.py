@@ -91,7 +91,8 @@ class Bills:
             for item in items[subagent]:
                 self._add_to_first_turn_after(item)
         for exit_ in timeline.exits:
-            self._add_rest(exit_, [item for each in items.values() for item in each if exit_.covers(item.at)])
+            covered = [item for each in items.values() for item in each if exit_.covers(item.at)]
+            self._add_rest(exit_, covered, all_turns=timeline.turns)
 
     def charge_for(self, model: str | None, usage: Usage, at: int, stated: float | None = None) -> Charge:
         """What one model call cost: as the agent `stated`, or else at its process's rate, or else as an estimate."""
@@ -202,16 +203,19 @@ class Bills:
                 return
         self.has_unbilled = True
 
-    def _add_rest(self, exit_: Exit, items: list[_Item]) -> None:
+    def _add_rest(self, exit_: Exit, items: list[_Item], all_turns: list[Run]) -> None:
         """Gives the last turn of a process what that process was billed beyond its `items`."""
-        turns = [turn for turn in self._items if exit_.covers(turn.started)]
+        turns = [turn for turn in all_turns if exit_.covers(turn.started)]
         stated = exit_.totals.increment
         if not turns or stated is None:
+            return
+        if turns[-1] not in self._items:  # An earlier flush has billed it, or a later one will.
             return
         rest = unexplained(_with_guesses_marked(stated, exit_), [(item.model, item.charge) for item in items])
         if rest is None:
             return
-        uncounted = [each for turn in turns for each in turn.compactions if not each.charges]
+        unbilled = [turn for turn in turns if turn in self._items]
+        uncounted = [each for turn in unbilled for each in turn.compactions if not each.charges]
         # If just one compaction has no counts in the log, the rest may show what it cost.
         if len(uncounted) == 1 and items and (summary := summary_in(rest, items[0].model)):
             self._summaries[uncounted[0].id] = summary
