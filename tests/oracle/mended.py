@@ -162,5 +162,6 @@ MENDED = {
         ),
         watched_by="client",
     ),
+    "the answer to a question was a failed guard": one_turn(calling(Call("question")), approves=True),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

@@ -16,6 +16,8 @@ STAMPING_TOOLS = {
 }
 PRICED_USAGE = {"fast": {"speed": "fast"}, "us": {"inference_geo": "us"}}
 CONTEXT_TOKENS = {"fairly long": 150_000, "long": 300_000}
+OPTIONS = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cold."}]
+QUESTION = {"questions": [{"question": "Which?", "header": "Colour", "multiSelect": False, "options": OPTIONS}]}
 MASK = "<<masked>>"
 CRASH = {"fault": "crash"}  # In place of this answer, a callback raises, a script exits 1 and a server says 500.
 MISSING = {"fault": "missing"}  # A script runs another that is not there. Other types of hook crash.
@@ -126,6 +128,10 @@ class Plan:
         call_id = f"call_{number}"
         if isinstance(call, Subagent):
             self.calls[call_id] = PlannedCall(call_id, *self._launch(call, number))
+        elif call.tool == "question":  # The approver answers it, if there is one. No hook treats it.
+            self.calls[call_id] = PlannedCall(call_id, "AskUserQuestion", QUESTION)
+            answered = QUESTION | {"answers": {"Which?": "Red"}}
+            self.answers["approver", "can_use_tool", call_id] = {"updated_input": answered}
         else:
             self.calls[call_id] = PlannedCall(call_id, *self._tool_use(call, call_id, word="asked"), call)
             self._treat(call, call_id)

@@ -98,7 +98,7 @@ class Scenario(Terse):
 
 
 TOOLS = ("command", "reading command", "Read", "Write", "background command")
-TOOLS += ("in-process", "reading in-process", "stdio", "unknown", "invalid")
+TOOLS += ("in-process", "reading in-process", "stdio", "question", "unknown", "invalid")
 TREATMENTS = ("deny", "allow", "ask", "rewrite", "ask and rewrite", "mask", "context")
 TREATMENTS += ("allow a rewrite", "ask and allow a rewrite", "approver denies", "approver rewrites")
 TREATMENTS += ("misspelt denial", "flat context", "partial mask", "invalid rewrite")

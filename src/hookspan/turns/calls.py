@@ -89,11 +89,13 @@ class CallInput:
 
         It is None if the input was changed and nothing says to what: the model's own would be a command that never ran.
         """
-        if was_changed is False:
+        # A question's input only gains its answers, and the agent does not always call that a change.
+        is_question = tools.is_question(self.tool)
+        if was_changed is False and not is_question:
             return self.requested
         if self._latest is not None:
             return self._latest
-        if was_changed and not tools.is_question(self.tool):  # A question's input only gains its answers.
+        if was_changed and not is_question:
             return None
         return self.requested
 

@@ -156,7 +156,8 @@ def _describe(call: Call, event: HookEvent) -> None:
     """Gives the call a hook's name and input. That is the input that the tool really got, after any rewrite."""
     call.name = event.tool_name or call.name
     call.launched = event.launched or call.launched
-    if event.tool_input is not None:
+    is_emptied = event.tool_input == {} and tools.is_question(call.name)  # As a plan's is, once it is approved.
+    if event.tool_input is not None and not (is_emptied and call.input):
         call.input = event.tool_input
 
 
