@@ -89,6 +89,7 @@ class CacheMiss:
 
 
 INTERRUPTED = Failure("interrupted", "The turn was interrupted.")
+SUBAGENT_STOPPED = Failure("interrupted", "The subagent was stopped.")
 CUT_OFF = Failure("incomplete_response", "The response broke off before its end.")
 NO_RESULT = Failure("no_result", "The agent never reported how this call ended.")
 COMPACTION_FAILED = "compaction_failed"  # The type of a failure.
@@ -339,6 +340,7 @@ class Compacted:
     agent_id: str | None = None
     keeps_latest: bool = False  # The newest messages were not summarised, and go out as they are.
     keeps_only_prompt: bool = False  # Those are the prompt and what follows it. Only a transcript shows this.
+    failure: Failure | None = None  # With one, the conversation stays as it was. Only a client hears of that.
 
 
 @_fact

@@ -1,8 +1,14 @@
 import pytest
-from claude_agent_sdk import PermissionResultAllow, PermissionResultDeny, create_sdk_mcp_server, tool
+from claude_agent_sdk import (
+    PermissionResultAllow,
+    PermissionResultDeny,
+    TaskStartedMessage,
+    create_sdk_mcp_server,
+    tool,
+)
 
-from hookspan.testing import Reply, Text, ToolCall
-from support import answer, ask, audit, bash, failed, hooks, loaded, since_0_2, until, verdict
+from hookspan.testing import HttpError, Reply, Text, ToolCall
+from support import answer, ask, audit, bash, failed, hooks, loaded, since_0_2, since_0_2_205, until, verdict
 
 pytestmark = pytest.mark.anyio
 
@@ -34,6 +40,46 @@ async def test_calls_that_never_ran_are_failures_that_say_why(stage):
     reasons = ["No such tool", "`command` is missing", "does not exist", "rm x has been denied", "touch"]
     assert all(reason in stage.call(call.id).status.description for call, reason in zip(calls, reasons, strict=True))
     assert outcome(stage.call("rule"))[2] in ("rule", "config")
+
+
+async def test_the_answer_to_a_question_is_no_failed_rewrite(stage):
+    async def person(name, arguments, context):
+        return PermissionResultAllow(updated_input=arguments | {"answers": {"Which?": "Red"}})
+
+    options = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cold."}]
+    question = {"question": "Which?", "header": "Colour", "multiSelect": False, "options": options}
+    await stage.play(
+        ToolCall("AskUserQuestion", {"questions": [question]}, id="ask"), can_use_tool=person, allowed_tools=[]
+    )
+    assert loaded(stage.call("ask"), "gen_ai.tool.call.arguments")["answers"] == {"Which?": "Red"}
+    assert [span.name for span in stage.spans if failed(span)] == []
+
+
+@since_0_2_205("does not say that a compaction failed")
+async def test_an_automatic_compaction_that_fails_has_a_failed_span_and_its_turn_goes_on(stage):
+    stage.model.script["Respond with TEXT ONLY"] = [HttpError(400, "No summary today.")]
+    nearly_full = Reply(bash("true"), usage={"input_tokens": 90_000})
+    env = {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000"}
+    await stage.play(bash("true"), nearly_full, model="claude-sonnet-4-5", env=env)
+    (compaction,) = [span for span in stage.spans if failed(span)]
+    assert (compaction.name, compaction.attributes["error.type"]) == ("compact", "compaction_failed")
+    assert "No summary today." in compaction.status.description
+    assert compaction.start_time < compaction.end_time <= max(chat.start_time for chat in stage.all("chat"))
+
+
+async def test_a_call_whose_subagent_is_stopped_was_interrupted(stage):
+    stage.model.script["Take your time"] = [bash("touch begun; sleep 60", id="slow")]
+    launch = {"description": "Wait", "prompt": "Take your time", "run_in_background": True}
+    stage.model.script["go!"] = [ToolCall("Agent", launch)]
+    async with stage.client() as client:
+        await client.query("go!")
+        messages = [message async for message in client.receive_response()]
+        await until((stage.workspace / "begun").exists)
+        subagent = next(message for message in messages if isinstance(message, TaskStartedMessage))
+        stage.model.script["Stop it"] = [ToolCall("TaskStop", {"task_id": subagent.task_id})]
+        await client.query("Stop it")
+        await until(lambda: stage.all("execute_tool Bash"))
+    assert outcome(stage.call("slow"))[:2] == ("interrupted", "interrupted")
 
 
 async def test_a_permission_callback_has_its_own_span_and_is_named_when_it_denies(stage):

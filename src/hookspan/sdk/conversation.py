@@ -85,6 +85,7 @@ class Conversation:
         self.transcript = transcript
         self.ready = 0  # When the next request could first have been sent.
         self.latest = 0  # The last time that the CLI itself gave.
+        self.compacting_since: int | None = None  # While a compaction runs.
         self.responses: list[OpenResponse] = []  # Those that have not been reported.
         self.last: OpenResponse | None = None  # The latest response, whether or not it has been reported.
         # The calls of the previous turn, if it was cut short before the model had their results.
@@ -176,6 +177,7 @@ class Conversation:
 
     def compacted(self, compaction: ev.Compacted) -> None:
         """Notes a compaction. Results that were sent to be summarised are not in the next response's input."""
+        self.compacting_since = None
         self.meter.compactions.append(compaction.at)
         if compaction.keeps_latest:
             return
@@ -188,6 +190,13 @@ class Conversation:
             latest.was_summarised = True
         else:
             self.left_over_calls = ()
+
+    def compaction_failed(self, id_: str, at: int, failure: ev.Failure) -> None:
+        """Emits a compaction that left the conversation as it was."""
+        started = self.compacting_since or at
+        self.compacting_since = None
+        self.became_ready(at)
+        self.emit(ev.Compacted(id=id_, at=at, owner=self.owner, started=started, failure=failure))
 
     def broke_off(self, failure: ev.Failure) -> None:
         """Notes that the last response may have been cut short. It was, if it never gets its final counts."""

@@ -139,9 +139,20 @@ def _speaker(
 
 
 def _compacting(connection: Connection, frame: frames.Compacting, now: int) -> None:
-    """A compaction can be the first sign of the turn that a waiting prompt, such as /compact, has begun."""
-    if connection.prompts.waiting:
+    """A compaction begins, or fails. One that succeeds ends with `News`."""
+    if connection.prompts.waiting:  # This can be the first sign of the turn that a prompt such as /compact has begun.
         connection.ensure_turn(now)
+    conversation = connection.conversation_of(frame.agent_id)
+    if conversation is None:
+        return
+    at = happened_at(frame.at, now)
+    if frame.failure is None:
+        conversation.compacting_since = conversation.compacting_since or at  # The CLI repeats this as it goes on.
+        return
+
+    if connection.turn:
+        connection.turn.open()  # The compaction's span needs a parent.
+    conversation.compaction_failed(connection.new_id("compact"), at, frame.failure)
 
 
 def _news(connection: Connection, frame: frames.News, now: int) -> None:

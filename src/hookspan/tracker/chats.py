@@ -153,7 +153,7 @@ class Chats:
                 self._count_later(owner or node, gated_model, charge)
             whole = total(event.charges.values())
             attributes |= money.of_part(self._gate, whole.usage, whole.cost_usd, names.COMPACT_COST)
-        self._tree.end(node, event.at, attributes, None)
+        self._tree.end(node, event.at, attributes, event.failure)
 
     def retried(self, event: ev.ModelRetried) -> None:
         attributes = {

@@ -62,7 +62,11 @@ class Init:
 
 @dataclass(slots=True)
 class Compacting:
-    """The CLI has begun to summarise the conversation."""
+    """The CLI has begun to summarise a conversation or, with a `failure`, has given that up."""
+
+    at: int | None
+    agent_id: str | None
+    failure: Failure | None = None
 
 
 @dataclass(slots=True)

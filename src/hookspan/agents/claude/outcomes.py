@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from ..._json import Json, mapping, string
-from ...events import COMPACTION_FAILED, INTERRUPTED, Failure, Outcome
+from ...events import COMPACTION_FAILED, INTERRUPTED, SUBAGENT_STOPPED, Failure, Outcome
 from ..entries import CallResult
 from .commands import refusal_in
 
@@ -20,6 +20,7 @@ _PERSON_STOPPED_IT = "The user doesn't want to "
 _INTERRUPTS = (
     _PERSON_STOPPED_IT,
     "[Request interrupted by user",
+    "[Tool call not completed: your task was stopped",
     "Cancelled: parallel tool call",
     "Sibling tool call errored",
 )
@@ -153,5 +154,5 @@ def of_task(status: object) -> Failure | None:
     if status == "completed":
         return None
     if status in ("stopped", "killed"):
-        return Failure("interrupted", "The subagent was stopped.")
+        return SUBAGENT_STOPPED
     return Failure("subagent_failed", "The subagent failed.")

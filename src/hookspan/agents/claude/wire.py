@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 
 from ..._json import Json, count, mapping, mappings, nanoseconds, number, string
-from ...events import ModelRetried, RateLimited
+from ...events import COMPACTION_FAILED, Failure, ModelRetried, RateLimited
 from ..jsonl import time_of
 from . import outcomes
 from .frames import (
@@ -124,8 +124,12 @@ def _settings_rejected(frame: Json) -> SettingsRejected | None:
 def _status(frame: Json) -> Compacting | ModeChanged | None:
     if mode := string(frame.get("permissionMode")):
         return ModeChanged(mode)
+    agent_id = string(frame.get("agent_id"))
     if frame.get("status") == "compacting":
-        return Compacting()
+        return Compacting(at=time_of(frame), agent_id=agent_id)
+    if frame.get("compact_result") == "failed":
+        failure = Failure(COMPACTION_FAILED, string(frame.get("compact_error")))
+        return Compacting(at=time_of(frame), agent_id=agent_id, failure=failure)
     return None
 
 

@@ -43,6 +43,7 @@ from .run_events import (
     inferred_starts,
     judge_hooks,
     permission_events,
+    subagent_ended,
     subagent_started,
     tool_ended,
     tool_started,
@@ -197,8 +198,7 @@ class SpanMaker:
             is_subagent_for_good = is_for_good and subagent.is_over
             self._add_contents(subagent, is_subagent_for_good)
             if subagent.is_over:
-                at = subagent.ended or 0
-                self._emit(ev.SubagentEnded(id=subagent.id, at=at, answer=subagent.answer, failure=subagent.failure))
+                self._emit(subagent_ended(subagent))
             self._add_subagents(subagent, is_subagent_for_good)
 
     def _add_contents(self, run: Run, is_for_good: bool) -> None:

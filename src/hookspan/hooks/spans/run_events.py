@@ -133,6 +133,13 @@ def subagent_started(subagent: Run, parent: Run, call_id: str | None) -> ev.Suba
     )
 
 
+def subagent_ended(subagent: Run) -> ev.SubagentEnded:
+    failure = subagent.failure
+    if failure is ev.INTERRUPTED:  # Its turn may well have gone on.
+        failure = ev.SUBAGENT_STOPPED
+    return ev.SubagentEnded(id=subagent.id, at=subagent.ended or 0, answer=subagent.answer, failure=failure)
+
+
 def judge_hooks(call: Call, ended: ev.ToolEnded) -> None:
     """Marks the call's hooks that did not get what they asked for."""
     if call.hook_runs:
