@@ -76,6 +76,19 @@ def test_a_turn_that_outlived_its_app_is_completed_in_place(log, ending, import_
     assert ("Nothing is new" in imported(log), stored()) == (True, spans)
 
 
+def test_responses_with_one_id_are_told_apart_by_their_counts(log):
+    request, result = call(2, "make", output=20)
+    answer = reply(30, 300, id=request["message"]["id"], uuid="second")
+    answer["message"]["usage"]["input_tokens"] = 150
+    write(log, prompt(1), request | {"uuid": "first"}, result, answer)
+    counts = {"gen_ai.usage.input_tokens": 1150, "gen_ai.usage.output_tokens": 300}
+    only_the_answer = live_span("c" * 16, "chat claude-sonnet-4-5", 29, 30, first_chat().attributes | counts)
+    SpanStore().add([live_turn(0.9, 30, 300, process=DEAD), only_the_answer])
+    imported(log)
+    chats = [span for span in stored() if span.name.startswith("chat")]
+    assert [chat.attributes["gen_ai.usage.output_tokens"] for chat in chats] == [20, 300]
+
+
 def test_a_turn_is_completed_again_as_its_log_grows(log):
     SpanStore().add([live_turn(0.2, 0.5, output=0, process=DEAD)])  # Before the CLI had logged the prompt.
     write(log, *WHOLE_TURN[:2])

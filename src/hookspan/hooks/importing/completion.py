@@ -6,7 +6,7 @@ was cut off is replaced, and keeps its id. An imported span with no twin is adde
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -52,6 +52,7 @@ class _Completer:
         self._children: dict[str | None, list[StoredSpan]] = defaultdict(list)
         for span in sorted(imported, key=lambda span: span.start):
             self._children[span.parent_id].append(span)
+        self._times_imported = Counter(_identity(span) for span in imported if _identity(span))
         # A stored span with an imported one's id is that span, from the hooks or from an earlier import.
         imported_ids = {span.span_id for span in imported}
         self._unpaired: dict[tuple[object, ...], list[StoredSpan]] = defaultdict(list)
@@ -114,14 +115,19 @@ class _Completer:
     def _take_twin(self, imported: StoredSpan, parent_id: str) -> StoredSpan | None:
         """The stored span that is the same as an imported one. Spans that share an id, or have none, pair in order."""
         same = self._stored.get(imported.span_id)
-        candidates = self._unpaired[_identity(imported)] or self._unpaired[imported.name, parent_id]
+        unpaired = self._unpaired[_identity(imported)] or self._unpaired[imported.name, parent_id]
+        candidates = unpaired
+        if self._times_imported[_identity(imported)] > 1:  # A gateway may give one id to every agent's responses.
+            candidates = [span for span in unpaired if not _differ_in_counts(span, imported)]
         if not candidates:
             return same
         if same and not _identity(imported):
             return same
         if same:  # An earlier import added it just before the live way did.
             self._completion.needless.append((same.trace_id, same.span_id))
-        return candidates.pop(0)
+        twin = candidates[0]
+        unpaired.remove(twin)
+        return twin
 
     def _adopt_orphans(self) -> None:
         """A killed app may have stored a hook's span, and not the span of the call that it guarded."""
@@ -177,6 +183,13 @@ def _identity(span: StoredSpan) -> tuple[object, ...]:
     if name is None or name not in span.attributes:
         return ()
     return name, span.attributes[name]
+
+
+def _differ_in_counts(one: StoredSpan, other: StoredSpan) -> bool:
+    """Whether both have their final counts, and those show them to be two model calls."""
+    if names.OUTPUT_TOKENS not in one.attributes or names.OUTPUT_TOKENS not in other.attributes:
+        return False
+    return one.attributes.get(names.INPUT_TOKENS) != other.attributes.get(names.INPUT_TOKENS)
 
 
 def _session_of(span: StoredSpan) -> dict[str, Any]:
