@@ -118,6 +118,7 @@ DIFFERENCES = (
             "a call has a wrong outcome",
             "a call has a wrong result",
             "a call is too short",
+            "a call starts too early",
             "a chat has a wrong cache miss",
             "a cache miss has a wrong cost",
             "a result has a wrong size",
@@ -148,9 +149,9 @@ DIFFERENCES = (
     ),
     Difference(
         "When a call is interrupted, the CLI may leave its hooks out of the log. A hook from a settings file that "
-        "failed on that call is then not reported.",
+        "failed on that call is then not reported. If one rewrote the input, the span has no arguments.",
         ways=("client", "hooks", "import"),
-        kinds=("a failed guard is not reported",),
+        kinds=("a failed guard is not reported", "a rewritten input is not known"),
         applies=was_interrupted,
     ),
     Difference(

@@ -191,7 +191,11 @@ class Subagent:
         """Reports all that is left, with what is known, and ends the span."""
         if self._handed_back:
             self._take_last_response(self._handed_back, now)
-        answer = answer_of(self.conversation.last)
+        last = self.conversation.last
+        was_stopped = self._failure is not None and self._failure.type == "interrupted"
+        if was_stopped and last and not last.calls:  # Older CLIs log no final counts for a whole response with calls.
+            self.conversation.broke_off(ev.SUBAGENT_STOPPED)
+        answer = answer_of(last)
         self.conversation.calls.abandon()
         self.conversation.report(give_up=True)
         if self.ended_at is not None:  # Else the connection is closing, and ends the span with its own reason.
