@@ -67,6 +67,7 @@ async def test_an_automatic_compaction_that_fails_has_a_failed_span_and_its_turn
     assert compaction.start_time < compaction.end_time <= max(chat.start_time for chat in stage.all("chat"))
 
 
+@since_0_2("holds back a turn's result until its subagents have ended")
 async def test_a_call_whose_subagent_is_stopped_was_interrupted(stage):
     stage.model.script["Take your time"] = [bash("touch begun; sleep 60", id="slow")]
     launch = {"description": "Wait", "prompt": "Take your time", "run_in_background": True}
