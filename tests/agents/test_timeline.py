@@ -1,8 +1,8 @@
 """Orders of entries that are hard to get from a real binary on cue. Times are in seconds."""
 
-from hookspan.agents.entries import Block, CallResult, Ending, PromptEntry
+from hookspan.agents.entries import Block, CallResult, Ending, PromptEntry, SubagentNote
 from hookspan.agents.hook_event import HookEvent
-from hookspan.events import ToolRequest, Usage
+from hookspan.events import INTERRUPTED, ToolRequest, Usage
 from hookspan.hooks.spans.billing import Bills
 from hookspan.hooks.timeline import Timeline
 
@@ -70,3 +70,15 @@ def test_a_hook_for_more_news_joins_a_turn_that_has_not_asked_the_model_yet():
     ]
     timeline = Timeline([(None, PromptEntry(S, "done", prompt_id="p1", task_id="t1"))], hooks)
     assert [(turn.is_running, len(turn.prompts)) for turn in timeline.turns] == [(True, 2)]
+
+
+def test_a_failed_call_ends_its_subagent_unless_that_is_in_the_background():
+    failed = CallResult("c1", 4 * S, outcome="interrupted", failure=INTERRUPTED)
+    main = [PromptEntry(S, "go"), response(2, "c1"), failed]
+
+    def subagent(in_background):
+        note = SubagentNote(at=0, call_id="c1", in_background=in_background)
+        return timeline_of(main, [PromptEntry(3 * S, "one"), note]).subagents[0]
+
+    assert subagent(in_background=False).failure is INTERRUPTED
+    assert subagent(in_background=True).is_running

@@ -280,6 +280,7 @@ class SubagentNote:
     name: str | None = None  # Its type.
     call_id: str | None = None  # Of the call that launched it.
     is_finished: bool = False
+    in_background: bool = False
     description: str | None = None
     workflow: str | None = None  # The id of the workflow's run that it belongs to.
 

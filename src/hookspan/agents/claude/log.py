@@ -56,6 +56,7 @@ def note_in(about: Path) -> SubagentNote:
         name=string(meta.get("agentType")),
         call_id=string(meta.get("toolUseId")),
         is_finished=meta.get("finished") is True,
+        in_background=meta.get("requestShape") == "background",
         description=string(meta.get("description")),
         workflow=workflow,
     )

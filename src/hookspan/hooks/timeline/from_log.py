@@ -176,6 +176,7 @@ def _take_subagent_note(assembly: Assembly, note: log.SubagentNote) -> None:
         run.call_id = run.call_id or note.call_id
         run.description = note.description
         run.workflow = note.workflow
+        run.in_background = note.in_background
     if assembly.last and note.is_finished and assembly.last.has_answered:
         assembly.last.conclude()
 

@@ -142,6 +142,7 @@ class Run:
     name: str | None = None
     description: str | None = None
     workflow: str | None = None  # The id of the workflow's run that it is part of.
+    in_background: bool = False
     parent_agent_id: str | None = None
     call_id: str | None = None  # Of the call that launched it, where its log says.
     call: Call | None = None  # That call, once the timeline has found it.

@@ -83,7 +83,8 @@ def _learn_end_from(call: Call, subagent: Run) -> None:
     if result is None or result.at is None:
         return
     lacks_verdict = subagent.is_running or subagent.failure is UNKNOWN or subagent.has_broken_off
-    if result.failure and lacks_verdict:
+    # One in the background goes on even if its call fails, as when a refusal cuts the call's response short.
+    if result.failure and lacks_verdict and not subagent.in_background:
         subagent.end(result.at, result.failure)
 
     if call.logged is None or call.logged.last_response is None:
