@@ -184,12 +184,21 @@ class TraceCheck:
             expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
             if _in_lanes(traced) != _in_lanes(expected):
-                own = [key for key in expected if key in traced or not _is_left_over(key, expected)]
+                left_over = [key for key in expected if _is_left_over(key, expected)]
+                left_over += self._results_of_earlier_turns(exchange)
+                own = [key for key in expected if key in traced or key not in left_over]
                 lacks_only_left_overs = _in_lanes(traced) == _in_lanes(own)
                 kind = "a chat lacks what an earlier turn left" if lacks_only_left_overs else "a chat has a wrong input"
                 if _in_lanes(_with_news_last(traced)) == _in_lanes(_with_news_last(expected)):
                     kind = "a task's news is out of order"
                 yield kind, f"{_name(exchange)}: {traced}, not {expected}", exchange
+
+    def _results_of_earlier_turns(self, exchange):
+        """After a command that forks, the main agent may be sent them with no prompt to show that a turn has begun."""
+        ends = [entry["at"] for entry in self._witnesses.entries("read") if entry["frame"]["type"] == "result"]
+        turn_began = max((at for at in ends if at < exchange.arrived), default=0)
+        earlier = [each for each in self._exchanges if each.agent_id is None and each.arrived < turn_began]
+        return [("result", part["id"]) for each in earlier for part, _ in each.calls]
 
     def _new_in(self, exchange):
         """What no earlier request had, of those that have a span. A fork's requests also have its parent's."""
