@@ -126,6 +126,7 @@ class Connection:
         self.turn: Turn | None = None  # The running turn. It is None between turns.
         self.last_turn_id: str | None = None  # Of the running turn, or else of the one that ended last.
         self.closed = False
+        self.early_frames: list[tuple[frames.TaskFrame, int]] = []  # Those that `routing` holds, with their times.
         # We did not see how a resumed session ended, so it may have ended with a deferred call.
         self._previous = _PreviousTurn(ended_at=connected_at, may_have_deferred=resumed is not None)
         self._unreported: list[Conversation] = []  # Of turns that have ended, while they have responses to report.

@@ -25,8 +25,10 @@ from .times import happened_at
 
 def arrived(connection: Connection, frame: frames.Frame, now: int) -> None:
     """Acts on a frame that was read at `now`."""
-    handler = _HANDLERS[type(frame)]
-    handler(connection, frame, now)
+    if isinstance(frame, frames.TaskFrame) and _is_ahead_of_its_workflow(connection, frame):
+        connection.early_frames.append((frame, now))
+    else:
+        _HANDLERS[type(frame)](connection, frame, now)
     connection.catch_up_if_due(now)
     connection.withheld_notes.note_new_secrets()
 
@@ -289,8 +291,27 @@ def _likely_parent(connection: Connection, frame: frames.TaskStarted) -> Convers
     return connection.conversation_of(frame.parent_task_id)
 
 
+def _is_ahead_of_its_workflow(connection: Connection, frame: frames.TaskFrame) -> bool:
+    """Whether this is about a task that a workflow's subagent began, before any frame has named that subagent.
+
+    A workflow's progress is batched, so it can come after the frames of what its subagents do.
+    """
+    if any(early.task_id == frame.task_id for early, _ in connection.early_frames):
+        return True
+    if not isinstance(frame, frames.TaskStarted) or not frame.is_nested or frame.parent_task_id:
+        return False
+    is_named = any(subagent.started.name == frames.WORKFLOW_AGENT for subagent in connection.tasks.all_running())
+    return connection.tasks.has_workflows and not is_named and not connection.find_call(frame.call_id)
+
+
 def _task_progress(connection: Connection, frame: frames.TaskProgress, now: int) -> None:
     connection.tasks.progressed(frame, now)
+    if frame.workflow_agents and connection.early_frames:
+        connection.tasks.read(now, give_up=False)  # Their transcripts may have the calls that began those tasks.
+        early_frames = connection.early_frames
+        connection.early_frames = []
+        for early, read_at in early_frames:
+            _HANDLERS[type(early)](connection, early, read_at)
 
 
 def _task_updated(connection: Connection, frame: frames.TaskUpdated, now: int) -> None:

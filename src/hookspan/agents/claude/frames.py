@@ -246,6 +246,7 @@ class Request:
     payload: Json = field(default_factory=dict)
 
 
+TaskFrame = TaskStarted | TaskProgress | TaskUpdated | TaskNotification
 Frame = (
     Init
     | Compacting
