@@ -284,8 +284,7 @@ def _call_started_task(connection: Connection, frame: frames.TaskStarted, call_i
 def _likely_parent(connection: Connection, frame: frames.TaskStarted) -> Conversation | None:
     """The conversation that began a task, when the call that did so is not known yet."""
     if frame.is_nested and frame.parent_task_id is None:
-        running = connection.tasks.all_running()
-        of_workflows = [subagent for subagent in running if subagent.started.name == frames.WORKFLOW_AGENT]
+        of_workflows = connection.tasks.running_in_workflows()
         if len(of_workflows) == 1:
             return of_workflows[0].conversation
     return connection.conversation_of(frame.parent_task_id)
@@ -300,8 +299,9 @@ def _is_ahead_of_its_workflow(connection: Connection, frame: frames.TaskFrame) -
         return True
     if not isinstance(frame, frames.TaskStarted) or not frame.is_nested or frame.parent_task_id:
         return False
-    is_named = any(subagent.started.name == frames.WORKFLOW_AGENT for subagent in connection.tasks.all_running())
-    return connection.tasks.has_workflows and not is_named and not connection.find_call(frame.call_id)
+    if connection.tasks.running_in_workflows() or connection.find_call(frame.call_id):
+        return False
+    return connection.tasks.has_workflows
 
 
 def _task_progress(connection: Connection, frame: frames.TaskProgress, now: int) -> None:

@@ -91,6 +91,10 @@ class Tasks:
         """The subagents that have not ended. `subagents` also has those whose spans wait for a transcript."""
         return [subagent for subagent in self.subagents if not subagent.has_ended]
 
+    def running_in_workflows(self) -> list[Subagent]:
+        """Those of the running subagents that a workflow has started."""
+        return [subagent for subagent in self.all_running() if subagent.started.name == frames.WORKFLOW_AGENT]
+
     def running(self, agent_id: str | None) -> Subagent | None:
         """The subagent with this id, unless it has ended."""
         if not agent_id:

@@ -129,9 +129,7 @@ def of_turn(result: Json) -> Failure | None:
     subtype = string(result.get("subtype")) or "success"
     if str(result.get("terminal_reason")).startswith("aborted"):
         return INTERRUPTED
-    if result.get("num_turns") == 0 and re.match(r"\w+ operation blocked", text):
-        return Failure("prompt_blocked", text.partition("\n\nOriginal prompt:")[0])
-    if result.get("num_turns") == 0 and (failure := of_compaction(text)):
+    if result.get("num_turns") == 0 and (failure := _of_unanswered_turn(text)):
         return failure
     if not result.get("is_error") and not subtype.startswith("error"):
         return None
@@ -140,6 +138,13 @@ def of_turn(result: Json) -> Failure | None:
     if subtype == "success":
         return Failure("api_error", message)
     return Failure(subtype, message)
+
+
+def _of_unanswered_turn(text: str) -> Failure | None:
+    """Why a turn that called no model failed, if the CLI's own words for it say that it did."""
+    if re.match(r"\w+ operation blocked", text):
+        return Failure("prompt_blocked", text.partition("\n\nOriginal prompt:")[0])
+    return of_compaction(text)
 
 
 def of_compaction(output: str) -> Failure | None:

@@ -91,8 +91,9 @@ class Bills:
             for item in items[subagent]:
                 self._add_to_first_turn_after(item)
         for exit_ in timeline.exits:
-            covered = [item for each in items.values() for item in each if exit_.covers(item.at)]
-            self._add_rest(exit_, covered, all_turns=timeline.turns)
+            its_items = [item for each in items.values() for item in each if exit_.covers(item.at)]
+            its_turns = [turn for turn in timeline.turns if exit_.covers(turn.started)]
+            self._add_rest(exit_, its_items, its_turns)
 
     def charge_for(self, model: str | None, usage: Usage, at: int, stated: float | None = None) -> Charge:
         """What one model call cost: as the agent `stated`, or else at its process's rate, or else as an estimate."""
@@ -203,9 +204,8 @@ class Bills:
                 return
         self.has_unbilled = True
 
-    def _add_rest(self, exit_: Exit, items: list[_Item], all_turns: list[Run]) -> None:
-        """Gives the last turn of a process what that process was billed beyond its `items`."""
-        turns = [turn for turn in all_turns if exit_.covers(turn.started)]
+    def _add_rest(self, exit_: Exit, items: list[_Item], turns: list[Run]) -> None:
+        """Gives the last of a process's `turns` what that process was billed beyond its `items`."""
         stated = exit_.totals.increment
         if not turns or stated is None:
             return
@@ -214,13 +214,19 @@ class Bills:
         rest = unexplained(_with_guesses_marked(stated, exit_), [(item.model, item.charge) for item in items])
         if rest is None:
             return
+        if items:
+            rest = self._split_off_summary(rest, turns, model=items[0].model)
+        self._rest[turns[-1]] = rest
+
+    def _split_off_summary(self, rest: dict[str, Charge], turns: list[Run], model: str) -> dict[str, Charge]:
+        """If just one compaction has no counts in the log, gives it its part of the `rest`. Returns what is left."""
         unbilled = [turn for turn in turns if turn in self._items]
         uncounted = [each for turn in unbilled for each in turn.compactions if not each.charges]
-        # If just one compaction has no counts in the log, the rest may show what it cost.
-        if len(uncounted) == 1 and items and (summary := summary_in(rest, items[0].model)):
-            self._summaries[uncounted[0].id] = summary
-            rest = {model: charge for model, charge in rest.items() if model not in summary}
-        self._rest[turns[-1]] = rest
+        summary = summary_in(rest, model)
+        if len(uncounted) != 1 or not summary:
+            return rest
+        self._summaries[uncounted[0].id] = summary
+        return {name: charge for name, charge in rest.items() if name not in summary}
 
 
 def _terms_in(timeline: Timeline) -> dict[str, list[_Terms]]:
