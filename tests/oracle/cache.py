@@ -61,10 +61,8 @@ class PromptCache:
         marks = {heard.name for heard in exchange.heard}
         earlier = [each for each in self._cached if _mark_of(each.exchange) in marks]
         own = [each for each in earlier if self._agent_of(each.exchange) == self._agent_of(exchange)]
-        if not own and self._has_own(exchange, among=self._compactions):
-            own = [
-                each for each in earlier if self._has_launched(each.exchange, exchange)
-            ]  # A fork, compacted at once.
+        if not own and self._has_own(exchange, among=self._compactions):  # A fork that was compacted at once.
+            own = [each for each in earlier if self._has_launched(each.exchange, exchange)]
         if not own:  # A fork subagent begins with its parent's cache.
             return min(request.tokens, max((each.tokens for each in earlier), default=0))
 

@@ -17,12 +17,11 @@ from oracle.play import bills_by_grouping
 from recorded import agreement, recorder, snapshots
 from recorded.recording import Recording
 from recorded.runs import RUNS
-from recorded.through_client import through_client
 from recorded.through_commands import command_output, spans_in, store_of, through_hooks, through_import
+from recorded.ways import WAYS
 from support import tree
 
 ROOT_LENGTH = 140
-WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
 WARNS = {"broken-guards": pytest.mark.logs}
 each_run = pytest.mark.parametrize("name", [pytest.param(name, marks=WARNS.get(name, ())) for name in RUNS])
 each_way = pytest.mark.parametrize("way", WAYS)

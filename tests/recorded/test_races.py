@@ -11,10 +11,9 @@ import pytest
 from hookspan.hooks.flush import sealing
 from recorded.recorder import FRAMES, RACES
 from recorded.recording import Recording
-from recorded.through_client import through_client
-from recorded.through_commands import through_hooks, through_import
+from recorded.through_commands import through_hooks
+from recorded.ways import WAYS
 
-WAYS = {"client": through_client, "hooks": through_hooks, "import": through_import}
 DELAYS = 0, 0, 0, 0.1, 0.3, 0.7, 1.2, 2.5  # In seconds, on the replay's own clock.
 
 # Broken guards are warned of, and a guard that asks brings in a `can_use_tool` that the SDK thinks is shadowed.

@@ -8,6 +8,7 @@ from claude_agent_sdk import (
 )
 
 from hookspan.testing import HttpError, Reply, Text, ToolCall
+from oracle.plan import QUESTION
 from support import answer, ask, audit, bash, failed, hooks, loaded, since_0_2, since_0_2_205, until, verdict
 
 pytestmark = pytest.mark.anyio
@@ -46,11 +47,7 @@ async def test_the_answer_to_a_question_is_no_failed_rewrite(stage):
     async def person(name, arguments, context):
         return PermissionResultAllow(updated_input=arguments | {"answers": {"Which?": "Red"}})
 
-    options = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cold."}]
-    question = {"question": "Which?", "header": "Colour", "multiSelect": False, "options": options}
-    await stage.play(
-        ToolCall("AskUserQuestion", {"questions": [question]}, id="ask"), can_use_tool=person, allowed_tools=[]
-    )
+    await stage.play(ToolCall("AskUserQuestion", QUESTION, id="ask"), can_use_tool=person, allowed_tools=[])
     assert loaded(stage.call("ask"), "gen_ai.tool.call.arguments")["answers"] == {"Which?": "Red"}
     assert [span.name for span in stage.spans if failed(span)] == []
 
