@@ -127,9 +127,10 @@ class TraceCheck:
         """Whether the CLI may never have taken in all of this response, or any of it."""
         if exchange.was_cut and not _says_something(exchange):
             return True
+        if exchange.ended is None or exchange.ended > self._witnesses.terminated_at - 2 * SLACK:
+            return True
         stops = [entry["at"] for entry in self._witnesses.entries("interrupting")]
-        ended = exchange.ended or exchange.arrived + 10 * SLACK
-        return exchange.ended is None or any(exchange.arrived - 2 * SLACK < at < ended + 2 * SLACK for at in stops)
+        return any(exchange.arrived - 2 * SLACK < at < exchange.ended + 2 * SLACK for at in stops)
 
     def _wrong_agent(self, span, exchange):
         """What is wrong with the span's parent, if anything. The CLI names the subagent in a header of its request."""
@@ -184,14 +185,23 @@ class TraceCheck:
             expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
             if _in_lanes(traced) != _in_lanes(expected):
-                left_over = [key for key in expected if _is_left_over(key, expected)]
-                left_over += self._results_of_earlier_turns(exchange)
+                left_over = self._left_by_earlier_turns(exchange, expected)
                 own = [key for key in expected if key in traced or key not in left_over]
                 lacks_only_left_overs = _in_lanes(traced) == _in_lanes(own)
                 kind = "a chat lacks what an earlier turn left" if lacks_only_left_overs else "a chat has a wrong input"
                 if _in_lanes(_with_news_last(traced)) == _in_lanes(_with_news_last(expected)):
                     kind = "a task's news is out of order"
                 yield kind, f"{_name(exchange)}: {traced}, not {expected}", exchange
+
+    def _left_by_earlier_turns(self, exchange, new):
+        """Those of a request's `new` keys that are from before its turn."""
+        earlier_results = self._results_of_earlier_turns(exchange)
+        left = [key for key in new if _precedes_last_prompt(key, new) or key in earlier_results]
+        results = [key for key in new if key[0] == "result"]
+        if results and all(key in left for key in results):
+            # What the hooks of those calls added goes with them, though an older model gets it after the prompt.
+            left += [key for key in new if key[0] == "context" and "Tool" in key[1]]
+        return left
 
     def _results_of_earlier_turns(self, exchange):
         """After a command that forks, the main agent may be sent them with no prompt to show that a turn has begun."""
@@ -529,7 +539,7 @@ def _heard_by(chat):
     return heard
 
 
-def _is_left_over(key, new):
+def _precedes_last_prompt(key, new):
     """Whether it stands before the prompt that began the turn, and is no file of that prompt's."""
     begins = [place for place, each in enumerate(new) if each[0] in ("prompt", "news") and not each[1].endswith("b")]
     return bool(begins) and new.index(key) < begins[-1] and key[0] != "file"

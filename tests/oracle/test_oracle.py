@@ -37,7 +37,8 @@ def faults_of(scenario):
             break
     if findings:  # A race may not come again, except in a replay.
         FAILED_RUNS.mkdir(parents=True, exist_ok=True)
-        file = FAILED_RUNS / f"{time.time_ns()}.{findings[0].way}.jsonl"
+        way = findings[0].way.replace(", then ", "-then-")
+        file = FAILED_RUNS / f"{time.time_ns()}.{way}.jsonl"
         file.write_text(recording, encoding="utf-8")
         print(f"The run is recorded in {file}")
     return [str(finding) for finding in findings]

@@ -1,5 +1,6 @@
 """What happened in a run, as far as anything but hookspan saw it. Times are nanoseconds since the epoch."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ MARK = re.compile(
     r"|<task-id>(\w+)</task-id>"
     r"|file_path\W+[^\"]*/(attached-\d+\.txt)"
 )
+EXIT_GRACE = 5_000_000_000  # How long the SDK lets the CLI work on after it has closed its input.
 
 
 @dataclass
@@ -96,6 +98,16 @@ class Witnesses:
     @property
     def killed_at(self):
         return next((entry["at"] for entry in self.entries("killed")), None)
+
+    @property
+    def terminated_at(self):
+        """When the SDK sent SIGTERM to a CLI that was still at work after the app had left it, if it did."""
+        if self.killed_at is None:
+            return math.inf
+        for closing, closed in zip(self.entries("closing"), self.entries("closed"), strict=False):
+            if closing["at"] > self.killed_at and closed["at"] > closing["at"] + EXIT_GRACE:
+                return closing["at"] + EXIT_GRACE
+        return math.inf
 
 
 def heard_in(messages):
