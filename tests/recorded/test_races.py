@@ -12,7 +12,7 @@ from hookspan.hooks.flush import sealing
 from recorded.recorder import FRAMES, RACES
 from recorded.recording import Recording
 from recorded.through_commands import through_hooks
-from recorded.ways import WAYS
+from recorded.ways import faults_on
 
 DELAYS = 0, 0, 0, 0.1, 0.3, 0.7, 1.2, 2.5  # In seconds, on the replay's own clock.
 
@@ -24,9 +24,7 @@ pytestmark = [pytest.mark.logs, pytest.mark.filterwarnings("ignore:can_use_tool 
 def test_a_race_is_traced_truly(name, tmp_path):
     """A recording's name ends with the way in that had the fault."""
     way = name.rpartition(".")[2]
-    recording = Recording(name, tmp_path, folder=RACES)
-    spans = WAYS[way](recording, {"content": recording.scenario.content})
-    assert recording.faults_in(traces={way: spans}) == []
+    assert faults_on(way, Recording(name, tmp_path, folder=RACES)) == []
 
 
 @pytest.mark.parametrize("seed", [0, 5])

@@ -17,7 +17,8 @@ from .tombstones import digest
 # The error types of a span that ended because its watcher did, or lost sight of the agent.
 _LOST_SIGHT = ("interrupted", "unknown", "no_result", "agent_exited")
 _BILLS = """
-    SELECT trace_id, span_id, start, "end", is_imported, max(is_estimate OR cost IS NULL), project, session, agent, user
+    SELECT trace_id, span_id, start, "end", is_imported, max(is_estimate OR cost IS NULL), sum(input),
+        project, session, agent, user
     FROM bills WHERE (conversation_id IS ? OR conversation_id = ?) AND is_imported != ? GROUP BY trace_id, span_id
 """
 _UNNAMED_TRACES = f"""
@@ -34,12 +35,14 @@ class LiveTurn:
     `span` is the turn's own. If that `is_pruned`, it has only what the bill remembers.
 
     `is_estimate` says that the bill is not the agent's own, and `was_completed` that an import has replaced it.
+    `input_tokens` are those of the bill.
     """
 
     span: StoredSpan
     is_pruned: bool = False
     is_estimate: bool = True
     was_completed: bool = False
+    input_tokens: int = 0
 
     @property
     def may_be_partial(self) -> bool:
@@ -103,7 +106,7 @@ def is_cut_off(span: StoredSpan) -> bool:
 
 
 def _billed_turn(store: SpanStore, row: Any) -> LiveTurn:
-    trace_id, span_id, start, end, source, is_estimate, project, *who = row
+    trace_id, span_id, start, end, source, is_estimate, input_tokens, project, *who = row
     stored = list(store.spans("trace_id = ? AND span_id = ?", trace_id, span_id))
     named = zip((names.SESSION_ID, names.AGENT_NAME, names.USER_ID), who, strict=True)
     attributes = {name: value for name, value in named if value is not None}
@@ -125,4 +128,5 @@ def _billed_turn(store: SpanStore, row: Any) -> LiveTurn:
         is_pruned=not stored,
         is_estimate=bool(is_estimate),
         was_completed=source == Source.COMPLETED,
+        input_tokens=input_tokens or 0,
     )

@@ -26,7 +26,7 @@ class Overlap:
     def __init__(self, timeline: Timeline, live: LiveSession) -> None:
         self._live = live
         self._twins = _pair(timeline.turns, live.turns)
-        self._outlasting = _outlasting(self._twins)
+        self._outlasting = _outlasting(self._twins, timeline.subagents)
         for turn, twin in self._twins.items():
             turn.ended = max(turn.ended or 0, twin.span.end)  # Its bill has subagents' responses up to the live end.
         logged = set(timeline.turns)
@@ -113,7 +113,7 @@ def _began(twin: LiveTurn, turn: Run, turns: list[Run]) -> bool:
     return turn.started <= max([span.end, *earlier_ends]) + _TIME_TO_TAKE_A_PROMPT
 
 
-def _outlasting(twins: dict[Run, LiveTurn]) -> set[Run]:
+def _outlasting(twins: dict[Run, LiveTurn], subagents: list[Run]) -> set[Run]:
     """The turns whose bills are to replace their twins'.
 
     A client that is being closed puts all that the CLI still does into one turn. That bill covers several of the log's
@@ -123,13 +123,13 @@ def _outlasting(twins: dict[Run, LiveTurn]) -> set[Run]:
     outlasting = set()
     for turn, twin in twins.items():
         has_shared_bill = turns_covered[twin] > 1 and not twin.span.process
-        if _outlasts(turn, twin) and not has_shared_bill:
+        if _outlasts(turn, twin, subagents) and not has_shared_bill:
             outlasting.add(turn)
     return outlasting
 
 
-def _outlasts(turn: Run, twin: LiveTurn) -> bool:
-    """Whether the log knows more of the turn itself than its live twin does."""
+def _outlasts(turn: Run, twin: LiveTurn, subagents: list[Run]) -> bool:
+    """Whether the log knows more of the turn, or of what the session's `subagents` spent in it, than its twin does."""
     span = twin.span
     if span.process:
         return True
@@ -139,9 +139,18 @@ def _outlasts(turn: Run, twin: LiveTurn) -> bool:
         return True
     if twin.was_completed and not is_cut_off(span):  # After `--bill-only`, its span is still as it was cut off.
         return False
+    if _input_tokens_during(twin, [turn, *subagents]) > twin.input_tokens:
+        return True  # A client that is being closed does not hear of the subagents that begin meanwhile.
     if twin.is_pruned:
         return any(response.ended > span.end for response in turn.responses.values())
     return turn.failure is None or turn.last_moment > span.end
+
+
+def _input_tokens_during(twin: LiveTurn, runs: list[Run]) -> int:
+    """Those of the responses that were completed while the live turn was running. Its bill must have all of them."""
+    responses = [response for run in runs for response in run.responses.values() if response.is_final]
+    during = [response for response in responses if twin.span.start <= response.ended <= twin.span.end]
+    return sum(response.usage.input_tokens or 0 for response in during if response.usage)
 
 
 def _close_each_process(timeline: Timeline) -> None:
