@@ -72,6 +72,17 @@ def test_a_hook_for_more_news_joins_a_turn_that_has_not_asked_the_model_yet():
     assert [(turn.is_running, len(turn.prompts)) for turn in timeline.turns] == [(True, 2)]
 
 
+def test_an_approved_plan_keeps_its_input_though_its_last_hook_has_none():
+    plan = {"plan": "# The plan"}
+    hooks = [
+        HookEvent(kind="UserPromptSubmit", at=S),
+        HookEvent(kind="PreToolUse", at=2 * S, call_id="c1", tool_name="ExitPlanMode", tool_input=plan),
+        HookEvent(kind="PostToolUse", at=3 * S, call_id="c1", tool_name="ExitPlanMode", tool_input={}),
+    ]
+    (turn,) = Timeline([], hooks).turns
+    assert [call.input for call in turn.calls] == [plan]
+
+
 def test_a_failed_call_ends_its_subagent_unless_that_is_in_the_background():
     failed = CallResult("c1", 4 * S, outcome="interrupted", failure=INTERRUPTED)
     main = [PromptEntry(S, "go"), response(2, "c1"), failed]
