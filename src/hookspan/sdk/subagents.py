@@ -174,7 +174,7 @@ class Subagent:
             return False
         if logged.ended < conversation.ready:  # The model was asked again after it, as when a hook blocks a stop.
             return False
-        if logged.failure is ev.CUT_OFF and not self._failure:  # It ended well, so the CLI has asked again.
+        if logged.failure is ev.CUT_OFF:  # The CLI asks again, so even a subagent that failed may have more.
             return False
         if logged.failure:
             return True
