@@ -59,7 +59,7 @@ class PromptCache:
     def _read(self, request, response, fresh):
         exchange = request.exchange
         marks = {heard.name for heard in exchange.heard}
-        earlier = [each for each in self._cached if _mark_of(each.exchange) in marks]
+        earlier = [each for each in self._cached if each.exchange.topic in marks]
         own = [each for each in earlier if self._agent_of(each.exchange) == self._agent_of(exchange)]
         if not own and self._has_own(exchange, among=self._compactions):  # A fork that was compacted at once.
             own = [each for each in earlier if self._has_launched(each.exchange, exchange)]
@@ -106,13 +106,6 @@ class PromptCache:
         if previous.system != request.system:
             return "system_changed"
         return None
-
-
-def _mark_of(exchange):
-    """After a command that forks, a Stop hook's reason can begin a conversation that has no prompt."""
-    if not exchange.mark and exchange.heard:
-        return exchange.heard[0].name
-    return exchange.mark
 
 
 def _tokens_of_message(message):

@@ -131,7 +131,7 @@ class Model:
     def _content(self, exchange, reply):
         response = reply.response
         if exchange.purpose == "compaction":  # The conversation is still known by its marks, and goes on from the last.
-            topics = " ".join(f"<<summary of {mark}>>" for mark in _marks(exchange.heard))
+            topics = " ".join(f"<<summary of {mark}>>" for mark in _marks(exchange.heard) or [exchange.topic])
             return wire.content_of(Text(f"<summary>The work so far: {topics}</summary>"), "")
         if exchange.purpose == "side call" and self._plan.scenario.option == "broken prompt hook":
             return wire.content_of(Text("I cannot say."), "")

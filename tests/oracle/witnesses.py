@@ -61,6 +61,13 @@ class Exchange:
         return self.usage["input_tokens"] + read + written, self.usage["output_tokens"], read, written
 
     @property
+    def topic(self):
+        """Its mark. After a command that forks, a Stop hook's reason can begin a conversation that has no prompt."""
+        if not self.mark and self.heard:
+            return self.heard[0].name
+        return self.mark
+
+    @property
     def calls(self):
         return [(part, at) for part, at in self.served if part["type"] == "tool_use"]
 
