@@ -147,6 +147,14 @@ def test_hooks_alone_give_the_turns_and_the_calls_that_ran(name, fresh):
     assert outline(spans) == tree(HOOKS_ALONE[name])
 
 
+@pytest.mark.parametrize("name", ["calls", "nested-subagents", "background-work", "skills"])
+def test_a_clients_parts_add_up_with_no_transcript(name, fresh):
+    recording = fresh(name)
+    recording.lose_the_logs()
+    faults = recording.faults_in(traces={"client": WAYS["client"](recording, {})})
+    assert [fault for fault in faults if "parts do not add up" in fault] == []
+
+
 def outline(spans):
     lines = []
     for depth, span in snapshots.in_tree_order(spans):

@@ -315,8 +315,10 @@ class Connection:
         self._unreported.append(ending)
         self.tasks.end_forked(ended_at, now)
         self.catch_up(now)
-        if self.transcripts.are_whole_at_result:
-            # A subagent that failed may have no last response. To wait for one would hold up the turn's other cost.
+        # To wait for a subagent's last response would hold up the turn's other cost, so we wait only if it can come.
+        if not self.transcripts.expects_main:
+            self.tasks.finish_ended(now)
+        elif self.transcripts.are_whole_at_result:
             self.tasks.finish_failed(now)
         if self.transcripts.main and not self._unreported:
             self.transcripts.main.forget_before(ended_at)

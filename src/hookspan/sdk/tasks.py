@@ -324,7 +324,13 @@ class Tasks:
 
     def finish_failed(self, now: int) -> None:
         """Stops waiting for the last response of the subagents that failed or were stopped, which may have none."""
-        failed = [subagent for subagent in self.subagents if subagent.has_failed]
-        for subagent in failed:
+        self._finish([subagent for subagent in self.subagents if subagent.has_failed], now)
+
+    def finish_ended(self, now: int) -> None:
+        """Stops waiting for the last response of any subagent. This is for a CLI that writes no transcripts."""
+        self._finish([subagent for subagent in self.subagents if subagent.has_ended], now)
+
+    def _finish(self, subagents: list[Subagent], now: int) -> None:
+        for subagent in subagents:
             subagent.report(now, give_up=True)
             self.subagents.remove(subagent)
