@@ -11,7 +11,7 @@ import pytest
 from hookspan.hooks.flush import sealing
 from recorded.recorder import FRAMES, RACES
 from recorded.recording import Recording
-from recorded.through_commands import through_hooks
+from recorded.through_commands import through_hooks, through_import
 from recorded.ways import faults_on
 
 DELAYS = 0, 0, 0, 0.1, 0.3, 0.7, 1.2, 2.5  # In seconds, on the replay's own clock.
@@ -25,6 +25,12 @@ def test_a_race_is_traced_truly(name, tmp_path):
     """A recording's name ends with the way in that had the fault."""
     way = name.rpartition(".")[2]
     assert faults_on(way, Recording(name, tmp_path, folder=RACES)) == []
+
+
+def test_a_command_that_the_cli_killed_as_it_was_shut_down_was_interrupted(tmp_path):
+    recording = Recording("subagent-begun-while-closing.client-then-import", tmp_path, folder=RACES)
+    commands = [span for span in through_import(recording, {}) if span.name == "execute_tool Bash"]
+    assert [span.attributes["hookspan.tool.outcome"] for span in commands] == ["ok", "interrupted"]
 
 
 @pytest.mark.parametrize("seed", [0, 5])

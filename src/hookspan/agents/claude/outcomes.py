@@ -24,8 +24,10 @@ _INTERRUPTS = (
     "Cancelled: parallel tool call",
     "Sibling tool call errored",
 )
-# Older versions report the signal by which they ended the command.
-_KILLED_BY_INTERRUPT = re.compile(r"Exit code \d+\n\[Request interrupted by user")
+# The exit code is that of the signal by which the CLI ended the command: at an interrupt, or as it was shut down.
+_KILLED_BY_THE_CLI = re.compile(
+    r"Exit code \d+\n+(?:\[Request interrupted by user|This command was cut off: it was killed)"
+)
 # How the error of a call that never reached its tool begins, with the outcome and the error's type.
 _NEVER_RAN: tuple[tuple[str, Outcome, str], ...] = (
     ("Error: No such tool available", "error", "unknown_tool"),
@@ -91,7 +93,7 @@ def _classify(text: str, details: Json, notes: Json) -> tuple[Outcome, str, bool
 
 def _classify_unrefused(text: str, details: Json, notes: Json) -> tuple[Outcome, str]:
     """The outcome and the error's type of a call that has no refuser noted, and does not read like a refusal."""
-    reads_as_interrupt = text.startswith(_INTERRUPTS) or _KILLED_BY_INTERRUPT.match(text)
+    reads_as_interrupt = text.startswith(_INTERRUPTS) or _KILLED_BY_THE_CLI.match(text)
     noted_as_interrupt = details.get("interrupted") or str(notes.get("call_ended")).startswith("stopped")
     if reads_as_interrupt or noted_as_interrupt:
         return "interrupted", "interrupted"
