@@ -45,6 +45,8 @@ KNOWN = (*CLAUDE_TOOLS, *_SHELLS, *_FILE_WRITERS, *_SUBAGENTS, *_QUESTIONS, *_RE
 WRITE_NO_FILES = (*_READERS, *_SUBAGENTS, *_QUESTIONS, *_BOOKKEEPING)
 # When a call that went on in the background ends, Claude Code prompts itself with a report that starts like this.
 WAKE_PREFIX = "<task-notification>"
+# It prompts itself with this when a session is resumed to run a call that a hook had deferred.
+RESUMING_PROMPT = "Continue from where you left off."
 # A structured answer is the input of a call to this tool.
 ANSWER_TOOL = "StructuredOutput"
 # A skill can run as a subagent, whose answer is then this tool's result.

@@ -72,6 +72,21 @@ def test_a_hook_for_more_news_joins_a_turn_that_has_not_asked_the_model_yet():
     assert [(turn.is_running, len(turn.prompts)) for turn in timeline.turns] == [(True, 2)]
 
 
+def test_a_hook_that_an_interrupt_overtook_begins_no_turn():
+    entries = [PromptEntry(S, "go", prompt_id="p1"), response(2, "c1"), CallResult("c1", 3 * S)]
+    entries.append(Ending(3 * S, INTERRUPTED))
+    hook = HookEvent(kind="PreToolUse", at=3 * S + 1, prompt_id="p1", call_id="c1", tool_name="Agent")
+    (turn,) = Timeline([(None, entry) for entry in entries], [hook]).turns
+    assert (turn.failure, len(turn.calls)) == (INTERRUPTED, 1)
+
+
+def test_a_subagent_that_is_woken_during_another_agents_launch_stays_under_its_own_call():
+    main = [PromptEntry(S, "go"), response(2, "c1"), CallResult("c1", 3 * S, launched="a"), response(6, "c2")]
+    woken = [PromptEntry(3 * S, "one"), response(4), PromptEntry(7 * S, "done", task_id="t1"), response(8)]
+    timeline = timeline_of(main, [*woken, SubagentNote(0, call_id="c1")])
+    assert [run.call.id for run in timeline.subagents] == ["c1", "c1"]
+
+
 def test_an_approved_plan_keeps_its_input_though_its_last_hook_has_none():
     plan = {"plan": "# The plan"}
     hooks = [

@@ -92,10 +92,11 @@ class App:
         self._client_class = client_class
         self._session_id = None
         self._must_refuse_stop = False
+        self._shown_to_clerk = set()
         self._nonces = itertools.count(1)  # Not the time, so that a replay's callbacks give the same answers.
 
     async def run(self):
-        for turns in _by_connection(list(zip(self._scenario.turns, self._plan.prompts, strict=True))):
+        for turns in _by_connection(self._plan.steps):
             first_turn, _ = turns[0]
             options = self.options(resume=self._session_id, fork=first_turn.before == "fork")
             self._diary.note("connecting", resume=options.resume, fork=options.fork_session)
@@ -119,6 +120,8 @@ class App:
         if turn.before == "a blocked prompt":
             await progress.send(client, BLOCKED_PROMPT)
             await progress.come_to_rest()
+        if turn.before == "a deferred call":
+            await progress.see_deferred_turn_out()
         self.prepare_for_turn(turn.stop_is_refused)
         await progress.send(client, prompt.content)
         await progress.has_begun.wait()
@@ -173,6 +176,8 @@ class App:
             callbacks.append(("Stop", self._callback("foreman")))
         if any(turn.before == "a blocked prompt" for turn in self._scenario.turns):
             callbacks.append(("UserPromptSubmit", self._callback("doorman")))
+        if any(turn.before == "a deferred call" for turn in self._scenario.turns):
+            callbacks.append(("PreToolUse", self._callback("clerk")))
         hooks = {}
         for event, callback in callbacks:
             hooks.setdefault(event, []).append(sdk.HookMatcher(hooks=[callback]))
@@ -189,6 +194,10 @@ class App:
                 return self._answer_at_stop(nonce)
             if name == "doorman" and payload["prompt"] == BLOCKED_PROMPT:
                 return {"decision": "block", "reason": "The doorman says no."}
+            if name == "clerk":  # It defers a call only once.
+                if call_id in self._shown_to_clerk:
+                    return {}
+                self._shown_to_clerk.add(call_id)
             return answer_of(self._plan, name, event, call_id, nonce)
 
         callback.__name__ = name
@@ -249,7 +258,7 @@ def _by_connection(turns):
     """A turn that resumes or forks the session has a new connection."""
     connections = []
     for turn, prompt in turns:
-        if not connections or turn.before in ("resume", "fork"):
+        if not connections or turn.before in ("resume", "fork", "a deferred call"):
             connections.append([])
         connections[-1].append((turn, prompt))
     return connections
@@ -296,6 +305,11 @@ class Progress:
             self._may_go_on = True
         elif message.subtype == "task_notification":
             self._tasks.discard(message.data["task_id"])
+
+    async def see_deferred_turn_out(self):
+        """The CLI begins that turn by itself, as soon as the session is resumed."""
+        self._is_in_turn = True
+        await self.come_to_rest()
 
     async def come_to_rest(self):
         while self._is_in_turn or self._tasks or self._may_still_go_on():

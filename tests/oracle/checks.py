@@ -208,7 +208,8 @@ class TraceCheck:
         ends = [entry["at"] for entry in self._witnesses.entries("read") if entry["frame"]["type"] == "result"]
         turn_began = max((at for at in ends if at < exchange.arrived), default=0)
         earlier = [each for each in self._exchanges if each.agent_id is None and each.arrived < turn_began]
-        return [("result", part["id"]) for each in earlier for part, _ in each.calls]
+        calls = [self._planned(part) for each in earlier for part, _ in each.calls]
+        return [("result", call.id) for call in calls if not call.is_deferred]
 
     def _new_in(self, exchange):
         """What no earlier request had, of those that have a span. A fork's requests also have its parent's."""
@@ -241,6 +242,11 @@ class TraceCheck:
             for part, served_at in exchange.calls:
                 planned = self._planned(part)
                 spans = spans_of.pop(planned.id, [])
+                if planned.is_deferred:  # It has one more span, in the turn that asked for it.
+                    outcomes = [span.attributes.get("hookspan.tool.outcome") for span in spans]
+                    if outcomes.count("deferred") != 1:
+                        yield "a call has a wrong outcome", f"{planned.id} was deferred, and has {outcomes}", planned
+                    spans = [span for span, outcome in zip(spans, outcomes, strict=True) if outcome != "deferred"]
                 has_shown = planned.id in self._results or planned.id in self._witnesses.stamps
                 if len(spans) == 1:
                     yield from self._call(planned, spans[0], exchange, served_at)
@@ -262,7 +268,10 @@ class TraceCheck:
         return self._plan.calls.get(part["id"]) or PlannedCall(part["id"], part["name"], part["input"])
 
     def _call(self, planned, span, exchange, served_at):
-        if wrong := self._wrong_agent(span, exchange):
+        wrong = self._wrong_agent(span, exchange)
+        if planned.is_deferred:
+            wrong = self._wrong_deferred_turn(span)
+        if wrong:
             yield "a call is under the wrong agent", f"{planned.id}: {wrong}", planned
         if span.name != f"execute_tool {planned.name}":
             yield "a call has a wrong name", f"{planned.id}: {span.name}, not {planned.name}", planned
@@ -270,6 +279,13 @@ class TraceCheck:
         yield from self._what_the_model_got(planned, span)
         yield from self._which_guards_failed(planned, span)
         yield from self._when_it_ran(planned, span, exchange, served_at)
+
+    def _wrong_deferred_turn(self, call):
+        turn = self._by_id.get(call.parent_id)
+        origin = turn and turn.attributes.get("hookspan.turn.origin")
+        if origin != "deferred":
+            return f"its turn has the origin {origin}"
+        return None
 
     def _word_that_ran(self, planned):
         stamp = self._witnesses.stamps.get(planned.id)

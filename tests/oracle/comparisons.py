@@ -72,8 +72,12 @@ class ComparisonCheck:
             yield "a result has a wrong size", f"{ids}: {sizes}, as the input grew by {growth}", exchange
 
     def _are_plain(self, ids):
-        """A call that starts work in the background may end long after the model has its result."""
-        return all(id_ in self._plan.calls and id_ not in self._plan.launchers.values() for id_ in ids)
+        """A call that starts work in the background may end long after the model has its result.
+
+        One that was deferred ends in another process than the one that asked for it.
+        """
+        plain = {call.id for call in self._plan.calls.values() if not call.is_deferred}
+        return set(ids) <= plain - set(self._plan.launchers.values())
 
     def _repeats(self, exchange, part):
         span = self._calls.get(part["id"])

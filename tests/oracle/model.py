@@ -144,7 +144,11 @@ class Model:
             blocks.append(Text(f"Here is <<answer {exchange.number}>>"))
         if response.searches:
             blocks.append(ServerToolCall("web_search", {"query": "news"}, result=[]))
-        blocks += [ToolCall(call.name, _with_agent_ids(call.input, exchange.heard), call.id) for call in reply.calls]
+        calls = [ToolCall(call.name, _with_agent_ids(call.input, exchange.heard), call.id) for call in reply.calls]
+        blocks += calls[:1]
+        if response.comments:
+            blocks.append(Text(f"And <<answer {exchange.number} goes on>>"))
+        blocks += calls[1:]
         return [part for block in blocks for part in wire.content_of(block, f"toolu_{exchange.number}")]
 
     def _stream(self, exchange, response, message):

@@ -7,7 +7,7 @@ import itertools
 import json
 from dataclasses import dataclass, field
 
-from oracle.scenario import Call, Response, Subagent
+from oracle.scenario import Call, Response, Subagent, Turn
 
 STAMPING_TOOLS = {
     "in-process": "mcp__app__work",
@@ -18,6 +18,7 @@ PRICED_USAGE = {"fast": {"speed": "fast"}, "us": {"inference_geo": "us"}}
 CONTEXT_TOKENS = {"fairly long": 150_000, "long": 300_000}
 OPTIONS = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cold."}]
 QUESTION = {"questions": [{"question": "Which?", "header": "Colour", "multiSelect": False, "options": OPTIONS}]}
+DEFERRING_TURN = Turn(responses=(Response(calls=(Call("reading command", seconds=0.6, treatment="defer"),)),))
 MASK = "<<masked>>"
 CRASH = {"fault": "crash"}  # In place of this answer, a callback raises, a script exits 1 and a server says 500.
 MISSING = {"fault": "missing"}  # A script runs another that is not there. Other types of hook crash.
@@ -31,6 +32,10 @@ class PlannedCall:
     name: str
     input: dict
     call: Call = field(default_factory=Call)
+
+    @property
+    def is_deferred(self):
+        return self.call.treatment == "defer"
 
 
 @dataclass
@@ -50,6 +55,7 @@ class Prompt:
 class Plan:
     """`replies` has the model's replies after each mark, and `launchers` the call that starts each subagent's task.
 
+    `steps` has each turn that the app takes, with its prompt. `prompts` has only those of the scenario's own turns.
     `answers` has what each hook answers, by the hook's name, its event and the call. `files` go in the workspace.
     """
 
@@ -61,9 +67,14 @@ class Plan:
         self.launchers = {}
         self.answers = {}
         self.files = {"notes.txt": "Some notes.\n"}
-        self.refused_stops = set()  # The numbers of the turns, from 0.
         self._numbers = itertools.count(1)
-        self.prompts = [self._prompt(turn) for turn in scenario.turns]
+        self.prompts = []
+        self.steps = []
+        for turn in scenario.turns:
+            if turn.before == "a deferred call":
+                self.steps.append((DEFERRING_TURN, self._prompt(DEFERRING_TURN)))
+            self.prompts.append(self._prompt(turn))
+            self.steps.append((turn, self.prompts[-1]))
         if scenario.adds_context:
             for event in "UserPromptSubmit", "SubagentStart", "PostToolBatch":
                 self.answers["guard", event, None] = _context(event)
@@ -181,6 +192,8 @@ class Plan:
         _, rewritten = self._tool_use(call, call_id, word="rewritten")
         if treatment in ("deny", "allow"):
             self.answers["guard", "PreToolUse", call_id] = _decision(treatment)
+        if treatment == "defer":
+            self.answers["clerk", "PreToolUse", call_id] = _decision("defer")
         if treatment.startswith(("ask", "approver")):
             self.answers["guard", "PreToolUse", call_id] = _decision("ask")
         if treatment in ("rewrite", "ask and rewrite"):

@@ -41,12 +41,14 @@ class Subagent(Terse):
 class Response(Terse):
     """One answer of the model. `pause` passes between its blocks, so that tools run while it still streams.
 
+    With `comments`, a text follows its first call.
     `cache` is what befalls the prompt cache before it, if the scenario has one. After it, the model runs one failing
     command `loops` times.
     """
 
     calls: tuple = ()
     text: bool = False
+    comments: bool = False
     thinks: bool = False
     searches: bool = False
     pause: float = 0
@@ -110,6 +112,7 @@ MODELS = ("claude-opus-4-6", "claude-sonnet-4-5[1m]", "claude-haiku-5-5", "local
 MODELS += ("claude-opus-5.5", "us.anthropic.claude-sonnet-4-20250514-v1:0")
 OPTIONS = ("max_turns", "structured output", "fallback model", "accept edits", "prompt hook", "broken prompt hook")
 BETWEEN_TURNS = ("/compact", "/compact in vain", "/clear", "resume", "fork", "another model", "a blocked prompt")
+BETWEEN_TURNS += ("a deferred call",)
 GATEWAYS = ("late usage", "one message id", "renames the model")
 EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest")
 EVENTS += ("SubagentStart", "SubagentStop", "Stop", "PreCompact")
@@ -154,6 +157,7 @@ def responses(depth=0):
         Response,
         calls=tuples(call, least=1, most=3),
         text=st.booleans(),
+        comments=mostly(False, True, share=0.85),
         thinks=mostly(False, True, share=0.8),
         searches=mostly(False, True, share=0.9),
         pause=mostly(0, 0.15, share=0.8),

@@ -150,6 +150,13 @@ RUNS = {
         option="fallback model",
         partial_messages=True,
     ),
+    "deferred-call": scenario(
+        turns=(
+            turn(
+                calling(Subagent(responses=(calling(Call(), comments=True),)), comments=True), before="a deferred call"
+            ),
+        ),
+    ),
     "app-that-leaves": scenario(
         turns=(turn(), turn(SLOW_CALL, meanwhile="another prompt")), option="structured output", ending="leaves"
     ),

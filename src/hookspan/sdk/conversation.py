@@ -385,6 +385,8 @@ class Conversation:
                 if block.parts:
                     block = replace(block, parts=[])  # The response has its content already.
                 response.add(block)  # For its counts and times.
+            if logged.parts:  # A subagent's frames have only its calls, and come ahead of the text between them.
+                response.parts = logged.parts + [part for part in response.parts if part not in logged.parts]
             response.ended = logged.ended
             response.told = logged.told
             self.latest = max(self.latest, logged.ended)

@@ -206,6 +206,8 @@ def _call_returned(
     if result.refusal:  # A hook that refuses a call leaves no record of its own, only its words in the result.
         connection.tracker.add_run(replace(result.refusal, at=result.at or now), conversation.owner)
     conversation.add_result(result, now)
+    if connection.turn and connection.turn.resumes_call and connection.turn.conversation.last is None:
+        connection.turn.conversation.left_over_calls = [call]  # No response of this turn has asked for it.
 
 
 def _resume_deferred_call(

@@ -114,10 +114,8 @@ def of_chat(gate: Gate, event: ModelAnswered, launcher: str | None) -> Attribute
         if message:
             inputs.append(message)
 
-    # The text is put before the calls. A subagent's frames leave out its text, which then comes from the transcript,
-    # after the calls that it led to.
     parts = []
-    for output in sorted(event.outputs, key=lambda each: isinstance(each, ToolRequest)):
+    for output in event.outputs:
         part = _output(gate, output, launcher)
         if part:
             parts.append(part)

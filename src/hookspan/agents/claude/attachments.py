@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._json import Json, mapping, mappings, string
-from ...events import AddedContext
+from ...events import AddedContext, ToolRequest
 
 _FILES = ("file", "directory", "already_read_file", "pdf_reference")
 # What a command hook prints at these events goes to the model as it is.
@@ -50,3 +50,12 @@ def context_in(attachment: Json) -> AddedContext | None:
         reason = string(mapping(attachment.get("blockingError")).get("blockingError"))
         return AddedContext(text=reason or "", field="reason", tool=tool)
     return None
+
+
+def deferred_call_in(attachment: Json) -> ToolRequest:
+    """The call that a `hook_deferred_tool` attachment is about."""
+    return ToolRequest(
+        id=str(attachment.get("toolUseID")),
+        name=string(attachment.get("toolName")) or "",
+        input=attachment.get("toolInput"),
+    )

@@ -12,6 +12,7 @@ from ...charges import Charges, by_model
 from ...events import Charge, Compacted, Instructions, ToolRequest
 from ..entries import Block
 from ..jsonl import FIRST_LOOK, lines_since, skip_history, time_of
+from .attachments import deferred_call_in
 from .messages import block_of, usage_of
 
 _RECORD_LAG = 2 * SECOND  # How far outside a compaction the lines that record its model calls may be dated.
@@ -107,9 +108,9 @@ def _counted_block(line: Json, request: Json) -> Block | None:
 def deferred_in(transcript: Path, call_id: str) -> ToolRequest | None:
     """The request of a call that a hook deferred. The call runs only once its session is resumed."""
     for line in _lines_with(transcript, '"hook_deferred_tool"'):
-        call = mapping(line.get("attachment"))
-        if call.get("toolUseID") == call_id:
-            return ToolRequest(id=call_id, name=string(call.get("toolName")) or "", input=call.get("toolInput"))
+        request = deferred_call_in(mapping(line.get("attachment")))
+        if request.id == call_id:
+            return request
     return None
 
 

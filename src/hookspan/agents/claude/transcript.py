@@ -30,9 +30,10 @@ from typing import BinaryIO
 from ..._json import MILLISECOND, Json, count, mapping, mappings, number, parse, string
 from ...charges import Charges, beyond
 from ...events import CUT_OFF, INTERRUPTED, AddedContext, Compacted, Failure, ModelRetried, ToolRequest
-from ...tools import WAKE_PREFIX, is_mcp
+from ...tools import RESUMING_PROMPT, WAKE_PREFIX, is_mcp
 from ..entries import (
     Block,
+    CallRequest,
     CallResult,
     CallStart,
     ContextEntry,
@@ -59,6 +60,7 @@ _BRIEF = re.compile(
     rb'|hook_\w+|async_hook_response|stop_hook_summary|preventContinuation|max_turns_reached)"'
 )
 _DISORDER = 50 * MILLISECOND  # By which lines that are made together, as those of /clear are, may be out of order.
+_INTERRUPT_NOTICE = re.compile(r"\[Request interrupted by user[^\]]*\]\s*")
 _STOP_FEEDBACK = "Stop hook feedback"
 _OWN_REQUEST = ("sdk", "agent", "repl")  # Others are side calls, such as for a title.
 _COMMAND_OUTPUT = ("<local-command-std", "<bash-std")
@@ -104,6 +106,7 @@ class Transcript:
         self._started_calls: set[str] = set()
         self._mcp_calls: dict[str, str] = {}  # Each with its tool's name.
         self._reading_mcp_tools: set[str] = set()
+        self._deferred: ToolRequest | None = None  # A call that waits for the session to be resumed.
 
         # The Stop hooks that are running.
         self._stop_was_refused = False
@@ -182,6 +185,8 @@ class Transcript:
             return self._system(line, at)
         if kind == "call-started":
             return self._call_started(line, at)
+        if kind == "queue-operation":
+            return self._queued(line, at)
         if kind == "api-request":
             self._note_request(line, at)
         return []
@@ -210,6 +215,14 @@ class Transcript:
             return []
         self._started_calls.add(call_id)
         return [CallStart(call_id, at)]
+
+    def _queued(self, line: Json, at: int) -> list[Entry]:
+        """The only line that says when a resumed session took up its deferred call."""
+        request = self._deferred
+        if request is None or line.get("content") != RESUMING_PROMPT:
+            return []
+        self._deferred = None
+        return [CallRequest(request=request, at=at)]
 
     def _note_request(self, line: Json, at: int) -> None:
         """Keeps an `api-request` line for the response that answers it."""
@@ -331,7 +344,7 @@ class Transcript:
             return self._note_to_the_model(text, at)
         if line.get("isCompactSummary") or text.startswith(_COMMAND_OUTPUT):
             return []
-        if text.startswith("[Request interrupted by user"):
+        if _INTERRUPT_NOTICE.fullmatch(text):
             return [Ending(at, INTERRUPTED)]
         if line.get("isMeta") and WAKE_PREFIX in text:  # The gate knows such news by how it begins.
             text = text[text.index(WAKE_PREFIX) :]
@@ -367,7 +380,8 @@ class Transcript:
             self._unanswered = prompt
             return [prompt]
         if kind == "hook_deferred_tool":
-            return [CallResult(str(attachment.get("toolUseID")), at, outcome="deferred"), Ending(at)]
+            self._deferred = attachments.deferred_call_in(attachment)
+            return [CallResult(self._deferred.id, at, outcome="deferred"), Ending(at)]
         if kind in _ENDINGS:
             return [Ending(at, Failure(_ENDINGS[kind]))]
         if self._unanswered and (file := attachments.file_in(attachment)):

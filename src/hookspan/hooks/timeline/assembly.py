@@ -128,14 +128,15 @@ class Assembly:
         """Whether the block continues a response that the last run has already."""
         return self._responses_of_last_run.find(block) is not None
 
-    def add_block(self, block: Block, at: int) -> None:
-        """Adds a piece of a model response to the last run, with the tool calls that it asks for."""
+    def add_block(self, block: Block, at: int) -> Response:
+        """Adds a piece of a response to the last run, with the tool calls that it asks for. Returns the response."""
         run = self.runs[-1]
         response = self._responses_of_last_run.find(block)
         if response is None:
             response = self._begin_response(run, block, at)
         for request in response.add(block):
             response.calls.append(self.calls.requested_in_response(run, request, at))
+        return response
 
     def forget_previous_response(self) -> None:
         """Keeps the results of the latest response's calls out of the next response's input."""
@@ -148,7 +149,9 @@ class Assembly:
     def _begin_response(self, run: Run, block: Block, at: int) -> Response:
         """Begins a response. Its request carried all that was unsent, and the results of the previous one's calls."""
         response = Response(id=block.response_id, ended=at, told=self.unsent.take(at))
-        if self._previous_response:
+        if run.origin == "deferred" and not run.responses:
+            response.answers = list(run.calls)  # The response that asked for them has only their deferral.
+        elif self._previous_response:
             response.answers = self._previous_response.calls
         self._previous_response = response
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ... import tools
 from ..._json import SECOND
 from ...agents.entries import Block, PromptEntry
-from ...agents.hook_event import HookEvent
+from ...agents.hook_event import HookEvent, digest_of
 from ...events import INTERRUPTED, Answer, Failure, ToolRequest, Usage
 from .assembly import Assembly
 from .runs import UNKNOWN, Run
@@ -68,6 +68,9 @@ def _take_prompt(assembly: Assembly, event: HookEvent) -> None:
     if known_run and not known_run.is_running:
         return  # It was delivered twice.
     run = assembly.running
+    if run and not run.prompts and event.digest == digest_of(tools.RESUMING_PROMPT):
+        run.origin = "deferred"  # Its call has run, and the agent now tells itself to go on.
+        return
     # The hook of a prompt that is typed during a turn fires at once, with that turn's id or with none.
     if run and run.is_logged and (known_run or not event.prompt_id):
         return  # The log will say whether it joined the turn or began the next.
@@ -127,7 +130,7 @@ def _take_start(assembly: Assembly, event: HookEvent) -> None:
 
 def _take_call_start(assembly: Assembly, event: HookEvent) -> None:
     last = assembly.last
-    if last and assembly.calls.is_second_delivery(event, last):
+    if last and (assembly.calls.is_second_delivery(event, last) or _has_outlived(assembly, event, last)):
         return
     if last and last.is_stopped and event.prompt_id in (None, last.prompt_id):
         last.resume()  # A hook has refused its Stop.
@@ -135,6 +138,14 @@ def _take_call_start(assembly: Assembly, event: HookEvent) -> None:
     if run is None:
         run = assembly.begin_run(event.at)
     assembly.calls.add_pre_hook(event, run)
+
+
+def _has_outlived(assembly: Assembly, event: HookEvent, run: Run) -> bool:
+    """Whether this hook is about a call of the run, and was still starting when an interrupt ended both."""
+    call = assembly.calls.get(event.call_id)
+    if call is None or call.run is not run or event.prompt_id is None:
+        return False
+    return run.is_over and event.prompt_id == run.prompt_id
 
 
 def _take_call_end(assembly: Assembly, event: HookEvent) -> None:
@@ -175,7 +186,9 @@ def _take_piece_of_response(assembly: Assembly, event: HookEvent) -> None:
         block.cost = event.cost
         block.stop_reason = event.finish_reason
         block.is_final = True
-    assembly.add_block(block, event.at)
+    response = assembly.add_block(block, event.at)
+    # opencode tells of a text only when it is whole, which may be after the calls that it led to.
+    response.parts.sort(key=lambda part: isinstance(part, ToolRequest))
 
 
 # Endings.

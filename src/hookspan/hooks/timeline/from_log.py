@@ -8,7 +8,7 @@ from typing import Any
 from ...agents import entries as log
 from ...events import Compacted, Incident, ModelChanged, ModelRetried, ToolRequest
 from .assembly import Assembly
-from .runs import Call, Run
+from .runs import Run
 
 
 def take_entry(assembly: Assembly, entry: log.Entry) -> None:
@@ -87,12 +87,14 @@ def _take_block(assembly: Assembly, block: log.Block) -> None:
 
 
 def _take_call_request(assembly: Assembly, entry: log.CallRequest) -> None:
+    _resume_if_deferred(assembly, entry.request.id, entry.at)
     run = assembly.run_for_work(entry.at)
     assembly.calls.requested(run, entry.request, entry.at)
 
 
 def _take_call_start(assembly: Assembly, entry: log.CallStart) -> None:
-    call = _find_or_resume_call(assembly, entry.call_id, entry.at)
+    _resume_if_deferred(assembly, entry.call_id, entry.at)
+    call = assembly.calls.get(entry.call_id)
     if call is None:
         # This line is written at once, and those of the response that asks for the call only when that has ended.
         assembly.calls.note_early_start(entry.call_id, entry.at)
@@ -105,7 +107,8 @@ def _take_call_start(assembly: Assembly, entry: log.CallStart) -> None:
 
 def _take_call_result(assembly: Assembly, result: log.CallResult) -> None:
     at = result.at or 0
-    call = _find_or_resume_call(assembly, result.call_id, at)
+    _resume_if_deferred(assembly, result.call_id, at)
+    call = assembly.calls.get(result.call_id)
     if call is None:
         return
     assembly.calls.add_logged_result(call, result)
@@ -113,13 +116,14 @@ def _take_call_result(assembly: Assembly, result: log.CallResult) -> None:
         run.saw_life(at)
 
 
-def _find_or_resume_call(assembly: Assembly, call_id: str, at: int) -> Call | None:
-    """The call with this id. One that a hook deferred runs in a later turn, as a new call of that turn."""
+def _resume_if_deferred(assembly: Assembly, call_id: str, at: int) -> None:
+    """A call that a hook deferred runs in a turn of its own, as a new call of that turn."""
     call = assembly.calls.get(call_id)
     if call and call.logged and call.logged.outcome == "deferred":
-        request = ToolRequest(id=call_id, name=call.name, input=call.input)
-        return assembly.calls.requested(assembly.run_for_work(at), request, at)
-    return call
+        run = assembly.run_for_work(at)
+        if not run.prompts:
+            run.origin = "deferred"
+        assembly.calls.requested(run, ToolRequest(id=call_id, name=call.name, input=call.input), at)
 
 
 # What else happens in a run.

@@ -43,6 +43,8 @@ def _launcher_of(subagent: Run, calls: list[Call]) -> Call | None:
             return call
         if subagent.workflow and call.logged and call.logged.workflow == subagent.workflow:
             return call
+    if subagent.call_id:  # That call has launched an earlier run, or is not known yet. No other will do.
+        return None
     # With no word on it, it belongs to the call during which it started, if there can be only one.
     candidates = [call for call in earlier if _may_launch_at(call, subagent.started)]
     if len(candidates) == 1:
