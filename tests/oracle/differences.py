@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from oracle.plan import PlannedCall
 
+# How the result of a call begins that a person interrupted, or that the model's own refusal did.
+STOPPED = ("The user doesn't want", "Interrupted: the response that made this tool call was stopped")
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -45,7 +48,7 @@ def is_a_subagents_failed_reader(finding, played):
 
 def was_interrupted(finding, played):
     results = [heard for exchange in played.witnesses.exchanges for heard in exchange.heard if heard.kind == "result"]
-    is_stopped = any(heard.name == finding.about.id and "The user doesn't want" in heard.text for heard in results)
+    is_stopped = any(heard.name == finding.about.id and heard.text.startswith(STOPPED) for heard in results)
     return is_stopped and not played.plan.scenario.guards.startswith("callback")
 
 
