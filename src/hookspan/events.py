@@ -434,6 +434,7 @@ class ToolEnded:
     allowed_by: str | None = None  # "hook" and "user" stand for a callback, if one allowed it.
     skill: str | None = None  # The one that it loaded.
     input_was_changed: bool | None = None  # By a hook or an approver. Only some agents say.
+    was_running: bool = False  # Whether the agent says that an interrupt found its tool at work.
     repeats: int | None = None  # Its number among calls with the same input and result, from 2.
     result_tokens: int | None = None
     awaits_result_tokens: bool = False  # Its owner's next `ModelAnswered` may bring them.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from oracle.plan import PlannedCall
 
-# How the result of a call begins that a person interrupted, or that the model's own refusal did.
-STOPPED = ("The user doesn't want", "Interrupted: the response that made this tool call was stopped")
+# How the result of an interrupted call begins.
+STOPPED_BY_A_PERSON = "The user doesn't want"
+STOPPED_BY_A_REFUSAL = "Interrupted: the response that made this tool call was stopped"
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,13 @@ def is_a_subagents_failed_reader(finding, played):
 
 
 def was_interrupted(finding, played):
-    results = [heard for exchange in played.witnesses.exchanges for heard in exchange.heard if heard.kind == "result"]
-    is_stopped = any(heard.name == finding.about.id and heard.text.startswith(STOPPED) for heard in results)
+    is_stopped = _result_of(finding.about, played).startswith((STOPPED_BY_A_PERSON, STOPPED_BY_A_REFUSAL))
     return is_stopped and not played.plan.scenario.guards.startswith("callback")
+
+
+def was_stopped_by_a_refusal(finding, played):
+    saw_the_rewrite = finding.way == "client" and played.plan.scenario.guards.startswith("callback")
+    return _result_of(finding.about, played).startswith(STOPPED_BY_A_REFUSAL) and not saw_the_rewrite
 
 
 def has_unlisted_model(finding, played):
@@ -158,6 +163,13 @@ DIFFERENCES = (
         applies=was_interrupted,
     ),
     Difference(
+        "When the model's own refusal stops a call that is running, the CLI does not say whether its input had been "
+        "rewritten. The span has the model's input, unless a client saw the callback that changed it.",
+        ways=("client", "hooks", "import"),
+        kinds=("a call has a wrong input",),
+        applies=was_stopped_by_a_refusal,
+    ),
+    Difference(
         "The log does not say whether a subagent's failed MCP call ran beside others. Unless that subagent has used "
         "the tool with success before, an import takes the call to have waited for them, and may start it too late.",
         ways=("import",),
@@ -187,6 +199,12 @@ def unavoidable(finding, played):
         finding.way in difference.ways and finding.kind in difference.kinds and difference.applies(finding, played)
         for difference in DIFFERENCES
     )
+
+
+def _result_of(call, played):
+    """What the model got of it, if anything."""
+    heard = [each for exchange in played.witnesses.exchanges for each in exchange.heard]
+    return next((each.text for each in heard if (each.kind, each.name) == ("result", call.id)), "")
 
 
 def _exchange_of(about, played):

@@ -162,6 +162,10 @@ MENDED = {
         ),
         watched_by="client",
     ),
+    "a call that a refusal stopped had the input from before its rewrite": one_turn(
+        calling(Call(seconds=3, treatment="rewrite"), Call(), Call(), pause=0.5, trouble="refusal"),
+        guards="callback before",
+    ),
     "the answer to a question was a failed guard": one_turn(calling(Call("question")), approves=True),
     "an imported structured answer was a failure": one_turn(ONE_CALL, option="structured output"),
 }

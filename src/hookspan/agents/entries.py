@@ -204,6 +204,7 @@ class CallResult:
     workflow: str | None = None  # The id of the run that it began, which has subagents of its own.
     last_response: Block | None = None  # Of a subagent that the call waited for. It has no id.
     input_was_changed: bool | None = None  # By a hook or an approver, where the agent says.
+    was_running: bool = False  # Whether the agent says that an interrupt found its tool at work.
     only_reads: bool | None = None  # Where the agent shows whether it took the call for one that may write.
 
     @property
@@ -245,6 +246,7 @@ class CallResult:
             allowed_by=self.allowed_by,
             skill=self.skill,
             input_was_changed=self.input_was_changed,
+            was_running=self.was_running,
             repeats=repeats,
             awaits_result_tokens=awaits_result_tokens,
         )

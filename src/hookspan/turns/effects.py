@@ -67,7 +67,7 @@ def _has_run(ending: ev.ToolEnded) -> bool:
     """Whether the tool ran. A rewrite of a call that was refused is beside the point, and no failure."""
     if ending.failure and ending.failure.came_before_running:
         return False
-    return ending.outcome in ("ok", "error")
+    return ending.outcome in ("ok", "error") or ending.was_running
 
 
 def _fault_of_rewrite(

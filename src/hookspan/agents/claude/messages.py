@@ -135,6 +135,7 @@ def results_of(line: Json, at: int | None) -> list[CallResult]:
         if item.get("is_error") is True or outcomes.was_cut_short(details):
             outcomes.explain(result, text_of(result.content), details, notes)
         result.allowed_by = outcomes.allowed_by(notes)
+        result.was_running = notes.get("call_ended") == "stopped_during_run" or _was_stopped_by_refusal(line, notes)
         result.input_was_changed = _input_was_changed(line, notes)
         _add_launch(result, details or _launch_in(result.content))
         results.append(result)
@@ -245,9 +246,17 @@ def _input_was_changed(line: Json, notes: Json) -> bool | None:
     """
     if notes.get("input_changed") is True or "executedInput" in line:
         return True
+    if _was_stopped_by_refusal(line, notes):  # Its result is made up in the call's place, and says nothing of that.
+        return None
     if "id" in notes or version_in(line.get("version")) >= DETAILS_CALLS:
         return False
     return None
+
+
+def _was_stopped_by_refusal(line: Json, notes: Json) -> bool:
+    """Whether the call was running when its own response ended in a refusal."""
+    follows_refusal = "refusal_retry" in line or "refusalRetry" in line
+    return follows_refusal and notes.get("non_execution_kind") == "interrupted"
 
 
 def _launch_in(content: object) -> Json:
