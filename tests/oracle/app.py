@@ -305,6 +305,7 @@ class Progress:
             self._may_go_on = True
         elif message.subtype == "task_notification":
             self._tasks.discard(message.data["task_id"])
+            self._may_go_on = True  # The task may be one that the session's previous process left.
 
     async def see_deferred_turn_out(self):
         """The CLI begins that turn by itself, as soon as the session is resumed."""
