@@ -225,6 +225,8 @@ class TraceCheck:
                     continue  # What a compaction both reads and keeps is still new to the next chat.
                 if each.agent_id == exchange.agent_id or self._is_inherited(key, each, exchange):
                     known.add(key)
+            if each.purpose == "compaction" and each.agent_id == exchange.agent_id:
+                known = {key for key in known if key[0] != "news"}  # Later news of the same task has the same key.
         return [key for key in _keys(exchange.heard) if key not in known]
 
     def _is_inherited(self, key, earlier, exchange):
