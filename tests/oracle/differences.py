@@ -123,6 +123,7 @@ DIFFERENCES = (
             "a chat lacks what an earlier turn left",
             "a chat has a wrong output",
             "a call has no span",
+            "a call has a wrong input",
             "a call has a wrong outcome",
             "a call has a wrong result",
             "a call is too short",
