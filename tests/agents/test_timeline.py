@@ -1,6 +1,6 @@
 """Orders of entries that are hard to get from a real binary on cue. Times are in seconds."""
 
-from hookspan.agents.entries import Block, CallResult, Ending, PromptEntry, SubagentNote
+from hookspan.agents.entries import Block, CallResult, Ending, HookRun, PromptEntry, SubagentNote
 from hookspan.agents.hook_event import HookEvent
 from hookspan.events import INTERRUPTED, ToolRequest, Usage
 from hookspan.hooks.spans.billing import Bills
@@ -85,6 +85,13 @@ def test_a_subagent_that_is_woken_during_another_agents_launch_stays_under_its_o
     woken = [PromptEntry(3 * S, "one"), response(4), PromptEntry(7 * S, "done", task_id="t1"), response(8)]
     timeline = timeline_of(main, [*woken, SubagentNote(0, call_id="c1")])
     assert [run.call.id for run in timeline.subagents] == ["c1", "c1"]
+
+
+def test_a_deferred_call_has_the_hooks_that_were_quicker_than_ours():
+    guard = HookRun(at=S, event="PreToolUse", name="guard.sh", call_id="c1")
+    ours = HookEvent(kind="PreToolUse", at=2 * S, call_id="c1", tool_name="Bash")
+    (turn,) = Timeline([(None, guard)], [ours], is_continued=True).turns
+    assert (turn.hook_runs, turn.calls[0].hook_runs) == ([], [guard])
 
 
 def test_an_approved_plan_keeps_its_input_though_its_last_hook_has_none():

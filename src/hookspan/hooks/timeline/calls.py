@@ -91,6 +91,7 @@ class CallIndex:
         call = self._find(event, run, is_candidate=lambda call: not call.has_pre_hook and call.ended is None)
         if call is None or call.run is not run:
             call = self._add(Call(id=event.call_id, run=run, started=event.at, name=""))
+            _adopt_hook_runs(call)
         if not call.has_pre_hook:
             call.has_pre_hook = True
             call.started = event.at
@@ -150,6 +151,14 @@ class CallIndex:
             return self.get(event.call_id)
         candidates = [call for call in run.calls if is_candidate(call)]
         return _most_like(candidates, event.digest, event.tool_name)
+
+
+def _adopt_hook_runs(call: Call) -> None:
+    """Takes over the other hooks that were quicker than ours. Only a deferred call has no response to come first."""
+    if call.id:
+        run = call.run
+        call.hook_runs = [hook_run for hook_run in run.hook_runs if hook_run.call_id == call.id]
+        run.hook_runs = [hook_run for hook_run in run.hook_runs if hook_run.call_id != call.id]
 
 
 def _describe(call: Call, event: HookEvent) -> None:
