@@ -1,8 +1,12 @@
 """Orders of entries that are hard to get from a real binary on cue. Times are in seconds."""
 
+from dataclasses import replace
+
+import pytest
+
 from hookspan.agents.entries import Block, CallResult, Ending, HookRun, PromptEntry, SubagentNote
 from hookspan.agents.hook_event import HookEvent
-from hookspan.events import INTERRUPTED, ToolRequest, Usage
+from hookspan.events import CUT_OFF, INTERRUPTED, Failure, ToolRequest, Usage
 from hookspan.hooks.spans.billing import Bills
 from hookspan.hooks.timeline import Timeline
 
@@ -92,6 +96,21 @@ def test_a_deferred_call_has_the_hooks_that_were_quicker_than_ours():
     ours = HookEvent(kind="PreToolUse", at=2 * S, call_id="c1", tool_name="Bash")
     (turn,) = Timeline([(None, guard)], [ours], is_continued=True).turns
     assert (turn.hook_runs, turn.calls[0].hook_runs) == ([], [guard])
+
+
+def test_a_turn_that_goes_on_after_a_cut_stream_can_be_interrupted():
+    cut = replace(response(2, "c1"), is_final=False, failure=CUT_OFF)
+    endings = Ending(3 * S, Failure("api_error"), is_final=False), Ending(5 * S, INTERRUPTED)
+    (turn,) = timeline_of([PromptEntry(S, "go"), cut, *endings], []).turns
+    assert (turn.failure, turn.ended) == (INTERRUPTED, 5 * S)
+
+
+@pytest.mark.parametrize(("request_id", "broke_off"), [("r1", True), (None, False)])
+def test_only_a_newer_log_shows_that_an_interrupt_cut_a_response_with_calls(request_id, broke_off):
+    unfinished = replace(response(2, "c1"), is_final=False, request=request_id)
+    timeline = timeline_of([PromptEntry(S, "go"), unfinished, Ending(3 * S, INTERRUPTED)], [])
+    (turn,) = timeline.turns
+    assert Bills(timeline, is_history=True).broke_off(turn, turn.last_response) is broke_off
 
 
 def test_an_approved_plan_keeps_its_input_though_its_last_hook_has_none():

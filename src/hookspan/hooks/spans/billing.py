@@ -116,7 +116,9 @@ class Bills:
 
     def broke_off(self, run: Run, response: Response) -> bool:
         """Whether an interrupt cut the response short."""
-        if self._is_history and response.calls:
+        # An old log, whose blocks name no request, may lack the final counts of a response with calls that was whole.
+        is_old = not any(block.request for block in response.blocks)
+        if self._is_history and response.calls and is_old:
             return False
         return response is run.last_response and not response.is_final and run.failure is INTERRUPTED
 

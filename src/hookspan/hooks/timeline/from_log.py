@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...agents import entries as log
-from ...events import Compacted, Incident, ModelChanged, ModelRetried, ToolRequest
+from ...events import INTERRUPTED, Compacted, Incident, ModelChanged, ModelRetried, ToolRequest
 from .assembly import Assembly
 from .runs import Run
 
@@ -189,9 +189,13 @@ def _take_subagent_note(assembly: Assembly, note: log.SubagentNote) -> None:
 
 
 def _take_ending(assembly: Assembly, ending: log.Ending) -> None:
-    if run := assembly.last:
-        run.last_words = ending.answer or run.last_words
-        run.end(ending.at, ending.failure, for_good=ending.is_final)
+    run = assembly.last
+    if run is None:
+        return
+    if ending.failure is INTERRUPTED and run.is_stopped and run.has_broken_off:
+        run.resume()  # It had gone on, to run the calls of the stream that was cut.
+    run.last_words = ending.answer or run.last_words
+    run.end(ending.at, ending.failure, for_good=ending.is_final)
 
 
 def _take_continuation(assembly: Assembly, continuation: log.Continuation) -> None:
