@@ -199,8 +199,8 @@ class TraceCheck:
         left = [key for key in new if _precedes_last_prompt(key, new) or key in earlier_results]
         results = [key for key in new if key[0] == "result"]
         if results and all(key in left for key in results):
-            # What the hooks of those calls added goes with them, though an older model gets it after the prompt.
-            left += [key for key in new if key[0] == "context" and "Tool" in key[1]]
+            # What hooks added after those calls goes with them, though an older model gets it after the prompt.
+            left += [key for key in new if key[0] == "context" and "UserPromptSubmit" not in key[1]]
         return left
 
     def _results_of_earlier_turns(self, exchange):
