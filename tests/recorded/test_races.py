@@ -40,6 +40,7 @@ def test_a_command_that_the_cli_killed_as_it_was_shut_down_was_interrupted(tmp_p
         ("calls", FRAMES),
         ("background-work", FRAMES),
         ("resumed-at-once.hooks", RACES),
+        ("deferred-call-resumed-at-once.hooks", RACES),
         ("quick-turns-after-a-cut-stream.hooks", RACES),
     ],
 )

@@ -34,6 +34,7 @@ from __future__ import annotations
 
 from ..._json import MILLISECOND, SECOND
 from ...agents.entries import Block, HookRun, PromptEntry
+from ...events import ToolRequest
 from ...turns.inputs import Unsent
 from ...turns.responses import Response, ResponseIndex
 from .calls import CallIndex
@@ -118,6 +119,16 @@ class Assembly:
         # In any other case the run is running, or this is one of its last entries.
         run.saw_life(at)
         return run
+
+    def resume_if_deferred(self, call_id: str | None, at: int) -> None:
+        """Takes a sign of life of a call. One that a hook deferred runs in a turn of its own, as a new call of that."""
+        call = self.calls.get(call_id)
+        if call is None or call.logged is None or call.logged.outcome != "deferred":
+            return
+        run = self.run_for_work(at)
+        if not run.prompts:
+            run.origin = "deferred"
+        self.calls.requested(run, ToolRequest(id=call.logged.call_id, name=call.name, input=call.input), at)
 
     def add_prompt(self, run: Run, prompt: PromptEntry) -> None:
         """Adds a prompt to the run, and to what the next request carries."""

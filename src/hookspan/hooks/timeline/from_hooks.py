@@ -129,6 +129,7 @@ def _take_start(assembly: Assembly, event: HookEvent) -> None:
 
 
 def _take_call_start(assembly: Assembly, event: HookEvent) -> None:
+    assembly.resume_if_deferred(event.call_id, event.at)
     last = assembly.last
     if last and (assembly.calls.is_second_delivery(event, last) or _has_outlived(assembly, event, last)):
         return

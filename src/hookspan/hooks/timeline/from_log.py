@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...agents import entries as log
-from ...events import INTERRUPTED, Compacted, Incident, ModelChanged, ModelRetried, ToolRequest
+from ...events import INTERRUPTED, Compacted, Incident, ModelChanged, ModelRetried
 from .assembly import Assembly
 from .runs import Run
 
@@ -87,13 +87,13 @@ def _take_block(assembly: Assembly, block: log.Block) -> None:
 
 
 def _take_call_request(assembly: Assembly, entry: log.CallRequest) -> None:
-    _resume_if_deferred(assembly, entry.request.id, entry.at)
+    assembly.resume_if_deferred(entry.request.id, entry.at)
     run = assembly.run_for_work(entry.at)
     assembly.calls.requested(run, entry.request, entry.at)
 
 
 def _take_call_start(assembly: Assembly, entry: log.CallStart) -> None:
-    _resume_if_deferred(assembly, entry.call_id, entry.at)
+    assembly.resume_if_deferred(entry.call_id, entry.at)
     call = assembly.calls.get(entry.call_id)
     if call is None:
         # This line is written at once, and those of the response that asks for the call only when that has ended.
@@ -107,23 +107,13 @@ def _take_call_start(assembly: Assembly, entry: log.CallStart) -> None:
 
 def _take_call_result(assembly: Assembly, result: log.CallResult) -> None:
     at = result.at or 0
-    _resume_if_deferred(assembly, result.call_id, at)
+    assembly.resume_if_deferred(result.call_id, at)
     call = assembly.calls.get(result.call_id)
     if call is None:
         return
     assembly.calls.add_logged_result(call, result)
     if run := assembly.running:
         run.saw_life(at)
-
-
-def _resume_if_deferred(assembly: Assembly, call_id: str, at: int) -> None:
-    """A call that a hook deferred runs in a turn of its own, as a new call of that turn."""
-    call = assembly.calls.get(call_id)
-    if call and call.logged and call.logged.outcome == "deferred":
-        run = assembly.run_for_work(at)
-        if not run.prompts:
-            run.origin = "deferred"
-        assembly.calls.requested(run, ToolRequest(id=call_id, name=call.name, input=call.input), at)
 
 
 # What else happens in a run.
