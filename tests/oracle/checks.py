@@ -184,14 +184,16 @@ class TraceCheck:
             own_launch = "result", self._plan.launchers.get(exchange.mark)  # A fork is told that it has begun.
             expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
-            if _in_lanes(traced) != _in_lanes(expected):
-                left_over = self._left_by_earlier_turns(exchange, expected)
-                own = [key for key in expected if key in traced or key not in left_over]
-                lacks_only_left_overs = _in_lanes(traced) == _in_lanes(own)
-                kind = "a chat lacks what an earlier turn left" if lacks_only_left_overs else "a chat has a wrong input"
-                if _in_lanes(_with_news_last(traced)) == _in_lanes(_with_news_last(expected)):
-                    kind = "a task's news is out of order"
-                yield kind, f"{_name(exchange)}: {traced}, not {expected}", exchange
+            detail = f"{_name(exchange)}: {traced}, not {expected}"
+            left_over = self._left_by_earlier_turns(exchange, expected)
+            own = [key for key in expected if key in traced or key not in left_over]
+            if _in_lanes(_with_news_last(traced)) != _in_lanes(_with_news_last(own)):
+                yield "a chat has a wrong input", detail, exchange
+                continue
+            if _in_lanes(own) != _in_lanes(expected):
+                yield "a chat lacks what an earlier turn left", detail, exchange
+            if _in_lanes(traced) != _in_lanes(own):
+                yield "a task's news is out of order", detail, exchange
 
     def _left_by_earlier_turns(self, exchange, new):
         """Those of a request's `new` keys that are from before its turn."""
