@@ -139,10 +139,10 @@ def _outlasts(turn: Run, twin: LiveTurn, subagents: list[Run]) -> bool:
         return True
     if twin.was_completed and not is_cut_off(span):  # After `--bill-only`, its span is still as it was cut off.
         return False
-    if _input_tokens_during(twin, [turn, *subagents]) > twin.input_tokens:
-        return True  # A client that is being closed does not hear of the subagents that begin meanwhile.
     if twin.is_pruned:
         return any(response.ended > span.end for response in turn.responses.values())
+    if _input_tokens_during(twin, [turn, *subagents]) > twin.input_tokens:
+        return True  # A client that is being closed does not hear of the subagents that begin meanwhile.
     return turn.failure is None or turn.last_moment > span.end
 
 
