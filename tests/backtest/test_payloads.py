@@ -34,7 +34,10 @@ def test_the_recorded_payloads_are_rebuilt(project, tmp_path, name):
     recording = Recording(name, tmp_path / "run")
     recording.write_files_until(recording.ended)
     payloads = [row["payload"] for row in recording.rows("payload")]
-    sent = {each["tool_use_id"]: each for each in payloads if each["hook_event_name"] == "PreToolUse"}
+    sent = {}
+    for payload in payloads:
+        if payload["hook_event_name"] == "PreToolUse":
+            sent.setdefault(payload["tool_use_id"], payload)  # A deferred call is sent again when it is resumed.
     (project.folder / "payloads.jsonl").touch()
 
     rebuilt = project.payloads(tmp_path / "run" / "home" / ".claude" / "projects")
