@@ -99,9 +99,12 @@ class OpenCalls:
         call.asked_for = request.input
         call.is_new = True
         call.is_in_response = True
-        # A hook may have opened it out of order. Its true place is here, after the calls of the earlier blocks.
-        self._order.forget(call)
-        self._order.note_request(call)
+        # A hook may have opened it out of order. Its true place is here, after the calls of the earlier blocks, and
+        # before those whose blocks are still to come.
+        still_to_come = [other for other in self.open.values() if not other.is_in_response]
+        for each in (call, *still_to_come):
+            self._order.forget(each)
+            self._order.note_request(each)
         if call.started and call.input is None:  # It began on a sign that did not carry its input.
             self.change_input(call, request.input, at)
         return call
