@@ -3,7 +3,6 @@
 Every text that matters carries a mark such as `<<prompt 3>>`, by which the checks find it again in a request or a span.
 """
 
-import itertools
 import json
 from dataclasses import dataclass, field
 
@@ -67,7 +66,7 @@ class Plan:
         self.launchers = {}
         self.answers = {}
         self.files = {"notes.txt": "Some notes.\n"}
-        self._numbers = itertools.count(1)
+        self._last_number = 0
         self.prompts = []
         self.steps = []
         for turn in scenario.turns:
@@ -83,8 +82,12 @@ class Plan:
     def has_fork(self):
         return any(call.input.get("subagent_type") == "fork" for call in self.calls.values())
 
+    def _new_number(self):
+        self._last_number += 1
+        return self._last_number
+
     def _prompt(self, turn):
-        number = next(self._numbers)
+        number = self._new_number()
         follow_up = f"And then <<prompt {number}b>>"
         if turn.prompt == "forking command":
             mark = self._task(f"task {number}", turn.responses, launcher=None)
@@ -127,7 +130,7 @@ class Plan:
         return replies
 
     def _continuation(self, launch):
-        number = next(self._numbers)
+        number = self._new_number()
         call_id = f"call_{number}"
         mark = self._task(f"task {number}", [Response(calls=(Call(),))], launcher=call_id)
         message = {"to": LAUNCHED_AGENT.format(call_id=launch.id), "summary": "More", "message": f"Now do {mark}"}
@@ -135,7 +138,7 @@ class Plan:
         return self.calls[call_id]
 
     def _call(self, call):
-        number = next(self._numbers)
+        number = self._new_number()
         call_id = f"call_{number}"
         if isinstance(call, Subagent):
             self.calls[call_id] = PlannedCall(call_id, *self._launch(call, number))
