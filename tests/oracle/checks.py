@@ -129,8 +129,10 @@ class TraceCheck:
             return True
         if exchange.ended is None or exchange.ended > self._witnesses.terminated_at - 2 * SLACK:
             return True
-        stops = [entry["at"] for entry in self._witnesses.entries("interrupting")]
-        return any(exchange.arrived - 2 * SLACK < at < exchange.ended + 2 * SLACK for at in stops)
+        return any(
+            exchange.arrived < max(asked + 2 * SLACK, answered) and asked < exchange.ended + 2 * SLACK
+            for asked, answered in self._witnesses.interrupts
+        )
 
     def _wrong_agent(self, span, exchange):
         """What is wrong with the span's parent, if anything. The CLI names the subagent in a header of its request."""

@@ -103,6 +103,13 @@ class Witnesses:
         return sum(model["costUSD"] for increment in increments for model in increment.values())
 
     @property
+    def interrupts(self):
+        """When the app asked for each, and when the CLI answered. A busy CLI goes on working in between."""
+        answers = [entry["at"] for entry in self.entries("read") if entry["frame"]["type"] == "control_response"]
+        asked = [entry["at"] for entry in self.entries("interrupting")]
+        return [(at, min((answer for answer in answers if answer > at), default=at)) for at in asked]
+
+    @property
     def killed_at(self):
         return next((entry["at"] for entry in self.entries("killed")), None)
 
