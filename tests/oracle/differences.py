@@ -49,7 +49,8 @@ def is_a_subagents_failed_reader(finding, played):
 
 def was_interrupted(finding, played):
     is_stopped = _result_of(finding.about, played).startswith((STOPPED_BY_A_PERSON, STOPPED_BY_A_REFUSAL))
-    return is_stopped and not played.plan.scenario.guards.startswith("callback")
+    is_of_prompt_hook = finding.detail.endswith("{'prompt'}")  # That is in a settings file, whatever the guards are.
+    return is_stopped and (is_of_prompt_hook or not played.plan.scenario.guards.startswith("callback"))
 
 
 def was_stopped_by_a_refusal(finding, played):
