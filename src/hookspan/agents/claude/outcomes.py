@@ -135,6 +135,11 @@ def of_turn(result: Json) -> Failure | None:
         return failure
     if not result.get("is_error") and not subtype.startswith("error"):
         return None
+    return _of_error(result, subtype=subtype, text=text)
+
+
+def _of_error(result: Json, *, subtype: str, text: str) -> Failure:
+    """The failure of a turn that the CLI itself calls an error."""
     errors = "; ".join(error for error in result.get("errors") or () if isinstance(error, str))
     message = errors or text or subtype
     if subtype == "success":

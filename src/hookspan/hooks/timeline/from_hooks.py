@@ -68,15 +68,25 @@ def _take_prompt(assembly: Assembly, event: HookEvent) -> None:
     if known_run and not known_run.is_running:
         return  # It was delivered twice.
     run = assembly.running
-    if run and not run.prompts and event.digest == digest_of(tools.RESUMING_PROMPT):
-        run.origin = "deferred"  # Its call has run, and the agent now tells itself to go on.
-        return
-    # The hook of a prompt that is typed during a turn fires at once, with that turn's id or with none.
-    if run and run.is_logged and (known_run or not event.prompt_id):
-        return  # The log will say whether it joined the turn or began the next.
-
-    if run is None or not (known_run or _joins(event, run)):
+    if run is None:
         run = assembly.begin_run(event.at)
+    elif _follows_deferred_call(event, run):
+        run.origin = "deferred"
+        return
+    elif run.is_logged and (known_run or not event.prompt_id):
+        # The hook of a prompt that is typed during a turn fires at once, with that turn's id or with none.
+        return  # The log will say whether it joined the turn or began the next.
+    elif not (known_run or _joins(event, run)):
+        run = assembly.begin_run(event.at)
+    _add_hooked_prompt(assembly, run, event)
+
+
+def _follows_deferred_call(event: HookEvent, running: Run) -> bool:
+    """Whether this is the agent telling itself to go on, once a resumed session has run its deferred call."""
+    return not running.prompts and event.digest == digest_of(tools.RESUMING_PROMPT)
+
+
+def _add_hooked_prompt(assembly: Assembly, run: Run, event: HookEvent) -> None:
     if not _has_prompt(run, event):
         prompt = PromptEntry(
             at=event.at,
