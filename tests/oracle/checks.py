@@ -186,6 +186,8 @@ class TraceCheck:
             own_launch = "result", self._plan.launchers.get(exchange.mark)  # A fork is told that it has begun.
             expected = [key[:2] for key in self._new_in(exchange) if key[:2] != own_launch]
             traced = [key[:2] for key in _keys(_heard_by(chats[0]))]
+            if _in_lanes(traced) == _in_lanes(expected):
+                continue
             detail = f"{_name(exchange)}: {traced}, not {expected}"
             left_over = self._left_by_earlier_turns(exchange, expected)
             own = [key for key in expected if key in traced or key not in left_over]

@@ -141,9 +141,10 @@ def _outlasts(turn: Run, twin: LiveTurn, subagents: list[Run]) -> bool:
         return False
     if twin.is_pruned:
         return any(response.ended > span.end for response in turn.responses.values())
-    if _input_tokens_during(twin, [turn, *subagents]) > twin.input_tokens:
-        return True  # A client that is being closed does not hear of the subagents that begin meanwhile.
-    return turn.failure is None or turn.last_moment > span.end
+    if turn.failure is None or turn.last_moment > span.end:
+        return True
+    # A client that is being closed does not hear of the subagents that begin meanwhile.
+    return _input_tokens_during(twin, [turn, *subagents]) > twin.input_tokens
 
 
 def _input_tokens_during(twin: LiveTurn, runs: list[Run]) -> int:

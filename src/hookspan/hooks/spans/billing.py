@@ -116,11 +116,12 @@ class Bills:
 
     def broke_off(self, run: Run, response: Response) -> bool:
         """Whether an interrupt cut the response short."""
-        # An old log, whose blocks name no request, may lack the final counts of a response with calls that was whole.
-        is_old = not any(block.request for block in response.blocks)
-        if self._is_history and response.calls and is_old:
+        if run.failure is not INTERRUPTED or response.is_final or response is not run.last_response:
             return False
-        return response is run.last_response and not response.is_final and run.failure is INTERRUPTED
+        if self._is_history and response.calls:
+            # An old log, whose blocks name no request, may lack the final counts of such a response that was whole.
+            return any(block.request for block in response.blocks)
+        return True
 
     def is_lower_bound(self, run: Run, response: Response) -> bool:
         """Old logs have many counts that grew and never became final. An import gives them, as lower bounds."""
