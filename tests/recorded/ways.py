@@ -9,15 +9,15 @@ WAYS = {"client": through_client, "hooks": through_hooks, "import": through_impo
 
 
 def faults_on(way, recording):
-    """What the oracle finds in a replay. `way` may also be a live one with an import, as in "client-then-import"."""
+    """What the oracle finds in a replay. `way` may be a live one and then an import, as in "client-then-import"."""
     policy = {"content": recording.scenario.content}
-    first, _, second = way.partition("-then-")
+    first = way.removesuffix("-then-import")
     spans = WAYS[first](recording, policy)
-    if not second:
+    if first == way:
         return recording.faults_in(traces={way: spans})
 
     if first == "client":  # The other ways write to the store by themselves.
         store_of(recording).add(spans)
-    spans = WAYS[second](recording, policy)
+    spans = through_import(recording, policy)
     bill = json.loads(command_output(recording, "usage", "--json"))
     return recording.faults_in(overlaps={way: (spans, bill)})
